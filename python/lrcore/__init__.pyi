@@ -1,1 +1,2 @@
-
+from . import datasets as datasets
+from .data.ratings import Ratings as Ratings

@@ -1,0 +1,235 @@
+"""A table of who rated, or clicked on, what."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import scipy.sparse as sp
+
+from .columns import as_times, as_values, make_frame
+from .ids import IdIndex, compact_codes, factorize
+from .roles import Choice, assign_roles
+
+
+class Ratings:
+    """Rows of (user, item, rating, time), in the caller's own ids.
+
+    Every row is kept, repeated pairs included, and a stored 0 is a rating.
+
+    Parameters
+    ----------
+    users, items : array-like of shape (n_rows,)
+        Ids, matched by text: 7, 7.0 and "7" are one id, and "007" is another.
+    values : array-like of shape (n_rows,), optional
+        Ratings or counts. Without them each row is a click, with the value 1.
+    times : array-like of shape (n_rows,), optional
+        Numbers or dates.
+
+    Attributes
+    ----------
+    users, items, values, times : ndarray of shape (n_rows,)
+        One entry per row; `times` may be None.
+    has_values : bool
+        False for clicks.
+    user_index, item_index : IdIndex
+        The distinct ids, in the order of the rows and columns of `to_sparse()`.
+    user_codes, item_codes : int32 ndarray of shape (n_rows,)
+        Each row's position in those indices.
+
+    Examples
+    --------
+    >>> ratings = Ratings(["ann", "bob", "ann"], [10, 10, 20], [5, 3, 4])
+    >>> ratings
+    Ratings(3 ratings, 2 users, 2 items)
+    >>> ratings[ratings.values > 3].users.tolist()
+    ['ann', 'ann']
+    """
+
+    def __init__(self, users: Any, items: Any, values: Any = None, times: Any = None) -> None:
+        self._adopt(
+            *factorize(users, "user id"),
+            *factorize(items, "item id"),
+            None if values is None else as_values(values),
+            None if times is None else as_times(times),
+        )
+
+    def _adopt(
+        self,
+        user_index: IdIndex,
+        user_codes: np.ndarray,
+        item_index: IdIndex,
+        item_codes: np.ndarray,
+        values: np.ndarray | None,
+        times: np.ndarray | None,
+    ) -> Ratings:
+        for name, column in (("items", item_codes), ("values", values), ("times", times)):
+            if column is not None and len(column) != len(user_codes):
+                raise ValueError(
+                    f"columns differ in length: {len(user_codes):,} users, {len(column):,} {name}"
+                )
+        self.user_index, self.user_codes = user_index, user_codes
+        self.item_index, self.item_codes = item_index, item_codes
+        self.has_values = values is not None
+        self.values = np.ones(len(user_codes), dtype=np.float32) if values is None else values
+        self.times = times
+        return self
+
+    @classmethod
+    def _from_codes(
+        cls,
+        user_index: IdIndex,
+        user_codes: np.ndarray,
+        item_index: IdIndex,
+        item_codes: np.ndarray,
+        values: np.ndarray | None = None,
+        times: np.ndarray | None = None,
+    ) -> Ratings:
+        """Wraps columns that are already valid, without copying them."""
+        ratings = cls.__new__(cls)
+        return ratings._adopt(user_index, user_codes, item_index, item_codes, values, times)
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        user: Choice = None,
+        item: Choice = None,
+        rating: Choice = None,
+        time: Choice = None,
+    ) -> Ratings:
+        """Ratings from a pandas, Polars or Arrow table.
+
+        Columns are found by their usual names, or else taken in the order user, item, rating,
+        time. Each option gives a column's name or position; False leaves ratings or times out.
+        """
+        table = nw.from_native(frame, eager_only=True)
+        choices = {"user": user, "item": item, "rating": rating, "time": time}
+        columns = {
+            role: table.get_column(table.columns[position]).to_native()
+            for role, position in assign_roles(table.columns, choices).items()
+        }
+        return cls(columns["user"], columns["item"], columns.get("rating"), columns.get("time"))
+
+    @classmethod
+    def from_sparse(cls, matrix: Any) -> Ratings:
+        """The stored entries of a users × items matrix, row by row. Ids are its indices."""
+        matrix = sp.csr_array(matrix)
+        matrix.check_format(full_check=True)
+        n_users, n_items = matrix.shape
+        return cls._from_codes(
+            IdIndex(np.arange(n_users)),
+            np.repeat(np.arange(n_users, dtype=np.int32), np.diff(matrix.indptr)),
+            IdIndex(np.arange(n_items)),
+            matrix.indices.astype(np.int32, copy=False),
+            as_values(matrix.data),
+        )
+
+    @property
+    def users(self) -> np.ndarray:
+        return self.user_index.ids[self.user_codes]
+
+    @property
+    def items(self) -> np.ndarray:
+        return self.item_index.ids[self.item_codes]
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_index)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_index)
+
+    @property
+    def shape(self) -> tuple[int]:
+        """`(n_rows,)`, by which scikit-learn knows to split this like an array."""
+        return (len(self),)
+
+    def __len__(self) -> int:
+        return len(self.user_codes)
+
+    def __repr__(self) -> str:
+        rows = "ratings" if self.has_values else "clicks"
+        return f"Ratings({len(self):,} {rows}, {self.n_users:,} users, {self.n_items:,} items)"
+
+    def __getitem__(self, rows: Any) -> Ratings:
+        """The rows picked by a mask, positions or a slice, without ids that no longer occur."""
+        if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
+            rows = rows[0]
+        if isinstance(rows, str | tuple):
+            raise TypeError(f"Ratings are indexed by a mask, positions or a slice, not {rows!r}")
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(rows) if np.size(rows) else slice(0)
+        users, user_codes = compact_codes(self.user_codes[rows], self.n_users)
+        items, item_codes = compact_codes(self.item_codes[rows], self.n_items)
+        return self._from_codes(
+            self.user_index[users],
+            user_codes,
+            self.item_index[items],
+            item_codes,
+            self.values[rows] if self.has_values else None,
+            None if self.times is None else self.times[rows],
+        )
+
+    def with_values(self, values: Any) -> Ratings:
+        """The same rows with other values, or as clicks if `values` is None."""
+        values = None if values is None else as_values(values)
+        return self._from_codes(
+            self.user_index, self.user_codes, self.item_index, self.item_codes, values, self.times
+        )
+
+    def to_sparse(self, repeats: Literal["last", "sum"] | None = None) -> sp.csr_array:
+        """The users × items matrix, in the order of `user_index` and `item_index`.
+
+        Of a repeated pair, `"last"` keeps the latest value and `"sum"` adds them. The default
+        keeps the latest rating, and adds clicks.
+        """
+        repeats = repeats or ("last" if self.has_values else "sum")
+        rows = np.arange(len(self))
+        if repeats == "last":
+            rows = (rows if self.times is None else np.argsort(self.times, kind="stable"))[::-1]
+            pairs = self.user_codes[rows].astype(np.int64) * self.n_items + self.item_codes[rows]
+            rows = rows[np.unique(pairs, return_index=True)[1]]
+        entries = self.values[rows], (self.user_codes[rows], self.item_codes[rows])
+        return sp.csr_array(entries, shape=(self.n_users, self.n_items))
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A table with the columns user and item, and rating and time where there are any.
+
+        `backend` is "pandas", "polars" or "pyarrow"; by default, the first that is installed.
+        """
+        columns = {"user": self.users, "item": self.items}
+        if self.has_values:
+            columns["rating"] = self.values
+        if self.times is not None:
+            columns["time"] = self.times
+        return make_frame(columns, backend)
+
+
+def as_ratings(X: Any, y: Any = None, *, ids_only: bool = False) -> Ratings:
+    """Ratings from Ratings, a dataframe, a sparse users × items matrix, or n × 2 pairs of ids.
+
+    `y` replaces any values in `X`. With `ids_only`, a dataframe's other columns are not read.
+    """
+    if isinstance(X, Ratings):
+        ratings = X
+    elif sp.issparse(X):
+        ratings = Ratings.from_sparse(X)
+    elif nw.dependencies.is_into_dataframe(X):
+        rating = False if ids_only or y is not None else None
+        ratings = Ratings.from_frame(X, rating=rating, time=False if ids_only else None)
+    else:
+        # As objects, each id keeps its type whatever stands in the other column.
+        pairs = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+        if pairs.shape == (0,):
+            pairs = pairs.reshape(0, 2)
+        if pairs.ndim != 2 or pairs.shape[1] != 2:
+            raise ValueError(
+                "expected Ratings, a dataframe, a sparse users × items matrix or n × 2 pairs of "
+                f"ids, but got {type(X).__name__} of shape {pairs.shape}"
+            )
+        ratings = Ratings(pairs[:, 0], pairs[:, 1])
+    return ratings if y is None else ratings.with_values(y)
