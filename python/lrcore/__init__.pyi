@@ -1,2 +1,4 @@
 from . import datasets as datasets
 from .data.ratings import Ratings as Ratings
+from ._info import build_info as build_info
+from .persistence.archive import load as load

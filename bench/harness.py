@@ -1,0 +1,81 @@
+"""Times lrcore beside its peers: one process, the same threads, alternating runs, medians."""
+
+import gc
+import re
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+# A contender is run again, up to MOST_RUNS times, until it has had this long.
+SECONDS_EACH = 3.0
+MOST_RUNS = 5
+
+
+@dataclass
+class Case:
+    """One comparison. `contenders` maps a name to a call; lrcore's is named "lrcore".
+
+    `quality` turns a call's result into the figure named by `metric`, outside the timing.
+    `target` is the goal in words. A call under a millisecond is given `calls` per timing.
+    """
+
+    contenders: dict[str, Callable[[], Any]]
+    metric: str = ""
+    quality: Callable[[Any], float] | None = None
+    target: str = ""
+    calls: int = 1
+
+
+@dataclass
+class Measurement:
+    times: list[float] = field(default_factory=list)
+    peak_mb: float = 0
+    quality: float | None = None
+
+
+def _memory_mb(name: str) -> float:
+    found = re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else 0
+
+
+def run_once(call: Callable[[], Any], calls: int = 1) -> tuple[Any, float, float]:
+    """The result, the seconds per call, and the peak resident memory added, in MB (Linux)."""
+    gc.collect()
+    time.sleep(0.1)  # lets the previous contender's spinning threads fall asleep
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _memory_mb("VmRSS")
+    start = time.perf_counter()
+    for _ in range(calls):
+        result = call()
+    return result, (time.perf_counter() - start) / calls, _memory_mb("VmHWM") - before
+
+
+def measure(case: Case) -> dict[str, Any]:
+    measured = {name: Measurement() for name in case.contenders}
+    for run in range(MOST_RUNS):
+        for name, call in case.contenders.items():
+            so_far = measured[name]
+            if sum(so_far.times) * case.calls >= SECONDS_EACH:
+                continue
+            result, seconds, peak_mb = run_once(call, case.calls)
+            so_far.times.append(seconds)
+            so_far.peak_mb = max(so_far.peak_mb, peak_mb)
+            if run == 0 and case.quality:
+                so_far.quality = float(case.quality(result))
+            del result
+    return {
+        "metric": case.metric,
+        "target": case.target,
+        "contenders": {
+            name: {
+                "seconds": float(f"{statistics.median(result.times):.4g}"),
+                "runs": len(result.times),
+                "peak_mb": round(result.peak_mb),
+                "quality": None if result.quality is None else float(f"{result.quality:.5g}"),
+            }
+            for name, result in measured.items()
+        },
+    }

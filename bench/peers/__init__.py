@@ -1,0 +1,1 @@
+"""Side-by-side timings. Each module is a suite, whose `CASES` maps titles to makers of a Case."""

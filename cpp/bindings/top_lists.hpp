@@ -1,0 +1,18 @@
+// Converts lrcore.recommend.top_lists.TopLists.
+#pragma once
+
+#include "bindings/binding.hpp"
+#include "lrcore/completion/top_lists.hpp"
+
+template <>
+struct pybind11::detail::type_caster<lrcore::TopLists> {
+  PYBIND11_TYPE_CASTER(lrcore::TopLists, const_name("TopLists"));
+
+  bool load(handle source, bool) {
+    using lrcore::bindings::view;
+    return view(source.attr("blocked"), value.blocked) &&
+           view(source.attr("allowed"), value.allowed) &&
+           view(source.attr("available"), value.available) &&
+           view(source.attr("items"), value.items) && view(source.attr("scores"), value.scores);
+  }
+};

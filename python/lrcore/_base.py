@@ -1,0 +1,138 @@
+"""What every estimator shares: checked parameters, all-or-nothing fits, threads and saving."""
+
+import copy
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from ._rules import BOOLEAN, N_JOBS, RANDOM_STATE, Rule, integer, real
+from ._threads import threads
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+class Estimator(BaseEstimator):
+    """Base of all estimators. A subclass adds to two tables, which are merged along its bases.
+
+    `_rules` maps each parameter to its `Rule`. `_state` maps each fitted attribute to its type and
+    shape, in the notation of `lrcore.persistence.schema`; exactly these are saved. Anything else
+    that a fitted model needs is `derived` from them.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "n_components": integer(),
+        "n_neighbors": integer(),
+        "max_iter": integer(),
+        "tol": real(0),
+        "random_state": RANDOM_STATE,
+        "n_jobs": N_JOBS,
+        "verbose": BOOLEAN | integer(0),
+    }
+    _state: ClassVar[dict[str, str]] = {}
+    n_jobs: int | None
+    # Present exactly when the model is fitted.
+    _derived: dict[str, Any]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for table in ("_rules", "_state"):
+            tables = (vars(base).get(table, {}) for base in reversed(cls.__mro__))
+            setattr(cls, table, {name: row for rows in tables for name, row in rows.items()})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to `path`, as one .npz that `lrcore.load` reads."""
+        from .persistence.archive import save
+
+        self._require_fitted()
+        save(self, path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_derived" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"_derived": {}} if "_derived" in state else state
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
+
+    def _check_parameters(self) -> None:
+        for name, value in self.get_params(deep=False).items():
+            self._rules[name].check(f"{type(self).__name__}'s {name}", value)
+
+    def _commit(self, draft: Self, method: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """Run `method` on `draft`, and become the draft only if it succeeds."""
+        self._check_parameters()
+        with threads(self.n_jobs):
+            result = method(draft, *args, **options)
+        self.__dict__ = vars(draft) | {"_derived": {}}
+        return self if result is draft else result
+
+
+def fitting(method: Method) -> Method:
+    """Marks `fit` and its like. It starts from no state; if it fails, the model is unchanged."""
+
+    @functools.wraps(method)
+    def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
+        draft = object.__new__(type(self))
+        kept = {name: value for name, value in vars(self).items() if name not in self._state}
+        draft.__dict__ = kept | {"_derived": {}}
+        return self._commit(draft, method, *args, **options)
+
+    return cast(Method, wrapper)
+
+
+def updating(method: Method) -> Method:
+    """Marks a change to a fitted model. It must replace arrays, never write into them."""
+
+    @functools.wraps(method)
+    def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
+        self._require_fitted()
+        return self._commit(copy.copy(self), method, *args, **options)
+
+    return cast(Method, wrapper)
+
+
+def using(method: Method) -> Method:
+    """Marks a method that reads a fitted model, and gives it the model's threads."""
+
+    @functools.wraps(method)
+    def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
+        self._require_fitted()
+        with threads(self.n_jobs):
+            return method(self, *args, **options)
+
+    return cast(Method, wrapper)
+
+
+class derived(Generic[T]):
+    """A property computed once from the fitted state, never saved, and dropped when it changes."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, model: Estimator | None, owner: type | None = None) -> T:
+        if model is None:
+            return cast(T, self)
+        cache, name = model._derived, self.compute.__name__
+        if name not in cache:
+            cache[name] = self.compute(model)
+        return cache[name]
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """The generator for a `random_state`. Kernels take `seed_from(generator)`."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    return np.random.default_rng(random_state)
+
+
+def seed_from(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))

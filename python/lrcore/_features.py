@@ -1,0 +1,102 @@
+"""The base of estimators that take a feature matrix, and the one check of such a matrix."""
+
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import check_array, validate_data
+
+from ._backend import kernels
+from ._base import Estimator
+from ._progress import warn
+from .data.sparse import as_csr
+from .solvers.products import row_major
+
+Finite = bool | Literal["allow-nan"]
+
+
+def compute_dtype(dtype: np.dtype) -> np.dtype:
+    """float32 for float32 and for types that it holds exactly; otherwise float64."""
+    exact = dtype.kind in "biuf" and np.can_cast(dtype, np.float32)
+    return np.dtype(np.float32 if exact else np.float64)
+
+
+def as_features(
+    X: Any, *, dtype: Any = None, sparse: bool = True, finite: Finite = True, cast: bool = True
+) -> Any:
+    """`X` as a row-major float array or a clean CSR array, copied only where it must be.
+
+    `cast=False` leaves a dense array's dtype and layout alone, for a caller that converts it
+    block by block. `finite=False` skips that pass over the data, for a caller that checks it.
+    """
+    if sp.issparse(X):
+        if not sparse:
+            raise TypeError("sparse input is not supported here; pass X.toarray()")
+        X = as_csr(X, dtype or compute_dtype(X.dtype))
+    elif isinstance(X, np.ma.MaskedArray):
+        X = X.astype(compute_dtype(X.dtype)).filled(np.nan)
+    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    if not sp.issparse(X) and (cast or X.dtype.kind not in "biuf"):
+        X = row_major(X, dtype or compute_dtype(X.dtype))
+    if finite:
+        require_finite(X.data if sp.issparse(X) else X, allow_nan=finite == "allow-nan")
+    return X
+
+
+def require_finite(values: np.ndarray, *, allow_nan: bool = False) -> None:
+    """One threaded pass; scikit-learn words the error."""
+    quick = values.dtype in (np.float32, np.float64) and values.flags.c_contiguous
+    if not (quick and kernels.all_finite(values.reshape(-1))):
+        assert_all_finite(values, allow_nan=allow_nan, input_name="X")
+
+
+def clamp(name: str, value: int, most: int, reason: str) -> int:
+    """`value`, or with a warning `most`, where the data is too small for it."""
+    if value > most:
+        warn(f"{name}={value} is too large for {reason}; using {most}")
+    return int(min(value, most))
+
+
+class FeatureEstimator(Estimator):
+    """An estimator whose samples are the rows of a matrix."""
+
+    _state = {"n_features_in_": "size:features", "feature_names_in_": "text[features]?"}
+    _accepts_sparse = True
+    _accepts_nan = False
+    n_features_in_: int
+
+    def _validate(self, X: Any, *, reset: bool, **options: Any) -> Any:
+        """`as_features(X)`, whose width and column names are recorded (`reset`) or compared."""
+        options.setdefault("finite", "allow-nan" if self._accepts_nan else True)
+        if not reset and hasattr(X, "columns") and np.ndim(X) == 2:
+            validate_data(self, X, reset=False, skip_check_array=True)  # names explain more
+            return as_features(X, sparse=self._accepts_sparse, **options)
+        matrix = as_features(X, sparse=self._accepts_sparse, **options)
+        validate_data(
+            self, X if hasattr(X, "columns") else matrix, reset=reset, skip_check_array=True
+        )
+        return matrix
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._accepts_sparse
+        tags.input_tags.allow_nan = self._accepts_nan
+        return tags
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FeatureEstimator):
+    """Maps rows to `n_components_` new features."""
+
+    _state = {"n_components_": "size:rank"}
+    n_components_: int
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

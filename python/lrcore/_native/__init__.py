@@ -1,0 +1,1 @@
+"""The compiled modules: one per instruction set, and the probe that chooses among them."""

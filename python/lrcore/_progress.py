@@ -1,0 +1,43 @@
+"""What a solver tells its caller: progress, and that it stopped short."""
+
+import inspect
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+_PACKAGE = str(Path(__file__).parent)
+
+
+def progress(steps: Iterable[T], description: str, verbose: bool | int) -> Iterator[T]:
+    """Yield `steps`; if `verbose`, with a bar on standard error or in the notebook."""
+    if not verbose:
+        yield from steps
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        yield from bar.track(steps, description=description)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the caller's own code that called lrcore."""
+    frames = []
+    frame = inspect.currentframe()
+    while frame:
+        frames.append(frame.f_code.co_filename.startswith(_PACKAGE))
+        frame = frame.f_back
+    outermost = max(depth for depth, ours in enumerate(frames) if ours)
+    warnings.warn(message, category, stacklevel=outermost + 2)
+
+
+def warn_unconverged(solver: str, max_iter: int) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+
+    warn(
+        f"{solver} did not converge in {max_iter} iterations; raise max_iter or tol",
+        ConvergenceWarning,
+    )

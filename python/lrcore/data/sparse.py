@@ -1,0 +1,145 @@
+"""CSR matrices as the kernels need them: int32 indices, sorted, in range and without repeats.
+
+Stored zeros are kept throughout: to a recommender they are ratings, to a graph edges.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import kernels
+from .._memory import require_memory
+from .._threads import threads
+
+MOST_ENTRIES = 2**31 - 1
+Repeats = Literal["last", "sum"]
+
+
+def wrap(
+    data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: tuple[int, int]
+) -> sp.csr_array:
+    """A CSR array over exactly these buffers, skipping SciPy's 30 µs of checks and casts."""
+    matrix = object.__new__(sp.csr_array)
+    vars(matrix).update(_TEMPLATE, data=data, indices=indices, indptr=indptr, _shape=shape)
+    return matrix
+
+
+_TEMPLATE = {
+    name: value for name, value in vars(sp.csr_array((1, 1))).items() if "_has" not in name
+}
+
+
+def with_values(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
+    """The pattern of `matrix`, shared, with other values."""
+    return wrap(values, matrix.indices, matrix.indptr, matrix.shape)
+
+
+def row_range(matrix: sp.csr_array, begin: int, end: int) -> sp.csr_array:
+    """Rows [begin, end), without copying their entries."""
+    indptr = matrix.indptr[begin : end + 1]
+    entries = slice(indptr[0], indptr[-1])
+    shape = (len(indptr) - 1, matrix.shape[1])
+    return wrap(matrix.data[entries], matrix.indices[entries], indptr - indptr[0], shape)
+
+
+def entry_rows(matrix: sp.csr_array) -> np.ndarray:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def _check_size(shape: tuple[int, ...], n_entries: int) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"expected a 2-D sparse matrix; got one of shape {shape}")
+    purpose = f"a sparse matrix of {shape[0]:,} × {shape[1]:,} with {n_entries:,} entries"
+    require_memory(16 * sum(shape) + 8 * n_entries, purpose)
+    if max(*shape, n_entries) > MOST_ENTRIES:
+        raise ValueError(
+            f"{purpose} is past the limit of {MOST_ENTRIES:,} rows, columns or entries"
+        )
+
+
+def _as_codes(indices: np.ndarray) -> np.ndarray:
+    wide = indices.dtype != np.int32 and indices.size
+    if wide and (indices.min() < 0 or indices.max() > MOST_ENTRIES):
+        raise ValueError("an index lies outside the matrix")
+    return np.require(indices, np.int32, "CA")
+
+
+def _empty(shape: tuple[int, int], n_entries: int, dtype: np.dtype) -> sp.csr_array:
+    indices, indptr = np.empty(n_entries, np.int32), np.empty(shape[0] + 1, np.int32)
+    return wrap(np.empty(n_entries, dtype), indices, indptr, shape)
+
+
+def transpose(matrix: sp.csr_array) -> sp.csr_array:
+    """The transpose as CSR. Values are float32, float64 or int32."""
+    result = _empty(matrix.shape[::-1], int(matrix.indptr[-1]), matrix.dtype)
+    with threads():
+        kernels.transpose(matrix, result.indptr, result.indices, result.data)
+    return result
+
+
+def _canonical(matrix: sp.csr_array, repeats: Repeats) -> sp.csr_array:
+    with threads():
+        disorder = kernels.disorder(matrix)
+        if disorder == 2:
+            matrix = transpose(transpose(matrix))
+            disorder = kernels.disorder(matrix)
+    if not disorder:
+        return matrix
+    is_first = np.ones(len(matrix.indices) + 1, bool)
+    np.not_equal(matrix.indices[1:], matrix.indices[:-1], out=is_first[1:-1])
+    is_first[matrix.indptr] = True
+    bounds = np.flatnonzero(is_first)
+    if repeats == "sum":
+        data = np.add.reduceat(matrix.data, bounds[:-1], dtype=matrix.dtype)
+    else:
+        data = matrix.data[bounds[1:] - 1]
+    indptr = np.searchsorted(bounds, matrix.indptr).astype(np.int32)
+    return wrap(data, matrix.indices[bounds[:-1]], indptr, matrix.shape)
+
+
+def _as_values(values: np.ndarray, dtype: Any = None) -> np.ndarray:
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    default = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+    return np.require(values, dtype or default, "CA")
+
+
+def from_pairs(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    shape: tuple[int, int],
+    repeats: Repeats = "last",
+    times: np.ndarray | None = None,
+) -> sp.csr_array:
+    """CSR from triples. A repeated pair keeps its sum, or its last value (by `times`, if given)."""
+    _check_size(shape, len(rows))
+    triples = (_as_codes(rows), _as_codes(columns), _as_values(values))
+    matrix = _empty(shape, len(rows), triples[2].dtype)
+    with threads():
+        kernels.group_by_row(*triples, matrix.indptr, matrix.indices, matrix.data)
+    matrix = _canonical(matrix, repeats)
+    if matrix.nnz < len(rows) and repeats == "last" and times is not None:
+        order = np.argsort(times, kind="stable")
+        return from_pairs(rows[order], columns[order], values[order], shape)
+    return matrix
+
+
+def as_csr(matrix: Any, dtype: Any = None, repeats: Repeats = "sum") -> sp.csr_array:
+    """Any SciPy sparse matrix as checked CSR of floats. Shares clean input, and changes none."""
+    _check_size(matrix.shape, matrix.nnz)
+    shape = (int(matrix.shape[0]), int(matrix.shape[1]))
+    if matrix.format not in ("csr", "csc"):
+        pairs = matrix.tocoo()
+        return from_pairs(pairs.row, pairs.col, _as_values(pairs.data, dtype), shape, repeats)
+    stored = slice(matrix.indptr[-1])
+    result = wrap(
+        _as_values(matrix.data[stored], dtype),
+        _as_codes(matrix.indices[stored]),
+        _as_codes(matrix.indptr),
+        shape if matrix.format == "csr" else shape[::-1],
+    )
+    result = _canonical(result, repeats)
+    return result if matrix.format == "csr" else transpose(result)

@@ -1,0 +1,1 @@
+"""Saved models: one .npz of arrays and a JSON header, without pickle."""

@@ -1,0 +1,1 @@
+"""Iterative solvers and the products that they are built from."""

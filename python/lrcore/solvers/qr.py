@@ -1,0 +1,57 @@
+"""QR of a tall matrix, over blocks of rows.
+
+Cholesky QR, run twice, is all GEMM and as accurate as Householder's while the first pass leaves a
+nearly orthonormal matrix. Other matrices take Householder's on each block, then on the stacked
+triangles (TSQR).
+"""
+
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import scipy.linalg as la
+
+from .blocks import Partitioned, collect_blocks, map_blocks, sum_blocks
+from .products import gram, multiply
+
+
+def _gram_triangle(tall: Any) -> np.ndarray | None:
+    """R with RᵀR = tallᵀ tall, unless rounding leaves too little of its smallest direction."""
+    products = sum_blocks(gram, tall)
+    triangle, failed = la.lapack.dpotrf(products)
+    if failed or not np.isfinite(triangle).all():
+        return None
+    inverse_condition, _ = la.lapack.dtrcon(triangle / np.sqrt(products.diagonal()))
+    return triangle if inverse_condition**2 > np.finfo(tall.dtype).eps / len(triangle) else None
+
+
+def _householder(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return la.qr(block, mode="economic", check_finite=False)
+
+
+def _rotate(factors: tuple[np.ndarray, np.ndarray], rotation: np.ndarray) -> np.ndarray:
+    return multiply(factors[0], rotation)
+
+
+def householder_qr(tall: Any) -> tuple[Any, np.ndarray]:
+    """Q and R of any matrix, with R's diagonal non-negative as Cholesky QR leaves it."""
+    factors = map_blocks(_householder, tall)
+    triangles = collect_blocks(itemgetter(1), factors)
+    rotation, triangle = _householder(np.vstack(triangles).astype(np.float64))
+    signs = np.where(triangle.diagonal() < 0, -1, 1)
+    rotations: Any = rotation * signs
+    if isinstance(tall, Partitioned):
+        rotations = tall.scatter(np.split(rotations, np.cumsum([len(r) for r in triangles[:-1]])))
+    return map_blocks(_rotate, factors, rotations), triangle * signs[:, None]
+
+
+def thin_qr(tall: Any, passes: int = 2) -> tuple[Any, np.ndarray]:
+    """Q with orthonormal columns and float64 R. One pass is enough inside an iteration."""
+    basis, total = tall, np.eye(tall.shape[1])
+    for _ in range(passes if tall.shape[1] else 0):
+        triangle = _gram_triangle(basis) if tall.shape[0] >= tall.shape[1] else None
+        if triangle is None:
+            return householder_qr(tall)
+        basis = map_blocks(multiply, basis, la.lapack.dtrtri(triangle)[0])
+        total = triangle @ total
+    return basis, total

@@ -1,0 +1,48 @@
+"""Leading singular triplets of an operator by block subspace iteration.
+
+A step costs two products with the operator and O((n + p) k²). A block method finds repeated
+singular values, which Lanczos can miss.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg as la
+
+from .blocks import map_blocks
+from .operators import Operator
+from .products import multiply
+from .qr import thin_qr
+
+
+class Svd(NamedTuple):
+    """left · diag(values) · rightᵀ, largest value first."""
+
+    left: Any
+    values: np.ndarray
+    right: np.ndarray
+
+
+def factored_svd(left: Any, right: np.ndarray, rank: int | None = None) -> Svd:
+    """The SVD of left @ rightᵀ, where `left` has orthonormal columns, cut to `rank`."""
+    right_basis, triangle = thin_qr(right)
+    right_rotation, values, left_rotation = la.svd(triangle, full_matrices=False)
+    right = multiply(right_basis, right_rotation[:, :rank])
+    signs = leading_signs(right)
+    left = map_blocks(multiply, left, left_rotation[:rank].T * signs)
+    return Svd(left, values[:rank], right * signs)
+
+
+def leading_signs(vectors: np.ndarray) -> np.ndarray:
+    """±1 per column, such that its largest entry becomes positive."""
+    return np.where(vectors.max(axis=0) < -vectors.min(axis=0), -1, 1).astype(vectors.dtype)
+
+
+def block_svd(operator: Operator, rank: int, rng: np.random.Generator, steps: int = 5) -> Svd:
+    """`rank` triplets after `steps` steps from a random block that is a little wider."""
+    width = min(-(-(rank + 8) // 8) * 8, *operator.shape)
+    right = rng.standard_normal((operator.shape[1], width)).astype(operator.dtype)
+    for step in range(steps):
+        left, _ = thin_qr(operator.matmat(thin_qr(right, 1)[0]), 1 if step < steps - 1 else 2)
+        right = operator.rmatmat(left)
+    return factored_svd(left, right, rank)
