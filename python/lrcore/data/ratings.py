@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 import scipy.sparse as sp
 
+from .._rules import one_of
 from .columns import as_times, as_values, make_frame
 from .ids import IdIndex, compact_codes, factorize
 from .roles import Choice, assign_roles
+from .sparse import Repeats, as_csr, entry_rows, from_pairs
 
 
 class Ratings:
@@ -116,14 +118,15 @@ class Ratings:
     @classmethod
     def from_sparse(cls, matrix: Any) -> Ratings:
         """The stored entries of a users × items matrix, row by row. Ids are its indices."""
-        matrix = sp.csr_array(matrix)
-        matrix.check_format(full_check=True)
+        if not sp.issparse(matrix):
+            raise ValueError(f"expected a SciPy sparse matrix; got {type(matrix).__name__}")
+        matrix = as_csr(matrix)
         n_users, n_items = matrix.shape
         return cls._from_codes(
             IdIndex(np.arange(n_users)),
-            np.repeat(np.arange(n_users, dtype=np.int32), np.diff(matrix.indptr)),
+            entry_rows(matrix),
             IdIndex(np.arange(n_items)),
-            matrix.indices.astype(np.int32, copy=False),
+            matrix.indices,
             as_values(matrix.data),
         )
 
@@ -181,20 +184,16 @@ class Ratings:
             self.user_index, self.user_codes, self.item_index, self.item_codes, values, self.times
         )
 
-    def to_sparse(self, repeats: Literal["last", "sum"] | None = None) -> sp.csr_array:
+    def to_sparse(self, repeats: Repeats | None = None) -> sp.csr_array:
         """The users × items matrix, in the order of `user_index` and `item_index`.
 
         Of a repeated pair, `"last"` keeps the latest value and `"sum"` adds them. The default
         keeps the latest rating, and adds clicks.
         """
         repeats = repeats or ("last" if self.has_values else "sum")
-        rows = np.arange(len(self))
-        if repeats == "last":
-            rows = (rows if self.times is None else np.argsort(self.times, kind="stable"))[::-1]
-            pairs = self.user_codes[rows].astype(np.int64) * self.n_items + self.item_codes[rows]
-            rows = rows[np.unique(pairs, return_index=True)[1]]
-        entries = self.values[rows], (self.user_codes[rows], self.item_codes[rows])
-        return sp.csr_array(entries, shape=(self.n_users, self.n_items))
+        one_of("last", "sum").check("repeats", repeats)
+        shape = (self.n_users, self.n_items)
+        return from_pairs(self.user_codes, self.item_codes, self.values, shape, repeats, self.times)
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A table with the columns user and item, and rating and time where there are any.

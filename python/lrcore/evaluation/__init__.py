@@ -1,0 +1,1 @@
+"""Measures of quality, splits of ratings, and the evaluation of fitted models."""
