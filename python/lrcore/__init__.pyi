@@ -5,3 +5,7 @@ from .persistence.archive import load as load
 from . import metrics as metrics
 from . import model_selection as model_selection
 from .evaluation.scoring import evaluate as evaluate
+from .recommend.base import UnknownIdError as UnknownIdError
+from .recommend.floors import Baseline as Baseline
+from .recommend.floors import Popular as Popular
+from .recommend.results import Recommendations as Recommendations

@@ -43,6 +43,44 @@ def row_range(matrix: sp.csr_array, begin: int, end: int) -> sp.csr_array:
     return wrap(matrix.data[entries], matrix.indices[entries], indptr - indptr[0], shape)
 
 
+def select_rows(matrix: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
+    """The given rows, in order; −1 gives an empty one."""
+    if len(rows) == 1 and rows[0] >= 0:
+        return row_range(matrix, rows[0], rows[0] + 1)
+    n_rows, n_columns = matrix.shape
+    return resized(matrix, (n_rows + 1, n_columns))[rows] if len(rows) else row_range(matrix, 0, 0)
+
+
+def select_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
+    """The stored entries where the mask `keep` holds."""
+    positions = np.flatnonzero(keep)
+    indptr = np.searchsorted(positions, matrix.indptr).astype(np.int32)
+    return wrap(matrix.data[positions], matrix.indices[positions], indptr, matrix.shape)
+
+
+def resized(matrix: sp.csr_array, shape: tuple[int, int]) -> sp.csr_array:
+    """`matrix` with empty rows and columns added."""
+    added = np.full(shape[0] - matrix.shape[0], matrix.indptr[-1], np.int32)
+    return wrap(matrix.data, matrix.indices, np.concatenate([matrix.indptr, added]), shape)
+
+
+def merged(old: sp.csr_array, new: sp.csr_array, repeats: Repeats = "last") -> sp.csr_array:
+    """The entries of both, at the cost of one copy of `old` where `new` is small."""
+    _check_size(old.shape, old.nnz + new.nnz)
+    rows = np.flatnonzero(np.diff(new.indptr))
+    touched, slots = select_rows(old, rows), np.searchsorted(rows, entry_rows(new))
+    old_keys = entry_rows(touched) * np.int64(old.shape[1]) + touched.indices
+    new_keys = slots * np.int64(old.shape[1]) + new.indices
+    found = np.searchsorted(old_keys, new_keys)
+    is_new = np.append(old_keys, -1)[found] != new_keys
+    positions = found - touched.indptr[slots] + old.indptr[rows[slots]]
+    data = np.insert(old.data, positions[is_new], 0)
+    targets = positions + np.cumsum(is_new) - is_new
+    data[targets] = new.data + (data[targets] if repeats == "sum" else 0)
+    indices = np.insert(old.indices, positions[is_new], new.indices[is_new])
+    return wrap(data, indices, old.indptr + select_entries(new, is_new).indptr, old.shape)
+
+
 def entry_rows(matrix: sp.csr_array) -> np.ndarray:
     """The row of each stored entry."""
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))

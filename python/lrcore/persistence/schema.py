@@ -4,7 +4,7 @@
     size:rank                           an integer that sets the length named `rank`
     float[rank, features]               an array; also float32, float64, integer, bool, text
     index:items[users, 10]              an integer array with values in [0, items)
-    csr[users, items]   ids[users]      a sparse matrix; an IdIndex
+    csr[users, items]   ids[users]      a sparse matrix (csr32: of float32); an IdIndex
     matrix[rows, features]              a float array or a sparse matrix
     estimator                           another fitted lrcore estimator
 
@@ -34,6 +34,7 @@ _DTYPES = {
     "float": "fd",
     "matrix": "fd",
     "csr": "fd",
+    "csr32": "f",
     "float32": "f",
     "float64": "d",
     "integer": np.typecodes["AllInteger"],
@@ -47,8 +48,8 @@ def _shape_of(kind: str, value: Any) -> tuple[int, ...] | None:
     """The shape of `value`, or None if it is not of that kind."""
     if kind == "ids":
         return (len(value),) if isinstance(value, IdIndex) else None
-    dense = isinstance(value, np.ndarray) and kind != "csr"
-    sparse = sp.issparse(value) and kind in ("csr", "matrix")
+    dense = isinstance(value, np.ndarray) and not kind.startswith("csr")
+    sparse = sp.issparse(value) and kind in ("csr", "csr32", "matrix")
     return value.shape if (dense or sparse) and value.dtype.char in _DTYPES[kind] else None
 
 

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from ..data.sparse import transpose
+
 
 class Partitioned(ABC):
     """One value per block of rows. `bounds[b]` is block b's first row, and the last is the total.
@@ -41,6 +43,10 @@ class Partitioned(ABC):
     @abstractmethod
     def scatter(self, values: list[Any]) -> "Partitioned":
         """One given value per block."""
+
+    @abstractmethod
+    def transposed(self) -> "Partitioned":
+        """For CSR blocks, the transpose in blocks of its own rows: an all-to-all exchange."""
 
 
 def _first_partitioned(args: tuple[Any, ...]) -> Partitioned | None:
@@ -85,6 +91,11 @@ def split_like(rows: Any, local: np.ndarray) -> Any:
     if not isinstance(rows, Partitioned):
         return local
     return rows.scatter([local[a:b] for a, b in zip(rows.bounds, rows.bounds[1:], strict=False)])
+
+
+def transpose_blocks(rows: Any) -> Any:
+    """The transpose of a CSR matrix, stored as `rows` is."""
+    return rows.transposed() if isinstance(rows, Partitioned) else transpose(rows)
 
 
 def _take(block: Any, offset: int, ascending: np.ndarray) -> Any:

@@ -1,0 +1,9 @@
+#include "bindings/top_lists.hpp"
+#include "lrcore/completion/entries.hpp"
+
+LRCORE_BINDINGS(module) {
+  def(module, "top_products", top_products);
+  def(module, "top_sparse_products", top_sparse_products);
+  def(module, "residual_sums", residual_sums);
+  def(module, "draw_entries", draw_entries);
+}

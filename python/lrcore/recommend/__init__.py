@@ -1,0 +1,1 @@
+"""Recommenders: rating predictors and rankers over one shared interface."""
