@@ -1,10 +1,10 @@
 from . import datasets as datasets
-from .data.ratings import Ratings as Ratings
-from ._info import build_info as build_info
-from .persistence.archive import load as load
 from . import metrics as metrics
 from . import model_selection as model_selection
+from ._info import build_info as build_info
+from .data.ratings import Ratings as Ratings
 from .evaluation.scoring import evaluate as evaluate
+from .persistence.archive import load as load
 from .recommend.base import UnknownIdError as UnknownIdError
 from .recommend.floors import Baseline as Baseline
 from .recommend.floors import Popular as Popular

@@ -51,7 +51,11 @@ def history_of(user):
 @every
 def test_every_kind_of_input_gives_the_same_model(cls):
     expected = fitted(cls).predict(DATA)
-    columns = {"item": DATA.items.astype(str), "user": DATA.users.astype(str), "rating": DATA.values}
+    columns = {
+        "item": DATA.items.astype(str),
+        "user": DATA.users.astype(str),
+        "rating": DATA.values,
+    }
     shuffled = DATA[np.random.default_rng(1).permutation(len(DATA))]
     for data in (pd.DataFrame(columns), pl.DataFrame(columns), DATA.to_sparse().tocsc(), shuffled):
         assert_array_equal(cls().fit(data).predict(DATA), expected)

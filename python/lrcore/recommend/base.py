@@ -22,7 +22,9 @@ _LIST_LENGTH = integer(1)
 _UNKNOWN = one_of("raise", "popular")
 
 
-def _find(index: IdIndex, ids: Any, role: str, hint: str | None = "") -> tuple[np.ndarray, np.ndarray]:
+def _find(
+    index: IdIndex, ids: Any, role: str, hint: str | None = ""
+) -> tuple[np.ndarray, np.ndarray]:
     """The ids' positions, and the ids. Unknown ones raise, or with `hint=None` get −1."""
     ids = as_id_list(ids)
     codes = index.lookup(ids)
@@ -154,13 +156,17 @@ class Recommender(HistoryKeeper, ABC):
             codes, askers = _find(self._user_index, users, "user", hint)
         filters = read_filters(exclude, candidates, askers, self._item_index)
         if exclude_seen:
-            filters = filters.blocking(self._seen if users is None else select_rows(self._seen, codes))
+            filters = filters.blocking(
+                self._seen if users is None else select_rows(self._seen, codes)
+            )
         lists = self._empty_lists(filters, len(codes), n)
         if codes.min(initial=0) >= 0:
             self._rank(codes, lists)
             return self._result(lists, askers)
         for rows, rank in ((codes >= 0, self._rank), (codes < 0, self._rank_popular)):
-            part = filters.for_rows(np.flatnonzero(rows)).empty_lists(rows.sum(), lists.items.shape[1])
+            part = filters.for_rows(np.flatnonzero(rows)).empty_lists(
+                rows.sum(), lists.items.shape[1]
+            )
             rank(codes[rows], part)
             lists.items[rows], lists.scores[rows] = part.items, part.scores
         return self._result(lists, askers)

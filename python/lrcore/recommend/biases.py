@@ -60,7 +60,7 @@ def fit_biases(
     mean = stack_blocks(residual_sums, by_user, biases[1])[:, 0].sum() / total
     variance = stack_blocks(residual_sums, by_user, biases[1] + mean)[:, 1].sum() / total
     noise, losses, moved = variance, [], variance
-    while moved > tol**2 * variance and len(losses) < max_iter or not losses:
+    while (moved > tol**2 * variance and len(losses) < max_iter) or not losses:
         moved, freedom = 0.0, np.zeros(2)
         for side in (1, 0):
             sums, squares = stack_blocks(residual_sums, sides[side], biases[1 - side] + mean).T

@@ -79,7 +79,9 @@ class HistoryKeeper(Estimator):
         """(history, dismissed) for these rows."""
         shape = (n_users, len(self._item_index))
         if self.predicts_ratings:
-            return from_pairs(users, items, np.asarray(values, np.float32), shape, "last", times), None
+            return from_pairs(
+                users, items, np.asarray(values, np.float32), shape, "last", times
+            ), None
         counts = np.maximum(values, 0, dtype=np.float32)
         if (min_rating := getattr(self, "min_rating", None)) is None:
             return from_pairs(users, items, counts, shape, "sum"), None
@@ -94,7 +96,7 @@ class HistoryKeeper(Estimator):
         name = type(self).__name__
         if self.predicts_ratings and not ratings.has_values:
             raise ValueError(
-                f"{name} predicts ratings, but the data has none; for clicks use ImplicitALS or EASE"
+                f"{name} predicts ratings, but the data has none; clicks need ImplicitALS or EASE"
             )
         if getattr(self, "min_rating", None) is not None and not ratings.has_values:
             raise ValueError("min_rating needs ratings, but the data has only clicks")
@@ -111,7 +113,9 @@ class HistoryKeeper(Estimator):
             ratings.user_codes, ratings.item_codes, ratings.values, ratings.n_users, ratings.times
         )
         if not self._history.nnz:
-            raise ValueError(f"min_rating is above every rating; the highest is {ratings.values.max()}")
+            raise ValueError(
+                f"min_rating is above every rating; the highest is {ratings.values.max()}"
+            )
         if self.predicts_ratings and (repeats := len(ratings) - self._history.nnz):
             warn(f"{repeats:,} repeated user-item pairs; the latest rating of each is kept")
 
@@ -150,7 +154,9 @@ class HistoryKeeper(Estimator):
         items = self._item_index.lookup(ids)
         known = items >= 0
         if not known.all():
-            warn(f"{np.count_nonzero(~known):,} of the {len(items):,} items are unknown, and ignored")
+            warn(
+                f"{np.count_nonzero(~known):,} of the {len(items):,} items are unknown, and ignored"
+            )
         users = np.zeros(np.count_nonzero(known), np.int32)
         if values is not None and len(values):
             _range_of(values)

@@ -40,8 +40,12 @@ class Recommendations:
 
     def __repr__(self) -> str:
         shown = zip(*(column[:10].tolist() for column in self._columns().values()), strict=True)
-        lines = [f"  {asker!r}  {rank}. {item!r}  {score:.4g}" for asker, item, score, rank in shown]
-        return "\n".join([f"Recommendations({len(self):,} rows)", *lines] + ["  …"] * (len(self) > 10))
+        lines = [
+            f"  {asker!r}  {rank}. {item!r}  {score:.4g}" for asker, item, score, rank in shown
+        ]
+        return "\n".join(
+            [f"Recommendations({len(self):,} rows)", *lines] + ["  …"] * (len(self) > 10)
+        )
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {

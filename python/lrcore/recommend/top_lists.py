@@ -1,4 +1,4 @@
-"""A request for top-n lists as the kernels take it: the caller's filters, and room for the result."""
+"""A request for top-n lists as kernels take it: the caller's filters, and room for the result."""
 
 from typing import Any, NamedTuple
 
@@ -33,7 +33,9 @@ class Filters(NamedTuple):
         return self._replace(blocked=pairs if self.blocked is None else merged(pairs, self.blocked))
 
     def for_rows(self, rows: np.ndarray) -> "Filters":
-        blocked, allowed = (None if pairs is None else select_rows(pairs, rows) for pairs in self[:2])
+        blocked, allowed = (
+            None if pairs is None else select_rows(pairs, rows) for pairs in self[:2]
+        )
         return Filters(blocked, allowed, self.available)
 
     def longest_list(self, n: int, n_items: int) -> int:
