@@ -9,3 +9,4 @@ from .recommend.base import UnknownIdError as UnknownIdError
 from .recommend.floors import Baseline as Baseline
 from .recommend.floors import Popular as Popular
 from .recommend.results import Recommendations as Recommendations
+from .manifold.neighbors import knn_graph as knn_graph

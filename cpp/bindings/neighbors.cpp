@@ -1,0 +1,50 @@
+#include "bindings/binding.hpp"
+#include "lrcore/graph/sparse_search.hpp"
+#include "lrcore/graph/tile_search.hpp"
+
+// A struct of views is read from a Python tuple with the same fields in the same order.
+namespace lrcore::bindings {
+
+bool view(py::handle source, Index& number) {
+  number = source.cast<Index>();
+  return true;
+}
+
+template <class... Fields>
+bool view_fields(py::handle source, Fields&... fields) {
+  if (!py::isinstance<py::tuple>(source) || py::len(source) != sizeof...(fields)) return false;
+  Py_ssize_t position = 0;
+  return (view(PyTuple_GET_ITEM(source.ptr(), position++), fields) && ...);
+}
+
+template <class T>
+bool view_struct(py::handle source, NeighborLists<T>& lists) {
+  return view_fields(source, lists.indices, lists.squared, lists.first_row, lists.first_query);
+}
+
+template <class T>
+bool view_struct(py::handle source, Screened<T>& rows) {
+  return view_fields(source, rows.exact, rows.centred, rows.halves);
+}
+
+template <class Struct>
+struct StructCaster {
+  PYBIND11_TYPE_CASTER(Struct, py::detail::const_name("tuple"));
+  bool load(py::handle source, bool) { return view_struct(source, value); }
+};
+
+}  // namespace lrcore::bindings
+
+namespace pybind11::detail {
+using lrcore::bindings::StructCaster;
+template <class T>
+struct type_caster<lrcore::NeighborLists<T>> : StructCaster<lrcore::NeighborLists<T>> {};
+template <class T>
+struct type_caster<lrcore::Screened<T>> : StructCaster<lrcore::Screened<T>> {};
+}  // namespace pybind11::detail
+
+LRCORE_BINDINGS(module) {
+  def(module, "centre_rows", centre_rows<float>, centre_rows<double>);
+  def(module, "search_tiles", search_tiles<float>, search_tiles<double>);
+  def(module, "search_sparse", search_sparse<float>, search_sparse<double>);
+}

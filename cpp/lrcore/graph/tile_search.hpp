@@ -1,0 +1,190 @@
+// Exact neighbours by products of all pairs, a tile at a time: the method for data without
+// structure. Centred float32 copies screen the pairs at GEMM speed; the rows themselves decide.
+#pragma once
+
+#include <cmath>
+#include <mutex>
+
+#include "lrcore/core/blas.hpp"
+#include "lrcore/core/parallel.hpp"
+#include "lrcore/graph/distance.hpp"
+#include "lrcore/graph/neighbor_lists.hpp"
+
+namespace lrcore {
+
+// The share of two rows' squared lengths by which rounding may move a float32 estimate of their
+// squared distance. Errors grow as the root of the number of terms; this is many times that.
+inline float screening_slack(Index features) {
+  return 8 * std::numeric_limits<float>::epsilon() * std::sqrt(float(features + 16));
+}
+
+// out = (rows − centre) · scale, and halves = half of each result's squared length.
+template <class T>
+void centre_rows(Dense<const T> rows, Span<const T> centre, T scale, Dense<float> out,
+                 Span<float> halves) {
+  require(centre.size == rows.cols && out.rows == rows.rows && out.cols == rows.cols &&
+              halves.size == rows.rows,
+          "centre_rows: shapes do not match");
+  parallel_for(rows.rows, rows_for_work(rows.cols), [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      for (Index j = 0; j < rows.cols; ++j) out(i, j) = float((rows(i, j) - centre[j]) * scale);
+      halves[i] = dot(out.row(i), out.row(i), rows.cols) / 2;
+    }
+  });
+}
+
+// Rows, with what centre_rows made of them.
+template <class T>
+struct Screened {
+  Dense<const T> exact;
+  Dense<const float> centred;
+  Span<const float> halves;
+
+  void check(Index features) const {
+    require(exact.cols == features && centred.cols == features && centred.rows == exact.rows &&
+                halves.size == exact.rows,
+            "search_tiles: shapes do not match");
+  }
+};
+
+// A pair is within a query's radius only if product − half of the row ≥ the query's floor.
+template <class T>
+class TileScan {
+ public:
+  TileScan(const Screened<T>& queries, const Screened<T>& rows, T scale, NeighborLists<T> lists)
+      : queries_(queries),
+        rows_(rows),
+        lists_(lists),
+        unit_(double(scale) * scale / 2),
+        shrink_(1 - screening_slack(rows.exact.cols)) {}
+
+  // products(i, j) belongs to query top + i and row left + j.
+  void forward(Dense<float> products, Index top, Index left, Buffer<float>& buffer) const {
+    const float* halves = rows_.halves.data + left;
+    for (Index i = 0; i < products.rows; ++i) {
+      const Index q = top + i;
+      const float* product = products.row(i);
+      const float start = starting_floor(q, product, halves, products.cols, buffer);
+      float floor = std::max(start, floor_of(q));
+      sift(
+          products.cols,
+          [&](Index j, auto get) { return get(product + j) - shrink_ * get(halves + j) >= floor; },
+          [&](Index j) {
+            decide(q, left + j);
+            floor = std::max(start, floor_of(q));
+          });
+    }
+  }
+
+  // The same products, for query left + j and row top + i.
+  void backward(Dense<float> products, Index top, Index left, Buffer<float>& buffer) const {
+    float* floors = scratch(buffer, 1, products.cols).data;
+    for (Index j = 0; j < products.cols; ++j) floors[j] = floor_of(left + j);
+    for (Index i = 0; i < products.rows; ++i) {
+      const float* product = products.row(i);
+      const float half = shrink_ * rows_.halves[top + i];
+      sift(
+          products.cols,
+          [&](Index j, auto get) { return get(product + j) - half >= get(floors + j); },
+          [&](Index j) {
+            decide(left + j, top + i);
+            floors[j] = floor_of(left + j);
+          });
+    }
+  }
+
+ private:
+  static constexpr float no_floor = -std::numeric_limits<float>::infinity();
+
+  float floor_of(Index q) const {
+    return shrink_ * queries_.halves[q] - float(lists_.radius(q) * unit_);
+  }
+
+  void decide(Index q, Index row) const {
+    if (lists_.admits(q, 0, row))
+      lists_.offer(q, squared_distance(queries_.exact, q, rows_.exact, row), row);
+  }
+
+  // An empty list would admit every row. The best row of each of k + 1 groups gives a floor that
+  // k rows besides the query itself are sure to pass, which saves most of those exact distances.
+  float starting_floor(Index q, const float* product, const float* halves, Index count,
+                       Buffer<float>& buffer) const {
+    const Index needed = lists_.length() + 1, groups = round_up(2 * needed, 16);
+    if (std::isfinite(lists_.radius(q)) || count < groups) return no_floor;
+    float* best = scratch(buffer, 1, groups).data;
+    std::fill_n(best, groups, no_floor);
+    for (Index first = 0; first < count; first += groups)
+      for (Index g = 0, end = std::min(groups, count - first); g < end; ++g)
+        best[g] = std::max(best[g], product[first + g] - (2 - shrink_) * halves[first + g]);
+    std::nth_element(best, best + groups - needed, best + groups);
+    return best[groups - needed] - 2 * (1 - shrink_) * queries_.halves[q];
+  }
+
+  // Calls found(j) where passes(j) holds; `passes` reads a pack or a number through its `get`.
+  template <class Passes, class Found>
+  static void sift(Index count, Passes&& passes, Found&& found) {
+    constexpr int width = lanes<float>;
+    const auto pack = [](const float* at) { return load(at); };
+    const auto check = [&](Index begin, Index end) {
+      for (Index j = begin; j < end; ++j)
+        if (passes(j, [](const float* at) { return *at; })) found(j);
+    };
+    Index j = 0;
+    for (; j + 2 * width <= count; j += 2 * width)
+      if (any_lane(passes(j, pack) | passes(j + width, pack))) check(j, j + 2 * width);
+    check(j, count);
+  }
+
+  Screened<T> queries_, rows_;
+  NeighborLists<T> lists_;
+  double unit_;
+  float shrink_;
+};
+
+// Where the queries are the rows, each product serves both of its ends.
+template <class T>
+void search_tiles(Screened<T> queries, Screened<T> rows, T scale, NeighborLists<T> lists) {
+  const Index n_queries = queries.exact.rows, n_rows = rows.exact.rows, features = rows.exact.cols;
+  lists.check(n_queries);
+  queries.check(features);
+  rows.check(features);
+  const bool mutual = queries.centred.data == rows.centred.data && n_queries == n_rows;
+  const TileScan<T> scan(queries, rows, scale, lists);
+  const Index side = features > 1 << 14 ? 128 : features > 128 && n_rows > 2048 ? 512 : 256;
+  const Index height = mutual ? side : std::clamp<Index>(ceil_div(n_queries, 2), 32, side);
+  const Index breadth = mutual ? side : side * (side / height);
+  const Index down = ceil_div(n_queries, height), across = ceil_div(n_rows, breadth);
+  // The lists have one right answer, so the order in which tiles reach them is free.
+  std::vector<std::mutex> guards(down);
+  struct Workspace {
+    Buffer<float> products, line;
+  };
+  const auto visit = [&](Index a, Index b, Workspace& work) {
+    const Index top = a * height, bottom = std::min(n_queries, top + height);
+    const Index left = b * breadth, right = std::min(n_rows, left + breadth);
+    const Dense<float> products = scratch(work.products, bottom - top, right - left);
+    if (products.rows <= 2) {  // packing for GEMM would cost more than the products
+      for (Index j = left; j < right; ++j)
+        for (Index q = top; q < bottom; ++q)
+          products(q - top, j - left) = dot(queries.centred.row(q), rows.centred.row(j), features);
+    } else {
+      blas::gemm<float>(queries.centred.row_range(top, bottom), blas::plain,
+                        rows.centred.row_range(left, right), blas::transposed, products);
+    }
+    {
+      const std::lock_guard lock(guards[a]);
+      scan.forward(products, top, left, work.line);
+    }
+    if (!mutual || a == b) return;
+    const std::lock_guard lock(guards[b]);
+    scan.backward(products, top, left, work.line);
+  };
+  // Diagonal by diagonal, so that threads seldom want the same lists.
+  const Index diagonals = mutual ? across / 2 + 1 : across;
+  parallel_for_with<Workspace>(down * diagonals, 1, [&](Index tile, Index, Workspace& work) {
+    const Index a = tile % down, shift = tile / down, b = (a + shift) % across;
+    if (!(mutual && 2 * shift == across && b < a)) visit(a, b, work);
+  });
+}
+
+}  // namespace lrcore

@@ -1,0 +1,1 @@
+"""Neighbour graphs, and the embeddings and factorisations built on them."""
