@@ -62,3 +62,6 @@ def search_tiles(queries: tuple, rows: tuple, scale: float, lists: tuple, /) -> 
 def search_sparse(
     queries: csr_array, rows: csr_array, columns: csr_array, lists: tuple, /
 ) -> None: ...
+
+# least_squares.cpp
+def solve_rows(system: Any, out: ndarray, /) -> None: ...

@@ -1,0 +1,94 @@
+"""One ridge regression per user or item, and the recommenders whose rows are solved that way."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import kernels
+from ..data.sparse import with_values
+from ..solvers.products import aligned_empty, row_major
+from .factors import FactorRecommender, Side
+
+
+class RowSystem(NamedTuple):
+    """For each row i, with entries r_ij and v_j = vectors[j], the x that minimises
+
+        Σ_j w_ij (r_ij − offsets_j − x·v_j)² + xᵀ(base + ridges_i diag(ridge_shape))x − 2 x·pulls_i
+
+    `weights` has one w ≥ 0 per stored entry, and `ridges` may be one number. With `confidence`,
+    an entry's term is instead (1 + confidence · r_ij)(1 − x·v_j)² − (x·v_j)²: it replaces the
+    zero target that base = VᵀV gives to every column. Mirrors the C++ struct.
+    """
+
+    rows: sp.csr_array
+    vectors: np.ndarray
+    ridges: Any
+    offsets: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    ridge_shape: np.ndarray | None = None
+    base: np.ndarray | None = None
+    pulls: np.ndarray | None = None
+    confidence: float | None = None
+
+    def for_kernel(self) -> "RowSystem":
+        """The same in float32, copying only what is not."""
+        ridges = np.full(self.rows.shape[0], self.ridges, np.float32)
+        arrays: Any = (
+            None if array is None else np.ascontiguousarray(array, np.float32)
+            for array in self[3:-1]
+        )
+        vectors = row_major(self.vectors, np.float32)
+        return RowSystem._make((self.rows, vectors, ridges, *arrays, self.confidence))
+
+
+def solve_rows(system: RowSystem) -> np.ndarray:
+    """Every row's exact solution, by Cholesky, in float32. What is undetermined solves to 0."""
+    out = aligned_empty((system.rows.shape[0], system.vectors.shape[1]), np.float32)
+    kernels.solve_rows(system.for_kernel(), out)
+    return out
+
+
+def entry_contributions(system: RowSystem, query: np.ndarray) -> np.ndarray:
+    """What each entry of a one-row system adds to query · x."""
+    row, weights = system.rows, system.weights
+    if system.confidence is not None:
+        weights = system.confidence * row.data
+        coefficients = 1 + weights
+    else:
+        coefficients = row.data - (0 if system.offsets is None else system.offsets[row.indices])
+        coefficients = coefficients * (1 if weights is None else weights)
+    without_targets = system._replace(
+        rows=with_values(row, np.zeros_like(row.data)),
+        offsets=None,
+        weights=weights,
+        pulls=query[None],
+        confidence=None,
+    )
+    return coefficients * (system.vectors[row.indices] @ solve_rows(without_targets)[0])
+
+
+class LeastSquaresRecommender(FactorRecommender):
+    """Gives fold-in, `update` and `explain` to a model that can describe its rows' regressions."""
+
+    @abstractmethod
+    def _row_system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
+        """The regression of these users or items (`codes` is None for someone new).
+
+        Its unknowns are the row's factors and then, if `vectors` has a further column, its bias.
+        Keep `vectors` in a `derived` attribute, so that one row does not cost a copy of them all.
+        """
+
+    def _fold_in(
+        self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        solutions = solve_rows(self._row_system(side, rows, codes))
+        rank = self.item_factors_.shape[1]
+        has_bias = solutions.shape[1] > rank
+        biases = solutions[:, rank] if has_bias else np.zeros(len(solutions), np.float32)
+        return solutions[:, :rank], biases
+
+    def _contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
+        system = self._row_system("user", history, np.array([user]))
+        return entry_contributions(system, system.vectors[item])

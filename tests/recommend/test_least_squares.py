@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from lrcore.data.sparse import as_csr
+from lrcore.recommend.least_squares import RowSystem, entry_contributions, solve_rows
+from tests.reference import least_squares as reference
+
+pytestmark = pytest.mark.kernels
+OPTIONS = st.sets(
+    st.sampled_from(["offsets", "weights", "ridge_shape", "base", "pulls", "confidence"])
+)
+
+
+def random_system(n_rows, size, options, n_columns=150):
+    rng = np.random.default_rng(size)
+    stored = rng.random((n_rows, n_columns)) < np.linspace(1, 0, n_rows)[:, None] ** 2
+    rows = as_csr(sp.csr_array(stored * rng.uniform(1, 5, stored.shape)), np.float32)
+    root = rng.normal(size=(size, size))
+    choices = {
+        "offsets": rng.normal(size=n_columns),
+        "weights": rng.random(rows.nnz),
+        "ridge_shape": rng.uniform(0.5, 2, size),
+        "base": root @ root.T / max(size, 1),
+        "pulls": rng.normal(size=(n_rows, size)),
+        "confidence": 0.7,
+    }
+    vectors, ridges = rng.normal(size=(n_columns, size)), rng.uniform(1, 3, n_rows)
+    return RowSystem(rows, vectors, ridges, **{name: choices[name] for name in options})
+
+
+@given(st.integers(1, 9), st.integers(0, 70), OPTIONS)
+def test_cholesky_matches_numpy(n_rows, size, options):
+    system = random_system(n_rows, size, options)
+    assert_allclose(solve_rows(system), reference.solve_rows(system), rtol=1e-3, atol=2e-4)
+
+
+@given(st.integers(1, 40), OPTIONS)
+def test_contributions_add_up_to_the_score(size, options):
+    system = random_system(1, size, options - {"pulls"})
+    query = system.vectors[3]
+    expected = reference.solve_rows(system)[0] @ query
+    assert_allclose(entry_contributions(system, query).sum(), expected, atol=1e-3)
+
+
+def test_undetermined_unknowns_solve_to_zero():
+    rows = as_csr(sp.csr_array([[2.0, 4.0], [0, 0]]), np.float32)
+    vectors = np.array([[1, 1, 0, 0, 0], [2, 2, 0, 0, 0]], np.float32)
+    assert_allclose(solve_rows(RowSystem(rows, vectors, 0)), [[2, 0, 0, 0, 0], [0] * 5], atol=1e-6)
+
+
+def test_shapes_that_do_not_match_are_refused():
+    with pytest.raises(ValueError, match="shapes"):
+        solve_rows(random_system(3, 4, [])._replace(offsets=np.zeros(2)))
