@@ -1,5 +1,8 @@
 """Every public estimator, found by its base class, so that none can miss the shared suites."""
 
+import numpy as np
+import scipy.sparse as sp
+
 import lrcore
 from lrcore._base import Estimator
 from lrcore._features import FeatureEstimator
@@ -16,3 +19,31 @@ RECOMMENDERS = _public(Recommender)
 PREDICTORS = [cls for cls in RECOMMENDERS if cls.predicts_ratings]
 RANKERS = [cls for cls in RECOMMENDERS if not cls.predicts_ratings]
 FEATURE_ESTIMATORS = _public(FeatureEstimator)
+
+
+def example_data(cls, n=300):
+    """Seeded data that suits the estimator: ratings, or three noisy non-negative clusters."""
+    if cls in RECOMMENDERS:
+        return lrcore.datasets.make_ratings(n, max(n // 4, 20), 8 * n, random_state=0)
+    rng = np.random.default_rng(0)
+    centres = rng.uniform(0, 4, (3, 4))[np.arange(n) % 3]
+    X = np.abs((centres + rng.normal(0, 0.4, (n, 4))) @ rng.random((4, 12)) + rng.random((n, 12)))
+    if cls.__name__ == "MatrixCompletion":
+        X[rng.random(X.shape) < 0.2] = np.nan
+    return X
+
+
+def small(cls, **parameters):
+    """The estimator at its defaults, but for a size that the example data can bear."""
+    model = cls()
+    sizes = {"n_components": 3, "n_clusters": 3}
+    defaults = model.get_params()
+    return model.set_params(**{k: v for k, v in sizes.items() if defaults.get(k)} | parameters)
+
+
+def answers(model, data):
+    """What a fitted model says about `data`, as one dense array."""
+    if isinstance(model, Recommender):
+        return np.concatenate([model.predict(data), model.recommend(n=3).scores])
+    result = model.transform(data) if hasattr(model, "transform") else model.predict(data)
+    return result.toarray() if sp.issparse(result) else np.asarray(result)

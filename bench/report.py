@@ -1,0 +1,79 @@
+"""Turns bench/results into the tables of docs/benchmarks.md and its plot."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).parent / "results"
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+MARK = "<!-- Below this line is written by `python -m bench`. -->"
+_HEADER = """| Case | lrcore | Peers | Speed-up | Quality | Peak MB | Target |
+|---|--:|---|--:|---|--:|---|"""
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 0.1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def _speed_ups(result: dict[str, Any]) -> dict[str, float]:
+    contenders = result["contenders"]
+    ours = contenders["lrcore"]["seconds"]
+    return {name: peer["seconds"] / ours for name, peer in contenders.items() if name != "lrcore"}
+
+
+def _row(title: str, result: dict[str, Any]) -> str:
+    ours = result["contenders"]["lrcore"]
+    peers = {name: peer for name, peer in result["contenders"].items() if name != "lrcore"}
+    qualities = [
+        "–" if one["quality"] is None else f"{one['quality']:.4g}"
+        for one in (ours, *peers.values())
+    ]
+    cells = (
+        title,
+        _duration(ours["seconds"]),
+        "<br>".join(f"{name}: {_duration(peer['seconds'])}" for name, peer in peers.items()),
+        "<br>".join(
+            f"{ratio:,.{int(ratio < 100) + int(ratio < 4)}f}×"
+            for ratio in _speed_ups(result).values()
+        ),
+        f"{result['metric']}: {' / '.join(qualities)}" if result["metric"] else "",
+        " / ".join(f"{one['peak_mb']:,}" for one in (ours, *peers.values())),
+        result["target"],
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+def _plot(results: dict[str, dict[str, Any]]) -> None:
+    """The cases that have a target and a peer that takes a second or more."""
+    from matplotlib.figure import Figure
+
+    bars = []
+    for title, result in results.items():
+        ratios = _speed_ups(result)
+        if ratios and result["target"]:
+            peer = min(ratios, key=ratios.__getitem__)
+            if result["contenders"][peer]["seconds"] >= 1:
+                bars.append((ratios[peer], title, peer))
+    bars.sort()
+    figure = Figure(figsize=(11, 0.8 + 0.24 * len(bars)), layout="constrained")
+    axes = figure.subplots()
+    drawn = axes.barh([bar[1] for bar in bars], [bar[0] - 1 for bar in bars], left=1)
+    axes.bar_label(drawn, [f" {ratio:.3g}× {peer}" for ratio, _, peer in bars], fontsize=7)
+    axes.set(xscale="log", xlabel="speed-up over the fastest peer in the same run")
+    axes.set_xlim(right=bars[-1][0] * 12)
+    axes.margins(y=0.01)
+    axes.tick_params("y", labelsize=7)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(PAGE.with_suffix(".png"), dpi=100)
+
+
+def write_report() -> None:
+    suites = {file.stem: json.loads(file.read_text()) for file in sorted(RESULTS.glob("*.json"))}
+    tables = [
+        "\n".join([f"## Suite `{suite}`\n", _HEADER, *(_row(*case) for case in results.items())])
+        for suite, results in suites.items()
+    ]
+    introduction = PAGE.read_text().partition(MARK)[0]
+    PAGE.write_text(introduction + "\n\n".join([MARK, *tables]) + "\n")
+    _plot({title: result for results in suites.values() for title, result in results.items()})

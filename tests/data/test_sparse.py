@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lrcore.data import sparse
+
+pytestmark = pytest.mark.kernels
+SHAPE = (6, 9)
+triples = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 8), st.integers(0, 3)), max_size=60)
+policies = st.sampled_from(["last", "sum"])
+
+
+def build(entries, repeats):
+    rows, columns, values = np.array(entries, int).reshape(-1, 3).T
+    return sparse.from_pairs(rows, columns, values, SHAPE, repeats)
+
+
+def listed(matrix):
+    return list(zip(sparse.entry_rows(matrix), matrix.indices, matrix.data, strict=True))
+
+
+def expected(entries, repeats):
+    cells = {}
+    for row, column, value in entries:
+        cells[row, column] = value + (cells.get((row, column), 0) if repeats == "sum" else 0)
+    return sorted((*pair, value) for pair, value in cells.items())
+
+
+@given(triples, triples, policies)
+def test_building_merging_and_transposing_keep_zeros_and_order(old, new, repeats):
+    matrix = sparse.merged(build(old, repeats), build(new, repeats), repeats)
+    assert listed(matrix) == expected(old + new, repeats)
+    assert listed(sparse.transpose(matrix)) == sorted((c, r, v) for r, c, v in listed(matrix))
+
+
+@given(triples, st.lists(st.integers(-1, 5), max_size=4))
+def test_selected_rows(entries, rows):
+    matrix = build(entries, "last")
+    dense = np.vstack([matrix.toarray(), np.zeros(SHAPE[1])])
+    assert (sparse.select_rows(matrix, np.array(rows, int)).toarray() == dense[rows]).all()

@@ -1,0 +1,117 @@
+"""Interrupts, Python threads, forks and thread limits."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import lrcore
+from lrcore._backend import kernels
+from lrcore._threads import threads
+from tests.catalogue import ESTIMATORS, answers, example_data, small
+
+
+def blas_threads():
+    return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+
+@pytest.fixture
+def ctrl_c_soon():
+    """Raises KeyboardInterrupt from a signal once the process has computed for that long."""
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    yield lambda seconds: signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    signal.signal(signal.SIGVTALRM, previous)
+
+
+def test_ctrl_c_stops_a_kernel_before_its_end(ctrl_c_soon):
+    a, out = np.ones((20_000, 2000), np.float32), np.zeros((20_000, 2000), np.float32)
+    with pytest.raises(KeyboardInterrupt), threads(2):
+        ctrl_c_soon(0.02)
+        kernels.multiply(a, a[:2000], False, 1, 0, out)
+    assert out[0, 0] == 2000 and out[-1, -1] == 0
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_an_interrupted_fit_leaves_the_model_and_blas_as_they_were(cls, ctrl_c_soon):
+    data, larger = example_data(cls), example_data(cls, 20_000)
+    model = small(cls).fit(data)
+    limits = blas_threads()
+    with pytest.raises(KeyboardInterrupt):
+        ctrl_c_soon(0.001)
+        while True:  # a fit that wins the race is undone, and tried again
+            model.fit(larger)
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            model.fit(data)
+            ctrl_c_soon(0.001)
+    assert_array_equal(answers(model, data), answers(small(cls).fit(data), data))
+    assert blas_threads() == limits and kernels.thread_limit() == 0
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_python_threads_share_a_model_and_restore_blas(cls):
+    data = example_data(cls)
+    model = small(cls).fit(data)
+    with threadpool_limits(3, "blas"), ThreadPoolExecutor(4) as pool:
+        shared = [pool.submit(answers, model, data) for _ in range(3)]
+        refitted = pool.submit(lambda: answers(small(cls).fit(data), data)).result()
+        for result in shared:
+            assert_array_equal(result.result(), refitted)
+        assert set(blas_threads()) == {3}
+
+
+def test_blas_is_held_to_one_thread_from_any_python_thread():
+    def inside():
+        with threads():
+            return blas_threads()
+
+    with threadpool_limits(3, "blas"), ThreadPoolExecutor(1) as pool:
+        assert set(pool.submit(inside).result()) == {1}
+        assert set(blas_threads()) == {3}
+
+
+def fit_and_answer(cls):
+    data = example_data(cls, 1500)
+    return answers(small(cls, n_jobs=2).fit(data), data)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_fits_after_its_parent_has():
+    expected = [fit_and_answer(cls) for cls in ESTIMATORS]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        results = pool.map_async(fit_and_answer, ESTIMATORS).get(timeout=600)
+    for ours, theirs in zip(expected, results, strict=True):
+        assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_far_too_many_jobs_are_harmless(cls):
+    data = example_data(cls)
+    many, one = (answers(small(cls, n_jobs=n_jobs).fit(data), data) for n_jobs in (200, 1))
+    assert_array_equal(many, one)
+
+
+@pytest.mark.parametrize(
+    ("prelude", "environment"),
+    [
+        ("", {"OMP_NUM_THREADS": "1"}),
+        ("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", {}),
+    ],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
+def test_limits_on_the_process_are_honoured(prelude, environment):
+    script = f"import os\n{prelude}\nimport lrcore\nprint(lrcore.build_info()['threads'])"
+    output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | environment)
+    assert int(output) == 1
+
+
+def test_a_limit_set_through_threadpoolctl_is_honoured():
+    with threadpool_limits(1):
+        assert lrcore.build_info()["threads"] == 1

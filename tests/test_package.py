@@ -1,0 +1,59 @@
+"""The docs' examples run, and the stub matches the compiled module."""
+
+import ast
+import doctest
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+import lrcore
+from lrcore._backend import kernels
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MODULES = [
+    module.name
+    for module in pkgutil.walk_packages(lrcore.__path__, "lrcore.")
+    if not re.search(r"_native\.|__main__", module.name)
+]
+pytestmark = pytest.mark.filterwarnings("ignore:.*unknown user or item")
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_examples_in_the_docs_run(page):
+    names = {"__name__": "example"}
+    for example in examples(page):
+        exec(compile(example, str(page), "exec"), names)
+    assert len(names) > 2
+
+
+def test_links_between_pages_resolve():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_examples_in_docstrings_hold():
+    results = [doctest.testmod(importlib.import_module(name)) for name in MODULES]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
+
+
+def test_the_stub_lists_every_kernel():
+    stub = ast.parse((Path(kernels.__file__).parent / "kernels.pyi").read_text())
+    declared = {node.name for node in stub.body if isinstance(node, ast.FunctionDef)}
+    assert declared == {name for name in dir(kernels) if not name.startswith("_")}
