@@ -10,3 +10,5 @@ from .recommend.floors import Baseline as Baseline
 from .recommend.floors import Popular as Popular
 from .recommend.results import Recommendations as Recommendations
 from .manifold.neighbors import knn_graph as knn_graph
+from .readers.ratings import read_ratings as read_ratings
+from .readers.ratings import read_titles as read_titles

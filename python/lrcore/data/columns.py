@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sized
-from importlib.util import find_spec
 from typing import Any
 
 import narwhals as nw
@@ -95,9 +94,8 @@ def as_times(column: Any) -> np.ndarray:
     return column
 
 
-def make_frame(columns: Mapping[str, Any], backend: str | None = None) -> Any:
-    """A dataframe of `backend`, by default the first installed of pandas, polars and pyarrow."""
-    backend = backend or next(name for name in ("pandas", "polars", "pyarrow") if find_spec(name))
+def make_frame(columns: Mapping[str, Any], backend: str = "pandas") -> Any:
+    """A dataframe of "pandas", "polars" or "pyarrow"."""
     if backend != "pandas":
         columns = {name: _of_one_type(column) for name, column in columns.items()}
     return nw.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
@@ -130,20 +128,20 @@ def _from_arrow(column: Any, name: str) -> Any:
         return np.empty(0, dtype=np.int64)
     if pa.types.is_nested(kind):
         raise ValueError(f"{name}s must be one column, but each entry is a {kind}")
-    if pa.types.is_dictionary(kind) and not _is_text(kind.value_type):
+    if pa.types.is_dictionary(kind) and not is_text(kind.value_type):
         return _from_arrow(column.cast(kind.value_type), name)
     if pa.types.is_primitive(kind):
         return column.to_numpy(zero_copy_only=False)
     if pa.types.is_dictionary(kind):
         column = column.cast(pa.dictionary(pa.int32(), pa.large_string()))
-    elif _is_text(kind):
+    elif is_text(kind):
         column = column.cast(pa.large_string())
     else:
         return np.fromiter(column.to_pylist(), dtype=object, count=len(column))
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def _is_text(kind: Any) -> bool:
+def is_text(kind: Any) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
 
 

@@ -195,10 +195,10 @@ class Ratings:
         shape = (self.n_users, self.n_items)
         return from_pairs(self.user_codes, self.item_codes, self.values, shape, repeats, self.times)
 
-    def to_frame(self, backend: str | None = None) -> Any:
+    def to_frame(self, backend: str = "pandas") -> Any:
         """A table with the columns user and item, and rating and time where there are any.
 
-        `backend` is "pandas", "polars" or "pyarrow"; by default, the first that is installed.
+        `backend` is "pandas", "polars" or "pyarrow".
         """
         columns = {"user": self.users, "item": self.items}
         if self.has_values:

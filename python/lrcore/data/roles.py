@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._progress import warn
+
 ROLES = ("user", "item", "rating", "time")
 Choice = str | int | None
 
@@ -86,23 +88,28 @@ def assign_roles(names: Sequence[Any], choices: Mapping[str, Choice]) -> dict[st
 
     # Columns whose names say nothing take the open roles in the customary order, but only
     # where that leaves no choice. A time is never guessed from a name that says otherwise.
-    unnamed = [at for at, hint in hints.items() if not hint and not _is_row_number(names[at])]
+    unnamed = [at for at, hint in hints.items() if not hint and not is_row_number(names[at])]
     open_roles = [role for role in wanted if role not in found]
     if any(isinstance(name, str) for name in names) and "time" in open_roles and found:
         open_roles.remove("time")
     if unnamed and open_roles and open_roles != ["time"]:
         customary = all(at == ROLES.index(role) for role, at in found.items())
-        if len(unnamed) <= len(open_roles) and (customary or len(unnamed) == 1 or not found):
-            found.update(zip(open_roles, unnamed, strict=False))
-        else:
+        customary |= {found.get("user"), found.get("item")} == {0, 1}
+        if len(unnamed) > len(open_roles) or not (customary or len(unnamed) == 1):
             raise _cannot_tell(open_roles[0], names)
+        if open_roles[0] == "rating" and isinstance(names[unnamed[0]], str):
+            warn(
+                f"the column {names[unnamed[0]]!r} is taken as the rating; "
+                "pass rating= to confirm it, or rating=False for clicks"
+            )
+        found.update(zip(open_roles, unnamed, strict=False))
     for role in ("user", "item"):
         if role not in found:
             raise _cannot_tell(role, names)
     return found
 
 
-def _is_row_number(name: Any) -> bool:
+def is_row_number(name: Any) -> bool:
     return str(name).strip().lower() in ("", "index", "unnamed: 0", "__index_level_0__")
 
 

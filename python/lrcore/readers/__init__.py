@@ -1,0 +1,1 @@
+"""Ratings, matrices and titles from the files that people have."""

@@ -1,0 +1,230 @@
+"""Text in rows and cells. Its first rows tell the separator; pyarrow parses all of it."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from .cells import is_number
+from .source import FileError
+
+_SEPARATORS = ("::", "\t", ";", ",", "|")
+_HEAD_ROWS = 100
+# Stands in for a separator of several characters, which pyarrow cannot take.
+_UNIT = "\x1f"
+Row = tuple[int, list[str]]
+
+
+class Delimited:
+    """A table in UTF-8 text. `head` holds its first rows that are not blank, with their lines.
+
+    The caller decides which of them is the header, and says so with `begin`.
+    """
+
+    def __init__(self, content: bytes, name: str, sep: str | None) -> None:
+        self.name = name
+        if declared := re.match(rb'"?sep=(.)"?\n', content):
+            sep = sep or declared[1].decode()
+            content = content[declared.end() - 1 :]
+        lines = content[: _end_of_line(content, _HEAD_ROWS)].decode()
+        sep = _find_separator(lines) if sep is None else sep.replace("\\t", "\t")
+        if not sep or set(sep) & set('\n\r"\0'):
+            raise ValueError(f"sep={sep!r} cannot separate cells")
+        self.semicolons = sep == ";"
+        # Only CSV is sure to mean a quotation mark as one; a title in a TSV may just have some.
+        self._quoted = sep in ",;" or (sep != "::" and _is_well_quoted(lines, sep))
+        self._content, self._sep = _simplify(content, sep, self._quoted)
+        rows = ((line, [cell.strip() for cell in cells]) for line, cells in self._rows(0))
+        self.head = list(islice((row for row in rows if any(row[1])), _HEAD_ROWS))
+        if not self.head:
+            raise ValueError("the file is empty")
+        self.width = _usual_width([cells for _, cells in self.head])[0]
+        self.names: list[Any] = list(range(self.width))
+        self._skipped = 0
+
+    def first_full_row(self) -> int:
+        """The position in `head` of the first row that is neither a comment nor a title."""
+        filled = _usual_width([list(filter(None, cells)) for _, cells in self.head])[0]
+        for at, (_, cells) in enumerate(self.head):
+            if is_comment(cells) and (len(cells) != self.width or " " in cells[0] + self._sep):
+                continue
+            spans = len(cells) >= self.width - 1 and sum(map(bool, cells)) >= min(filled, 2)
+            if spans or any(map(is_number, cells[:1])):
+                return at
+        return 0
+
+    def begin(self, at: int, is_header: bool) -> None:
+        """Start the table at `head[at]`, and leave in `head` only rows of data."""
+        line, cells = self.head[at]
+        for above, title in self.head[:at]:
+            if not is_header and not is_comment(title):
+                raise FileError(
+                    f"{self.name}, line {above}: {self._show(title)} is neither a header nor "
+                    f"a row of {self.width} cells; remove it, or pass sep="
+                )
+        self.head = self.head[at + is_header :]
+        self._skipped = line - 1
+        if not self.head:
+            raise ValueError("there is a header, but no rows")
+        if is_header:
+            self._skipped = line + sum(cell.count("\n") for cell in cells)
+            width = _usual_width([row for _, row in self.head])[0]
+            if not any(row[-1] for _, row in self.head):
+                cells = cells + [""] * (width - len(cells))
+            elif width == len(cells) + 1 and len({row[0] for _, row in self.head}) == len(
+                self.head
+            ):
+                cells = ["", *cells]  # R names no column for its row names
+            while len(cells) > width and not cells[-1]:
+                cells = cells[:-1]
+            self.names, self.width = cells, len(cells)
+
+    def sample(self, position: int) -> list[str]:
+        """A column's cells in the first rows."""
+        return [cells[position] for _, cells in self.head if len(cells) == self.width]
+
+    def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Any]:
+        """Columns of text; the `repetitive` ones dictionary-encoded."""
+        body = pa.py_buffer(self._content)[_end_of_line(self._content, self._skipped) :]
+        quotes = self._quoted and b'"' in self._content
+        encoded = pa.dictionary(pa.int32(), pa.string())
+        types = {str(at): encoded if at in repetitive else pa.string() for at in positions}
+        names = [str(at) for at in range(self.width)]
+
+        def parse(**handler: Any) -> Any:
+            return pyarrow.csv.read_csv(
+                body,
+                pyarrow.csv.ReadOptions(
+                    use_threads=not handler, block_size=2**24, column_names=names
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._sep,
+                    quote_char=quotes and '"',
+                    newlines_in_values=quotes,
+                    **handler,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=types, include_columns=list(types)
+                ),
+            )
+
+        def skip_blank(row: Any) -> str:
+            return "error" if row.text.replace(self._sep, "").strip() else "skip"
+
+        table = None
+        for handler in ({}, {"invalid_row_handler": skip_blank}):
+            with suppress(pa.ArrowInvalid):
+                table = parse(**handler) if table is None else table
+        # A stray quotation mark swallows the lines after it without any complaint from pyarrow.
+        if table is None or (quotes and len(table) + self._skipped < self._content.count(b"\n")):
+            for _ in self._data_lines():
+                pass
+        return (parse() if table is None else table).columns
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, line {self.line_of(row)}"
+
+    def line_of(self, row: int) -> int:
+        return next(islice(self._data_lines(), row, None), 0)
+
+    def _data_lines(self) -> Iterator[int]:
+        for line, cells in self._rows(self._skipped):
+            if len(cells) == self.width:
+                yield line
+            elif "".join(cells).strip():
+                raise FileError(
+                    f"{self.name}, line {line}: {self._show(cells)} has {len(cells)} cells, "
+                    f"where {self.width} were expected; mend it, or pass sep="
+                )
+
+    def _rows(self, skipped: int) -> Iterator[Row]:
+        lines = islice(map(bytes.decode, io.BytesIO(self._content)), skipped, None)
+        reader = _reader(lines, self._sep, self._quoted, strict=True)
+        line = skipped + 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = skipped + reader.line_num + 1
+        except csv.Error as error:
+            raise FileError(
+                f"{self.name}, line {line}: a quotation mark is unclosed or misplaced, "
+                f"or a cell is too long ({error})"
+            ) from None
+
+    def _show(self, cells: list[str]) -> str:
+        return f"{self._sep.replace(_UNIT, ' ').join(cells)!r:.80}"
+
+
+def is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith(("#", "%"))
+
+
+def _end_of_line(content: bytes, count: int) -> int:
+    end = 0
+    for _ in range(count):
+        end = content.find(b"\n", end) + 1 or len(content)
+    return end
+
+
+def _reader(lines: Any, sep: str, quoted: bool = True, **options: bool) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return csv.reader(lines, delimiter=sep, quoting=quoting, **options)  # type: ignore[arg-type]
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
+    """The commonest number of cells, the larger in a tie, and the share of rows that have it."""
+    counts = Counter(len(cells) for cells in rows if not cells or not is_comment(cells))
+    counts = counts or Counter(map(len, rows)) or Counter([0])
+    width = max(counts, key=lambda width: (counts[width] * (1 + (width > 1)), width))
+    return width, counts[width] / counts.total()
+
+
+def _split(lines: str, sep: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    text = io.StringIO(lines.replace(sep, _UNIT))
+    with suppress(csv.Error):
+        rows.extend(islice(_reader(text, _UNIT, skipinitialspace=True), _HEAD_ROWS))
+    return [cells for cells in rows if "".join(cells).strip()]
+
+
+def _find_separator(lines: str) -> str:
+    widths = {sep: _usual_width(_split(lines, sep)) for sep in _SEPARATORS if sep in lines}
+    found = [sep for sep, (width, _) in widths.items() if width > 1]
+    best = max(found, key=lambda sep: widths[sep][1], default=" ")
+    # Numbers with blanks between them may also hold decimal commas, or some tabs.
+    words = [line.split() for line in lines.split("\n", _HEAD_ROWS)[1:_HEAD_ROWS] if line.strip()]
+    width, share = _usual_width(words)
+    wider = best in ",\t" and share == 1 and (width, share) > widths[best] and width > 2
+    return " " if wider and all(is_number(word) for row in words for word in row) else best
+
+
+def _is_well_quoted(lines: str, sep: str) -> bool:
+    """False if a line among the first has a cell that only begins with a quotation mark."""
+    edge = re.escape(sep)
+    return not re.search(rf'(?:^|{edge})"(?:[^"]|"")*+"(?! *(?:{edge}|$))', lines, re.MULTILINE)
+
+
+def _simplify(content: bytes, sep: str, quoted: bool) -> tuple[bytes, str]:
+    """The same lines, with one byte between cells, and that byte."""
+    if len(sep.encode()) > 1:
+        content, sep = content.replace(sep.encode(), _UNIT.encode()), _UNIT
+    if sep == " " and not (quoted and b'"' in content):
+        content = content.replace(b"\t", b" ")
+        while b"  " in content:
+            content = content.replace(b"  ", b" ")
+        return content.replace(b" \n", b"\n").replace(b"\n ", b"\n").removeprefix(b" "), sep
+    edge = re.escape(sep).encode()
+    if quoted and b'"' in content and (sep == " " or b' "' in content or b'" ' in content):
+        # Blanks around a quoted cell would keep its quotation marks from counting.
+        cell = rb'(?<![^%b\n]) *("(?:[^"]|"")*+") *?(?=%b|\n)' % (edge, edge)
+        if sep != " ":
+            return re.sub(cell, rb"\1", content), sep
+        return re.sub(rb'("(?:[^"]|"")*+")|(?m:^ +| +$)|( ) +', rb"\1\2", content), sep
+    return content, sep
