@@ -12,3 +12,4 @@ from .recommend.results import Recommendations as Recommendations
 from .manifold.neighbors import knn_graph as knn_graph
 from .readers.ratings import read_ratings as read_ratings
 from .readers.ratings import read_titles as read_titles
+from .kernel.nystrom import Nystrom as Nystrom

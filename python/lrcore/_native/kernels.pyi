@@ -65,3 +65,20 @@ def search_sparse(
 
 # least_squares.cpp
 def solve_rows(system: Any, out: ndarray, /) -> None: ...
+# kernel.cpp
+def panel_bytes() -> int: ...
+def kernel_features(
+    rows: ndarray | csr_array,
+    landmarks: Any,
+    projection: ndarray | None,
+    lower: bool,
+    out: ndarray | None,
+    norms: ndarray | None,
+    gram: ndarray | None,
+    /,
+) -> None: ...
+def nearest_landmarks(
+    rows: ndarray | csr_array, landmarks: Any, nearest: ndarray, distance: ndarray, /
+) -> None: ...
+def accept_proposals(residual: ndarray, thresholds: ndarray, factor: ndarray, /) -> list[int]: ...
+def add_moments(rows: ndarray | csr_array, origin: ndarray, sums: ndarray, /) -> None: ...

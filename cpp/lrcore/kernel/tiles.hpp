@@ -1,0 +1,177 @@
+// Tiles of a kernel matrix between rows, dense or sparse, and landmarks.
+#pragma once
+
+#include <limits>
+#include <variant>
+
+#include "lrcore/core/eigen.hpp"
+#include "lrcore/core/parallel.hpp"
+#include "lrcore/kernel/comparisons.hpp"
+
+namespace lrcore {
+
+template <class T>
+using Rows = std::variant<Dense<const T>, Csr<T>>;
+
+template <class T>
+std::pair<Index, Index> shape_of(const Rows<T>& rows) {
+  return std::visit([](const auto& matrix) { return std::pair{matrix.rows, matrix.cols}; }, rows);
+}
+
+// What becomes of a sum s: a distance d (s itself, or expanded from a product), exp(−γ d),
+// (γ s + coef0)^degree, or s over the row's norm. With `given`, the rows are the kernel's values.
+enum class Finish { distance, exponential, polynomial, cosine, given };
+
+template <class T>
+struct Landmarks {
+  Rows<T> points;            // times `scale`: in panels, or sparse as features × landmarks
+  Span<const double> norms;  // of those points: L1 for absolute differences, else squared
+  Term term;
+  Finish finish;
+  double scale, gamma, coef0;
+  Index degree;
+
+  Index count() const { return norms.size; }
+  Index padded() const { return round_up(count(), panel_width<T>); }
+
+  void check(const Rows<T>& rows) const {
+    const Index features = shape_of(rows).second;
+    const auto shape = shape_of(points);
+    require(count() > 0 && features > 0, "a kernel needs a landmark and a feature");
+    if (finish == Finish::given) {
+      require(rows.index() == 0 && features == count(), "kernel values do not match the landmarks");
+    } else if (const auto* panels = std::get_if<0>(&points)) {
+      require(shape.first == padded() / panel_width<T> * features &&
+                  shape.second == panel_width<T> && panels->stride == panels->cols,
+              "the rows do not match the landmarks' panels");
+    } else {
+      require(rows.index() == 1 && shape == std::pair{features, count()},
+              "the rows do not match the sparse landmarks");
+    }
+  }
+
+  // Rows per tile: few enough to stay in cache and to share out, enough for BLAS's rate.
+  Index tile_rows(const Rows<T>& rows) const {
+    const auto [size, features] = shape_of(rows);
+    const Index depth = count() + (points.index() == 0 ? features : 0);
+    const Index most = std::min<Index>({rows_for_work(double(depth) * count(), 2e9),
+                                        rows_for_work(depth, 1 << 21), count() > 640 ? 512 : 256});
+    const Index fewest = rows_for_work(double(depth + 32) * count(), 1 << 20);
+    return round_up(std::min(most, std::max(fewest, ceil_div(size, 4))), group_rows);
+  }
+};
+
+// While it lives, this thread rounds denormals to zero. Kernel values underflow often, and
+// arithmetic on denormals is many times slower.
+class FlushDenormals {
+#if defined(__SSE2__)
+  unsigned saved_ = _mm_getcsr();
+
+ public:
+  FlushDenormals() { _mm_setcsr(saved_ | 0x8040); }
+  ~FlushDenormals() { _mm_setcsr(saved_); }
+#endif
+};
+
+// One thread's workspace.
+template <class T>
+class KernelTile {
+ public:
+  // The kernel between rows [begin, end) and the landmarks, valid until the next call.
+  Dense<T> compute(const Rows<T>& rows, Index begin, Index end, const Landmarks<T>& landmarks) {
+    const Index size = end - begin, count = landmarks.count();
+    const Dense<T> tile = scratch(values_, round_up(size, group_rows), landmarks.padded());
+    if (landmarks.finish == Finish::given) {
+      for (Index i = 0; i < size; ++i)
+        std::copy_n(std::get<0>(rows).row(begin + i), count, tile.row(i));
+    } else {
+      row_norms_.assign(tile.rows, 0);
+      with_constant<3>(Index(landmarks.term) + 1, [&](auto number) {
+        compare<Term(number - 1)>(rows, begin, end, landmarks, tile);
+      });
+      finish(landmarks, tile.row_range(0, size));
+    }
+    return tile.row_range(0, size).col_range(0, count);
+  }
+
+ private:
+  template <Term term>
+  void compare(const Rows<T>& rows, Index begin, Index end, const Landmarks<T>& landmarks,
+               Dense<T> tile) {
+    if (const auto* panels = std::get_if<0>(&landmarks.points))
+      return compare_dense<term>(dense_rows(rows, begin, end), T(landmarks.scale), *panels, tile,
+                                 row_norms_.data(), staged_);
+    for (Index i = begin; i < end; ++i) {
+      sums_.assign(tile.cols, 0);
+      if (term != Term::product) std::copy_n(landmarks.norms.data, landmarks.count(), sums_.data());
+      row_norms_[i - begin] = compare_sparse<term>(std::get<1>(rows), i, landmarks.scale,
+                                                   std::get<1>(landmarks.points), sums_.data());
+      std::copy(sums_.begin(), sums_.end(), tile.row(i - begin));
+    }
+  }
+
+  Dense<const T> dense_rows(const Rows<T>& rows, Index begin, Index end) {
+    if (const auto* dense = std::get_if<0>(&rows)) return dense->row_range(begin, end);
+    const Csr<T>& sparse = std::get<1>(rows);
+    const Dense<T> expanded = scratch(expanded_, end - begin, sparse.cols);
+    fill(expanded, 0);
+    for (Index i = begin; i < end; ++i)
+      for (Index e = sparse.begin(i); e < sparse.end(i); ++e)
+        expanded(i - begin, sparse.indices[e]) = sparse.values[e];
+    return expanded;
+  }
+
+  // Rows are aligned and padded to whole registers, so Eigen treats every entry alike.
+  void finish(const Landmarks<T>& landmarks, Dense<T> tile) {
+    const T gamma = T(landmarks.gamma);
+    // Beyond this exponent the kernel is zero, to within the smallest normal number.
+    const T farthest = -std::log(std::numeric_limits<T>::min());
+    spare_.assign(tile.cols, 0);
+    std::copy(landmarks.norms.begin(), landmarks.norms.end(), spare_.begin());
+    auto spare = as_eigen(spare_.data(), tile.cols).array();
+    for (Index i = 0; i < tile.rows; ++i) {
+      auto row = as_eigen(tile.row(i), tile.cols).array();
+      if (landmarks.finish == Finish::cosine) {
+        row *= row_norms_[i] > 0 ? T(1 / std::sqrt(row_norms_[i])) : T(0);
+      } else if (landmarks.finish == Finish::polynomial) {
+        spare = gamma * row + T(landmarks.coef0);
+        row = spare;
+        for (Index power = landmarks.degree - 1; power > 0; power /= 2) {
+          if (power % 2) row *= spare;
+          spare *= spare;
+        }
+      } else {
+        if (landmarks.term == Term::product) row = (spare + T(row_norms_[i])) - T(2) * row;
+        if (landmarks.finish == Finish::exponential)
+          row = (-(gamma * row).max(T(0)).min(farthest)).exp();
+      }
+    }
+  }
+
+  Buffer<T> values_, expanded_, spare_;
+  std::vector<double> row_norms_, sums_;
+  StagedRows<T> staged_;
+};
+
+// Each row's nearest landmark (the first, of equals), and the distance as `landmarks` measures it.
+template <class T>
+void nearest_landmarks(Rows<T> rows, Landmarks<T> landmarks, Span<Code> nearest, Span<T> distance) {
+  landmarks.check(rows);
+  require(nearest.size == shape_of(rows).first && distance.size == nearest.size,
+          "nearest_landmarks: shapes do not match");
+  parallel_for_with<KernelTile<T>>(
+      nearest.size, landmarks.tile_rows(rows), [&](Index begin, Index end, KernelTile<T>& work) {
+        const Dense<T> tile = work.compute(rows, begin, end, landmarks);
+        for (Index i = 0; i < tile.rows; ++i) {
+          const T* row = tile.row(i);
+          const T least = as_eigen(row, tile.cols).minCoeff();
+          Index j = 0;
+          while (j + lanes<T> < tile.cols && !any_lane(load(row + j) == least)) j += lanes<T>;
+          while (j + 1 < tile.cols && row[j] != least) ++j;
+          nearest[begin + i] = Code(j);
+          distance[begin + i] = std::max(least, T(0));
+        }
+      });
+}
+
+}  // namespace lrcore

@@ -1,0 +1,75 @@
+"""Projections P with Pᵀ P = W⁺, or its leading part, for the landmarks' kernel matrix W."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg as la
+
+from ..solvers.operators import MatrixOperator
+from ..solvers.products import multiply
+from ..solvers.svd import block_svd
+
+# Shares of the diagonal beyond which a negative or asymmetric part is not rounding.
+CLEARLY_WRONG = 1e-2
+
+
+class Whitening(NamedTuple):
+    """`projection` has a column for each of the landmarks `active`, in that order."""
+
+    active: np.ndarray
+    projection: np.ndarray
+    lower: bool
+
+
+def rounding_level(dtype: np.dtype) -> float:
+    """The share of a kernel's diagonal below which a residual is noise."""
+    return max(32 * float(np.finfo(dtype).eps), 1e-12)
+
+
+def not_definite() -> ValueError:
+    return ValueError(
+        "the kernel has a clearly negative eigenvalue; "
+        "the Nyström method needs a positive semidefinite kernel"
+    )
+
+
+def whiten(W: np.ndarray, dtype: np.dtype, trusted: bool) -> Whitening:
+    """The inverse of W's pivoted Cholesky factor, without the landmarks that others explain."""
+    diagonal = W.diagonal()
+    lengths = np.sqrt(np.where(diagonal > 0, diagonal, abs(W).max() or 1))
+    unit = W if (lengths == 1).all() else W / lengths / lengths[:, None]
+    if not trusted and abs(unit - unit.T).max() > CLEARLY_WRONG:
+        raise ValueError("the kernel is not symmetric")
+    factor, order, rank, _ = la.lapack.dpstrf(unit.T, rounding_level(dtype), lower=True)
+    active, dropped = order[:rank] - 1, order[rank:] - 1
+    if not trusted and len(dropped):
+        explained = factor[rank:, :rank]
+        if abs(unit[np.ix_(dropped, dropped)] - explained @ explained.T).max() > CLEARLY_WRONG:
+            raise not_definite()
+    if rank == 0:
+        return Whitening(np.zeros(1, int), np.zeros((1, 1)), True)
+    inverse = la.lapack.dtrtri(factor[:rank, :rank], lower=True, overwrite_c=True)[0]
+    inverse /= lengths[active]
+    return Whitening(active, np.tril(inverse.astype(dtype, order="C")), True)
+
+
+def leading_eigenpairs(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues of a symmetric matrix, largest first, and their vectors."""
+    values, vectors = la.eigh(matrix, driver="evd", check_finite=False)
+    return values[::-1][:rank], vectors[:, ::-1][:, :rank]
+
+
+def whiten_leading(
+    W: np.ndarray, rank: int, dtype: np.dtype, rng: np.random.Generator | None
+) -> Whitening:
+    """Λ^-½ Uᵀ for W's `rank` leading eigenpairs: exact ones, or with `rng` randomized ones."""
+    if rng is None:
+        values, vectors = leading_eigenpairs(W, rank)
+    else:
+        # Ritz pairs make Uᵀ W U diagonal, which keeps the residual positive semidefinite.
+        basis = block_svd(MatrixOperator(W), min(rank + 8, len(W)), rng, steps=2).right
+        values, rotation = leading_eigenpairs(basis.T @ multiply(W, basis), rank)
+        vectors = basis @ rotation
+    kept = max(np.count_nonzero(values > rounding_level(dtype) * abs(W.diagonal()).max()), 1)
+    roots = np.sqrt(np.where(values[:kept] > 0, values[:kept], np.inf))
+    return Whitening(np.arange(len(W)), (vectors[:, :kept] / roots).T, False)
