@@ -4,10 +4,15 @@ from . import model_selection as model_selection
 from ._info import build_info as build_info
 from .data.ratings import Ratings as Ratings
 from .evaluation.scoring import evaluate as evaluate
+from .manifold.neighbors import knn_graph as knn_graph
 from .persistence.archive import load as load
+from .readers.ratings import read_ratings as read_ratings
+from .readers.ratings import read_titles as read_titles
 from .recommend.base import UnknownIdError as UnknownIdError
 from .recommend.floors import Baseline as Baseline
 from .recommend.floors import Popular as Popular
+from .recommend.neighbors import ItemKNN as ItemKNN
+from .recommend.neighbors import UserKNN as UserKNN
 from .recommend.results import Recommendations as Recommendations
 from .manifold.neighbors import knn_graph as knn_graph
 from .readers.ratings import read_ratings as read_ratings
