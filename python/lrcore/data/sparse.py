@@ -172,6 +172,8 @@ def as_csr(matrix: Any, dtype: Any = None, repeats: Repeats = "sum") -> sp.csr_a
     if matrix.format not in ("csr", "csc"):
         pairs = matrix.tocoo()
         return from_pairs(pairs.row, pairs.col, _as_values(pairs.data, dtype), shape, repeats)
+    if len(matrix.data) < matrix.indptr[-1]:
+        raise ValueError("the sparse matrix has fewer values than indices")
     stored = slice(matrix.indptr[-1])
     result = wrap(
         _as_values(matrix.data[stored], dtype),
