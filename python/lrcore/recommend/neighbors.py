@@ -114,7 +114,7 @@ class _NeighborRecommender(Recommender):
         return less_offsets(self._history, *self._offsets)
 
     def _compared(self, rows: sp.csr_array, offsets: np.ndarray) -> sp.csr_array:
-        """The values whose cosine is the similarity. `offsets` is the rows' part of the baseline."""
+        """The values whose cosine is the similarity. `offsets` are the rows' own baselines."""
         columns = np.zeros(rows.shape[1])
         if self.similarity == "pearson":
             columns = self._offsets[:: self._order][1]
