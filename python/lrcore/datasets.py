@@ -1,5 +1,6 @@
-"""Generated data."""
+"""Generated data, and public data sets with a checksummed cache."""
 
-from .data.generate import make_ratings
+from .data.generate import make_low_rank, make_ratings
+from .readers.download import fetch_cifar10, fetch_mnist, fetch_movielens
 
-__all__ = ["make_ratings"]
+__all__ = ["fetch_cifar10", "fetch_mnist", "fetch_movielens", "make_low_rank", "make_ratings"]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._memory import require_memory
+from .._rules import integer, real
 from .ids import IdIndex
 from .ratings import Ratings
 
@@ -51,6 +53,7 @@ def make_ratings(
             "sizes and rank must be positive, and n_ratings at most n_users × n_items; got "
             f"{n_users=}, {n_items=}, {n_ratings=}, {rank=}"
         )
+    require_memory(12 * n_ratings + (12 * rank + 32) * (n_users + n_items), "these ratings")
     random = np.random.default_rng(random_state)
     activity = random.lognormal(0, activity_spread, n_users)
     popularity = random.lognormal(0, popularity_spread, n_items)
@@ -77,6 +80,36 @@ def make_ratings(
         done += count
     user_index, item_index = IdIndex(np.arange(n_users)), IdIndex(np.arange(n_items))
     return Ratings._from_codes(user_index, users, item_index, items, values)
+
+
+def make_low_rank(
+    n_rows: int = 200,
+    n_columns: int = 100,
+    rank: int = 5,
+    *,
+    missing: float = 0.5,
+    noise: float = 0.0,
+    random_state: int | None = 0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A matrix of the given rank, with entries of variance 1: as observed, and whole.
+
+    The observed copy has Gaussian noise of deviation `noise`, and NaN in a `missing` share.
+
+    Examples
+    --------
+    >>> observed, whole = make_low_rank(30, 20, rank=3, missing=0.25)
+    >>> int(np.isnan(observed).sum()), int(np.linalg.matrix_rank(whole))
+    (150, 3)
+    """
+    for name, size in (("n_rows", n_rows), ("n_columns", n_columns), ("rank", rank)):
+        integer().check(name, size)
+    real(0, 1).check("missing", missing)
+    require_memory(32 * n_rows * n_columns + 8 * rank * (n_rows + n_columns), "this matrix")
+    random = np.random.default_rng(random_state)
+    whole = random.normal(size=(n_rows, rank)) @ random.normal(0, rank**-0.5, (rank, n_columns))
+    observed = random.normal(whole, noise)
+    observed.flat[random.choice(whole.size, round(missing * whole.size), replace=False)] = np.nan
+    return observed, whole
 
 
 def _draw_pairs(

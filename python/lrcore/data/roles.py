@@ -93,7 +93,7 @@ def assign_roles(names: Sequence[Any], choices: Mapping[str, Choice]) -> dict[st
     if any(isinstance(name, str) for name in names) and "time" in open_roles and found:
         open_roles.remove("time")
     if unnamed and open_roles and open_roles != ["time"]:
-        customary = all(at == ROLES.index(role) for role, at in found.items())
+        customary = all(min(at, 2) == min(ROLES.index(role), 2) for role, at in found.items())
         customary |= {found.get("user"), found.get("item")} == {0, 1}
         if len(unnamed) > len(open_roles) or not (customary or len(unnamed) == 1):
             raise _cannot_tell(open_roles[0], names)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._progress import warn
+from .._rules import BOOLEAN, NONE, one_of
 from ..data.columns import is_text, plain_integers
 from ..data.ids import IdIndex, factorize
 from .source import FileError
@@ -26,6 +29,15 @@ _DATES = (
     *("%d-%m-%Y", "%m-%d-%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"),
 )
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+
+
+def check_options(
+    header: bool | None, decimal: str | None, missing: str | Iterable[str]
+) -> tuple[str, ...]:
+    """Check what the readers share, and return every spelling of a missing number."""
+    (BOOLEAN | NONE).check("header", header)
+    one_of(".", ",", None).check("decimal", decimal)
+    return (*MISSING, *([missing] if isinstance(missing, str) else map(str, missing)))
 
 
 def is_number(cell: str) -> bool:
@@ -99,7 +111,7 @@ class Cells:
 
     def ids(self, role: str) -> tuple[IdIndex, np.ndarray]:
         """The index and each row's code. Ids are integers if all are spelt as such, else text."""
-        self.refuse(self.among([""]), f"is empty, where a {role} id should be")
+        self.refuse(self.among([""]), f"is empty, where the {role} id should be")
         if self._is_text and self.codes is None:
             return Cells.of(self.values.dictionary_encode(), self.place).ids(role)
         values = self.values
@@ -109,6 +121,16 @@ class Cells:
             is_integer, integers = plain_integers(bare)
             values = integers if is_integer.all() else values
         index, codes = factorize(values, f"{role} id")
+        if index.ids.dtype.kind == "f":
+            with suppress(pa.ArrowInvalid):
+                index = IdIndex(pa.array(index.ids).cast(pa.int64()))
+        elif self._is_text and not pc.all(pc.string_is_ascii(self.values)).as_py():
+            composed = pc.utf8_normalize(self.values, "NFC")
+            if len(pc.unique(composed)) < len(index):
+                row = int(self.by_row(pc.not_equal(composed, self.values).to_numpy()).argmax())
+                warn(
+                    f"{self.place(row)}: ids that differ only in how accents are stored stay apart"
+                )
         return index, self.by_row(codes)
 
     def numbers(

@@ -8,15 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from .._progress import warn
-from .._rules import BOOLEAN, NONE, one_of
 from ..data.ratings import Ratings
 from ..data.roles import Choice, assign_roles, role_of
-from .cells import MISSING, Cells, is_date, is_number
+from .cells import MISSING, Cells, check_options, is_date, is_number
 from .delimited import Delimited
 from .market import MARKET, read_market
 from .netflix import NETFLIX, Netflix
 from .source import FileError, Source, as_utf8
-from .tables import JSON, PARQUET, Json, Parquet, Table, cells_of
+from .tables import JSON, Json, Parquet, Table, cells_of
 
 _ITEM_IDS = [("item", weakness) for weakness in range(3)]
 
@@ -117,15 +116,6 @@ def read_titles(path: Any, *, sep: str | None = None, encoding: str = "utf-8") -
         return dict(zip(index.ids[codes].tolist(), words.tolist(), strict=True))
 
 
-def check_options(
-    header: bool | None, decimal: str | None, missing: str | Iterable[str]
-) -> tuple[str, ...]:
-    """Check what the readers share, and return every spelling of a missing number."""
-    (BOOLEAN | NONE).check("header", header)
-    one_of(".", ",", None).check("decimal", decimal)
-    return (*MISSING, *([missing] if isinstance(missing, str) else map(str, missing)))
-
-
 def _titles_or_ids(names: list[Any]) -> tuple[list[int], list[int]]:
     words = [str(name).lower() for name in names]
     titles = [at for at, word in enumerate(words) if re.fullmatch(r"(\w+[ _]?)?(title|name)", word)]
@@ -135,14 +125,12 @@ def _titles_or_ids(names: list[Any]) -> tuple[list[int], list[int]]:
 
 def _open(source: Source, sep: str | None, encoding: str) -> Table | bytes:
     """The table in a file; for Matrix Market, its text."""
+    if Parquet.is_in(source):
+        return Parquet(source)
     if source.path and source.is_folder:
-        if any(source.path.rglob("*.parquet")):
-            return Parquet(source)
         files = [file for file in sorted(source.path.iterdir()) if file.is_file()]
         parts = [Source.of(file) for file in files if not file.name.startswith(".")]
         return Netflix.from_folder(source, parts, encoding)
-    if source.starts_with(PARQUET):
-        return Parquet(source)
     content = as_utf8(source.unpacked(), encoding, source.name)
     if re.match(MARKET, content):
         return content
@@ -162,6 +150,12 @@ def _from_market(content: bytes, wants_values: bool) -> Ratings:
 
 
 def _find_header(table: Delimited, header: bool | None, choices: Iterable[Choice]) -> None:
+    if table.width < 2:
+        line, cells = table.head[0]
+        raise FileError(
+            f"{table.name}, line {line}: {cells[0]!r:.60} is one cell, but ratings need a user "
+            "and an item; pass sep= with what separates them"
+        )
     given = {name.strip().lower() for name in choices if isinstance(name, str)}
     given = {name for name in given if not name.isdecimal()}
 

@@ -13,7 +13,6 @@ from .._memory import require_memory
 from .cells import Cells
 from .source import FileError, Source
 
-PARQUET = rb"PAR1\x15"
 JSON = rb"\s*(\[\s*)?\{\s*[\"}]"
 _JSON_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 
@@ -54,6 +53,13 @@ class Parquet:
             self._data = layout.make_fragment(pa.py_buffer(source.content))
         self.schema = self._data.schema if source.path else self._data.physical_schema
         self.names = self.schema.names
+        self.index_names = (self.schema.pandas_metadata or {}).get("index_columns", [])
+
+    @staticmethod
+    def is_in(source: Source) -> bool:
+        if source.path and source.is_folder:
+            return any(source.path.rglob("*.parquet"))
+        return source.starts_with(rb"PAR1\x15")
 
     def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Any]:
         require_memory(8 * len(positions) * self._data.count_rows(), f"reading {self.name}")

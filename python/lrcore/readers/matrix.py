@@ -1,0 +1,172 @@
+"""`read_matrix`."""
+
+import io
+import math
+import re
+import zipfile
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._memory import require_memory
+from ..data.roles import Choice
+from ..data.sparse import as_csr
+from .cells import check_options
+from .delimited import Delimited
+from .market import MARKET, read_market
+from .matrix_table import NamedMatrix, from_table
+from .source import Source, as_utf8
+from .tables import Parquet
+
+_NPY, _ZIP, _IDX = rb"\x93NUMPY", rb"PK\x03\x04", rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]"
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_LIBSVM = rb"(?:[ \t]*(?:#.*|[-+.\deE]+)?[ \t]*\n)*+[ \t]*[-+.\deE]+([ \t]+(qid|\d+):[-+.\deE]+)+\s"
+
+
+def read_matrix(
+    path: Any,
+    transpose: bool = False,
+    *,
+    return_labels: bool = False,
+    index: Choice = None,
+    label: Choice = None,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+    decimal: str | None = None,
+    missing: str | Iterable[str] = (),
+) -> Any:
+    """Read a matrix from .npy, .npz, delimited text, Parquet, Matrix Market, LIBSVM or IDX.
+
+    Parameters
+    ----------
+    path : path or open file
+        The format is told from the content. Text and IDX may be compressed.
+    transpose : bool
+        Swap rows and columns, for a table whose samples are its columns.
+    return_labels : bool
+        Return `(matrix, labels)`; the labels are None if the file has none.
+    index, label : str or int, optional
+        The table's column of row names, and of labels, by name or by position from 0; False if
+        there is none. By default they are the columns of text, or with names like id and label.
+    sep, encoding, header, decimal
+        As for `read_ratings`.
+    missing : str or list of str
+        More spellings of an empty cell, besides NA, NaN and null. Such cells become NaN.
+
+    Returns
+    -------
+    matrix : DataFrame, ndarray or csr_array of shape (n_rows, n_columns)
+        A pandas DataFrame if the file names rows or columns; its index holds the row names, or
+        else the labels. A .npy file is memory-mapped. Images are flattened to one row each.
+
+    Examples
+    --------
+    >>> import io
+    >>> table = read_matrix(io.StringIO("gene,s1,s2\\nTP53,1,2\\nEGFR,3,4\\n"), transpose=True)
+    >>> table.loc["s2"].to_dict()
+    {'TP53': 2.0, 'EGFR': 4.0}
+    """
+    found = read_named_matrix(
+        path, transpose, index, label, sep, encoding, header, decimal, missing
+    )
+    matrix = found.values
+    if found.row_names is not None or found.column_names is not None:
+        import pandas as pd
+
+        rows = None
+        if found.row_names is not None:
+            rows = pd.Index(found.row_names, name=found.index_name)
+        elif found.labels is not None:
+            rows = pd.Index(found.labels, name=found.label_name)
+        matrix = pd.DataFrame(matrix, rows, found.column_names, copy=False)
+    return (matrix, found.labels) if return_labels else matrix
+
+
+def read_named_matrix(
+    path: Any,
+    transpose: bool = False,
+    index: Choice = None,
+    label: Choice = None,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+    decimal: str | None = None,
+    missing: str | Iterable[str] = (),
+) -> NamedMatrix:
+    """`read_matrix`, with the numbers, names and labels kept apart."""
+    missing = check_options(header, decimal, missing)
+    source = Source.of(path)
+    with source.blamed():
+        found = _open(source, sep, encoding)
+        if not isinstance(found, NamedMatrix):
+            found = from_table(found, index, label, header, decimal, missing)
+        values = found.values
+        if values.dtype.kind not in "biuf" or not values.ndim or 0 in values.shape:
+            raise ValueError(f"expected a matrix of numbers, not {values.dtype} of {values.shape}")
+        if values.ndim > 2:
+            found.values = values.reshape(len(values), -1)
+    return found.transposed() if transpose else found
+
+
+def _open(source: Source, sep: str | None, encoding: str) -> NamedMatrix | Delimited | Parquet:
+    if Parquet.is_in(source):
+        return Parquet(source)
+    if source.starts_with(_NPY) and source.path:
+        return NamedMatrix(np.load(source.path, mmap_mode="r"))
+    if source.starts_with(_ZIP):
+        with source.open() as stream:
+            return _from_npz(stream, source.name)
+    content = source.unpacked()
+    if re.match(_NPY, content):
+        return NamedMatrix(np.load(io.BytesIO(content)))
+    if re.match(_IDX, content):
+        return NamedMatrix(_from_idx(content))
+    content = as_utf8(content, encoding, source.name)
+    if re.match(MARKET, content):
+        matrix = read_market(content)[0]
+        return NamedMatrix(as_csr(matrix) if sp.issparse(matrix) else matrix)
+    if sep is None and re.match(_LIBSVM, content):
+        from sklearn.datasets import load_svmlight_file
+
+        matrix, labels = load_svmlight_file(io.BytesIO(content))
+        whole = (np.abs(labels) < 2**53).all() and (labels == np.rint(labels)).all()
+        return NamedMatrix(as_csr(matrix), labels=labels.astype(np.int64) if whole else labels)
+    return Delimited(content, source.name, sep)
+
+
+def _from_idx(content: bytes) -> np.ndarray:
+    dtype, start = np.dtype(_IDX_TYPES[content[2]]), 4 + 4 * content[3]
+    shape = np.frombuffer(content, ">u4", content[3], 4).tolist()
+    size = math.prod(shape) * dtype.itemsize
+    if size != len(content) - start:
+        raise ValueError(
+            f"an IDX array of {shape} takes {size:,} bytes, not {len(content) - start:,}"
+        )
+    return (
+        np.frombuffer(content, dtype, offset=start).reshape(shape).astype(dtype.newbyteorder("="))
+    )
+
+
+def _from_npz(stream: Any, name: str) -> NamedMatrix:
+    """A SciPy sparse matrix; the only array of two or more dimensions; or X, with labels y."""
+    try:
+        with np.load(stream) as archive:
+            members = archive.zip.infolist()
+            if not all(member.filename.endswith(".npy") for member in members):
+                raise ValueError("this zip archive or workbook is no .npz; save its table as CSV")
+            require_memory(sum(member.file_size for member in members), f"unpacking {name}")
+            if {"format", "shape", "data"} <= set(archive):
+                stream.seek(0)
+                return NamedMatrix(as_csr(sp.load_npz(stream)))
+            arrays = {key: np.asarray(array) for key, array in archive.items()}
+    except (zipfile.BadZipFile, KeyError, RuntimeError, TypeError) as error:
+        raise ValueError(f"this .npz file is damaged: {error}") from None
+    keys = ["X"] if "X" in arrays else [key for key, array in arrays.items() if array.ndim > 1]
+    if len(keys) != 1:
+        raise ValueError(f"expected one matrix, or one named X; the arrays are {list(arrays)}")
+    values, labels = arrays[keys[0]], arrays.get("y", arrays.get("labels"))
+    fits = labels is not None and labels.shape == values.shape[:1]
+    return NamedMatrix(values, labels=labels if fits else None)
