@@ -8,6 +8,13 @@
 
 namespace lrcore {
 
+// Without an early exit, so that it vectorises.
+inline bool contains(const Code* values, Index count, Code value) {
+  int found = 0;
+  for (Index i = 0; i < count; ++i) found |= values[i] == value;
+  return found;
+}
+
 // Lists are sorted by squared distance, then by index, so the order of arrival does not matter.
 // An empty place holds an infinite distance.
 template <class T>
@@ -20,6 +27,15 @@ struct NeighborLists {
   Index length() const { return indices.cols; }
   T radius(Index query) const { return squared(query, length() - 1); }
 
+  bool holds(Index query, Code index) const {
+    return contains(indices.row(query), length(), index);
+  }
+
+  void prefetch(Index query) const {
+    __builtin_prefetch(&indices(query, length() - 1));
+    __builtin_prefetch(&squared(query, length() - 1));
+  }
+
   void check(Index n_queries) const {
     require(indices.rows == n_queries && squared.rows == n_queries && length() > 0 &&
                 squared.cols == length(),
@@ -31,11 +47,11 @@ struct NeighborLists {
     return before(distance, row + first_row, query, length() - 1);
   }
 
-  // Lists the row if it is near enough and is not the query itself. Returns its place, or −1.
-  Index offer(Index query, T distance, Index row) const {
+  // Lists the row if it is near enough and is not the query itself. Returns whether it did.
+  bool offer(Index query, T distance, Index row) const {
     const Index index = row + first_row;
     if (!admits(query, distance, row) || (first_query >= 0 && index == first_query + query))
-      return -1;
+      return false;
     Code* listed = indices.row(query);
     T* distances = squared.row(query);
     constexpr Index leap = 32;
@@ -50,7 +66,7 @@ struct NeighborLists {
     }
     listed[place] = Code(index);
     distances[place] = distance;
-    return place;
+    return true;
   }
 
  private:

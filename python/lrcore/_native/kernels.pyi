@@ -53,8 +53,46 @@ def larger_entries(
 def reconstruction_weights(
     graph: csr_array, queries: Any, rows: Any, ridge: float, out: ndarray, /
 ) -> None: ...
+def fit_observed(
+    rows: ndarray, components: ndarray, ridge: ndarray, pulls: ndarray, coordinates: ndarray, /
+) -> None: ...
+def column_dots(a: ndarray, b: ndarray, out: ndarray, /) -> None: ...
+def cg_reduce(
+    residual: ndarray, image: ndarray, steps: ndarray, preconditioner: ndarray, out: ndarray, /
+) -> None: ...
+def cg_advance(
+    solution: ndarray,
+    direction: ndarray,
+    residual: ndarray,
+    steps: ndarray,
+    keeps: ndarray,
+    preconditioner: ndarray,
+    /,
+) -> None: ...
 
 # neighbors.cpp
+def kd_order(points: ndarray, leaf: int, order: ndarray, /) -> None: ...
+def fill_tree(points: ndarray, tree: tuple, /) -> None: ...
+def search_tree(queries: ndarray, sequence: ndarray, tree: tuple, lists: tuple, /) -> None: ...
+def sketch_rows(
+    rows: ndarray, centre: ndarray, scale: float, basis: ndarray, depths: ndarray, out: ndarray, /
+) -> None: ...
+def search_sketches(
+    queries: ndarray,
+    sketches: ndarray,
+    sequence: ndarray,
+    rows: ndarray,
+    tree: tuple,
+    depths: ndarray,
+    scale: float,
+    lists: tuple,
+    /,
+) -> None: ...
+def join_leaves(points: ndarray, order: ndarray, leaf: int, lists: tuple, /) -> None: ...
+def descend(points: ndarray, joined: ndarray, seed: int, lists: tuple, /) -> int: ...
+def rank_candidates(
+    rows: ndarray, order: ndarray, candidates: ndarray, lists: tuple, /
+) -> None: ...
 def centre_rows(
     rows: ndarray, centre: ndarray, scale: float, out: ndarray, halves: ndarray, /
 ) -> None: ...

@@ -60,7 +60,7 @@ class GraphEstimator(FeatureEstimator):
             self.n_neighbors_ = max(int(np.median(np.diff(graph.indptr))), 1)
             return graph
         self.n_neighbors_ = clamp("n_neighbors", self.n_neighbors, n_rows - 1, f"{n_rows} rows")
-        return as_csr(self._index.search(self.n_neighbors_).to_graph(n_rows))
+        return as_csr(self._index.graph(self.n_neighbors_))
 
     @derived
     def _index(self) -> NeighborIndex:

@@ -4,17 +4,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.preprocessing import normalize
 
+from .._base import generator
 from .._features import as_features
 from .._memory import require_memory
-from .._rules import N_JOBS, integer, one_of
+from .._rules import AUTO, BOOLEAN, N_JOBS, RANDOM_STATE, integer, one_of
 from .._threads import threads
-from ..data.sparse import MOST_ENTRIES, as_csr, wrap
-from ..solvers.products import row_major
-from .neighbors_exact import Lists, exact_search
+from ..data.sparse import as_csr, with_values, wrap
+from ..solvers.products import aligned_empty, row_major
+from .neighbors_approximate import approximate_lists
+from .neighbors_exact import TREE_FEATURES, Lists, Search, empty_lists, exact_search
+from .neighbors_sketch import spread_sample
+from .weights import reduce_rows
 
 METRIC = one_of("euclidean", "cosine")
+# From this many dense rows on, approximate="auto" is approximate.
+APPROXIMATE_ROWS = 500_000
 
 
 class Neighbors(NamedTuple):
@@ -42,38 +47,85 @@ def stored_like(rows: Any, matrix: Any) -> Any:
 
 def _directions(rows: Any) -> Any:
     """Unit rows. A last column marks those of zeros, which are then orthogonal to all others."""
-    unit = normalize(rows)
-    is_zero = (abs(unit).sum(axis=1) == 0).astype(rows.dtype).reshape(-1, 1)
     if sp.issparse(rows):
+        squares = reduce_rows(np.add, with_values(rows, np.square(rows.data, dtype=np.float64)))
+    else:
+        squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+    is_zero = (squares == 0).astype(rows.dtype)[:, None]
+    lengths = np.sqrt(np.where(squares > 0, squares, 1)).astype(rows.dtype)
+    if sp.issparse(rows):
+        unit = with_values(rows, rows.data / np.repeat(lengths, np.diff(rows.indptr)))
         return as_csr(sp.hstack([unit, sp.csr_array(is_zero)], "csr"))
-    return np.hstack([unit, is_zero])
+    marked = aligned_empty((len(rows), rows.shape[1] + 1), rows.dtype)
+    np.divide(rows, lengths[:, None], out=marked[:, :-1])
+    marked[:, -1:] = is_zero
+    return marked
+
+
+def _safe_unit(rows: Any) -> float:
+    """1, or the power of two that keeps squares of such values from overflow and underflow."""
+    values = rows.data if sp.issparse(rows) else spread_sample(rows, 256)
+    exponent = int(np.frexp(np.abs(values).max(initial=0))[1])
+    limit = np.finfo(rows.dtype).maxexp
+    return 2.0 ** min(exponent, limit - 1) if abs(exponent) > limit // 4 else 1.0
 
 
 class NeighborIndex:
-    """Rows from `as_features`, ready to be searched many times. Use it inside `threads`."""
+    """Rows from `as_features`, ready to be searched many times. Use it inside `threads`.
 
-    def __init__(self, rows: Any, metric: str = "euclidean") -> None:
-        self.metric = metric
+    The first search builds the structure that the later ones use. `n_queries` tells it that only
+    so many will ever come.
+    """
+
+    def __init__(self, rows: Any, metric: str = "euclidean", n_queries: int | None = None) -> None:
+        self.metric, self.n_queries, self.unit = metric, n_queries, _safe_unit(rows)
         self.rows = self._prepare(rows)
-        self.exact = exact_search(self.rows)
+        self._exact: Search | None = None
 
     def _prepare(self, rows: Any) -> Any:
+        rows = rows if self.unit == 1 else rows / rows.dtype.type(self.unit)
         return _directions(rows) if self.metric == "cosine" else rows
+
+    def improve(self, lists: Lists, queries: Any = None) -> None:
+        """Enter these rows in the lists of `queries`, by default the rows themselves."""
+        exact = self._exact or exact_search(self.rows, lists.indices.shape[1], self.n_queries)
+        self._exact = exact
+        exact.improve(
+            exact.rows if queries is None else stored_like(exact.rows, self._prepare(queries)),
+            lists,
+        )
+
+    def finish(self, lists: Lists) -> Neighbors:
+        """The neighbours, once the lists have met every block of rows."""
+        if not np.isfinite(lists.squared[:, -1]).all():
+            raise ValueError(f"distances between these rows overflow {self.rows.dtype}")
+        if self.metric == "cosine":
+            return Neighbors(lists.indices, lists.squared / 2)
+        return Neighbors(lists.indices, np.sqrt(lists.squared) * self.unit)
 
     def search(self, k: int, queries: Any = None) -> Neighbors:
         """The `k` nearest rows of each query; without queries, of each row, itself left out."""
-        own = queries is None
-        queries = self.rows if own else stored_like(self.rows, self._prepare(queries))
-        shape = (queries.shape[0], k)
-        purpose = f"{k:,} neighbours for each of {shape[0]:,} rows"
-        require_memory(shape[0] * k * (4 + queries.dtype.itemsize), purpose)
-        if shape[0] * k > MOST_ENTRIES:
-            raise ValueError(f"{purpose} are past the limit of {MOST_ENTRIES:,} edges")
-        indices, squared = np.full(shape, -1, np.int32), np.full(shape, np.inf, queries.dtype)
-        self.exact.improve(queries, Lists(indices, squared, 0, 0 if own else -1))
-        if indices[:, -1].min() < 0:
-            raise ValueError(f"distances between these rows overflow {queries.dtype}; rescale them")
-        return Neighbors(indices, squared / 2 if self.metric == "cosine" else np.sqrt(squared))
+        if queries is None:
+            lists = empty_lists(self.rows.shape[0], k, self.rows.dtype, first_query=0)
+        else:
+            lists = empty_lists(queries.shape[0], k, self.rows.dtype)
+        self.improve(lists, queries)
+        return self.finish(lists)
+
+    def graph(
+        self, k: int, approximate: bool | str = "auto", random_state: Any = 0
+    ) -> sp.csr_array:
+        """The rows' own graph, nearest first. It is exact wherever that is about as quick."""
+        n, features = self.rows.shape
+        wanted = n >= APPROXIMATE_ROWS if approximate == "auto" else approximate
+        if (
+            wanted
+            and not sp.issparse(self.rows)
+            and features > TREE_FEATURES
+            and n > 48 * k * max(k, 10)
+        ):
+            return self.finish(approximate_lists(self.rows, k, generator(random_state))).to_graph(n)
+        return self.search(k).to_graph(n)
 
 
 def knn_graph(
@@ -82,19 +134,56 @@ def knn_graph(
     *,
     metric: str = "euclidean",
     queries: Any = None,
+    approximate: bool | str = "auto",
+    random_state: Any = 0,
     n_jobs: int | None = None,
 ) -> sp.csr_array:
-    """The distances from each row to its nearest other rows, as CSR, nearest first."""
+    """The distances from each row of `X` to its nearest other rows.
+
+    Parameters
+    ----------
+    X : array or sparse matrix, rows × features
+    n_neighbors : int
+        At most the number of rows less one; with `queries`, the number of rows.
+    metric : "euclidean" or "cosine"
+        Cosine distance is 1 − cos. A row of zeros is at 0 from its like and at 1 from all others.
+    queries : array or sparse matrix, queries × features, optional
+        Find the neighbours of these among the rows of `X`.
+    approximate : bool or "auto"
+        Whether NN-descent (Dong, Charikar and Li 2011) may be used. It misses a few neighbours,
+        but its distances are true. "auto" allows it from 500,000 rows on. Queries, sparse rows,
+        small sets and rows of up to 7 features are always searched exactly.
+    random_state : int, generator or None
+        Seeds the approximate search.
+    n_jobs : int, optional
+        Threads; by default every core.
+
+    Returns
+    -------
+    scipy.sparse.csr_array, rows × rows or queries × rows
+        Each row stores exactly `n_neighbors` entries, nearest first, with ties going to the lower
+        index. There are no self edges, and an edge between equal rows is a stored zero.
+
+    Examples
+    --------
+    >>> import lrcore
+    >>> graph = lrcore.knn_graph([[0.0], [1.0], [3.0]], n_neighbors=1)
+    >>> graph.indices.tolist(), graph.data.tolist()
+    ([1, 0, 1], [1.0, 1.0, 2.0])
+    """
     integer().check("n_neighbors", n_neighbors)
     METRIC.check("metric", metric)
+    (BOOLEAN | AUTO).check("approximate", approximate)
+    RANDOM_STATE.check("random_state", random_state)
     N_JOBS.check("n_jobs", n_jobs)
     with threads(n_jobs):
-        X = as_features(X)
+        X, k = as_features(X), int(n_neighbors)
         n_rows, most = X.shape[0], X.shape[0] - (queries is None)
-        if n_neighbors > most:
-            raise ValueError(f"n_neighbors={n_neighbors}, but {n_rows} rows allow at most {most}")
-        if queries is not None:
-            queries = as_features(queries)
-            if queries.shape[1] != X.shape[1]:
-                raise ValueError(f"queries has {queries.shape[1]} columns, but X has {X.shape[1]}")
-        return NeighborIndex(X, metric).search(int(n_neighbors), queries).to_graph(n_rows)
+        if k > most:
+            raise ValueError(f"n_neighbors={k} is too large: {n_rows} rows allow at most {most}")
+        if queries is None:
+            return NeighborIndex(X, metric).graph(k, approximate, random_state)
+        queries = as_features(queries)
+        if queries.shape[1] != X.shape[1]:
+            raise ValueError(f"queries has {queries.shape[1]} columns, but X has {X.shape[1]}")
+        return NeighborIndex(X, metric, queries.shape[0]).search(k, queries).to_graph(n_rows)

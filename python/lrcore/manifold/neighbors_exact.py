@@ -1,4 +1,7 @@
-"""Exact Euclidean searches of one block of rows. Each improves the lists that it is given."""
+"""Exact Euclidean searches of one block of rows, and the choice between them.
+
+Each improves the lists that it is given, so a block of queries can meet each block of rows in turn.
+"""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -6,12 +9,22 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
-from ..data.sparse import transpose
+from .._memory import memory_limit, require_memory
+from ..data.sparse import MOST_ENTRIES, transpose
 from ..solvers.products import aligned_empty
+from .neighbors_sketch import Frame, Sketcher
+
+# As in graph/kd_tree.hpp.
+_PANEL_ROWS = _BOX_COLUMNS = 16
+TREE_FEATURES = 7
 
 
 class Lists(NamedTuple):
-    """Each query's nearest rows so far, nearest first; see graph/neighbor_lists.hpp."""
+    """Each query's nearest rows so far, nearest first.
+
+    The block's row 0 is listed as `first_row`. Query 0 is row `first_query` of all the rows, and
+    is not its own neighbour; −1 marks queries that are not among them.
+    """
 
     indices: np.ndarray
     squared: np.ndarray
@@ -19,30 +32,73 @@ class Lists(NamedTuple):
     first_query: int
 
 
+def empty_lists(n_queries: int, k: int, dtype: Any, first_query: int = -1) -> Lists:
+    purpose = f"{k:,} neighbours for each of {n_queries:,} rows"
+    require_memory(n_queries * k * (4 + np.dtype(dtype).itemsize), purpose)
+    if n_queries * k > MOST_ENTRIES:
+        raise ValueError(f"{purpose} are past the limit of {MOST_ENTRIES:,} edges")
+    shape = (n_queries, k)
+    return Lists(np.full(shape, -1, np.int32), np.full(shape, np.inf, dtype), 0, first_query)
+
+
+def kd_order(points: np.ndarray, leaf: int = _PANEL_ROWS) -> np.ndarray:
+    """An order of the rows in which each run of `leaf` lies close together."""
+    order = np.empty(len(points), np.int32)
+    kernels.kd_order(points, leaf, order)
+    return order
+
+
+class KdTree(NamedTuple):
+    order: np.ndarray
+    panels: np.ndarray
+    boxes: np.ndarray
+    lowest: np.ndarray
+
+
+def _build_tree(points: np.ndarray) -> KdTree:
+    leaves = -(-len(points) // _PANEL_ROWS)
+    tree = KdTree(
+        kd_order(points),
+        aligned_empty((leaves, _PANEL_ROWS * points.shape[1]), points.dtype),
+        aligned_empty((2 * leaves - 1, 2 * _BOX_COLUMNS), points.dtype),
+        np.empty(2 * leaves - 1, np.int32),
+    )
+    kernels.fill_tree(points, tree)
+    return tree
+
+
 class Search(Protocol):
+    rows: Any
+
     def improve(self, queries: Any, lists: Lists) -> None:
-        """Enter this block's rows in the lists of `queries`, which may be those very rows."""
+        """Enter `rows` in the lists of `queries`, which are stored like them, or are them."""
 
 
-def spread_sample(rows: Any, count: int) -> Any:
-    """At most `count` rows, evenly spaced."""
-    return rows[:: -(-rows.shape[0] // count)]
-
-
-class Frame:
-    """An origin and a unit in which float32 products of rows lose little to rounding."""
+class TreeSearch:
+    """A k-d tree, for few features."""
 
     def __init__(self, rows: np.ndarray) -> None:
-        sample = spread_sample(rows, 256)
-        self.centre = sample.mean(axis=0)
-        reach = np.abs(sample - self.centre).max()
-        self.scale = 2.0 ** -int(np.frexp(reach)[1])
+        self.rows, self.tree = rows, _build_tree(rows)
 
-    def screen(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows, their float32 copy in this frame, and half its squared lengths."""
-        centred, halves = aligned_empty(rows.shape, np.float32), np.empty(len(rows), np.float32)
-        kernels.centre_rows(rows, self.centre, self.scale, centred, halves)
-        return rows, centred, halves
+    def improve(self, queries: np.ndarray, lists: Lists) -> None:
+        sequence = self.tree.order if queries is self.rows else kd_order(queries)
+        kernels.search_tree(queries, sequence, self.tree, lists)
+
+
+class SketchSearch:
+    """Lower bounds from principal coordinates, which rule out most pairs of real data."""
+
+    def __init__(self, rows: np.ndarray, sketcher: Sketcher) -> None:
+        self.rows, self.sketcher, self.sketches = rows, sketcher, sketcher.sketch(rows)
+        self.tree = _build_tree(self.sketches)
+
+    def improve(self, queries: np.ndarray, lists: Lists) -> None:
+        sketches = self.sketches if queries is self.rows else self.sketcher.sketch(queries)
+        sequence = self.tree.order if queries is self.rows else kd_order(sketches)
+        depths, scale = self.sketcher.depths, self.sketcher.frame.scale
+        kernels.search_sketches(
+            queries, sketches, sequence, self.rows, self.tree, depths, scale, lists
+        )
 
 
 class TileSearch:
@@ -67,5 +123,39 @@ class SparseSearch:
         kernels.search_sparse(queries, self.rows, self.columns, lists)
 
 
-def exact_search(rows: Any) -> Search:
-    return SparseSearch(rows) if sp.issparse(rows) else TileSearch(rows)
+def _better_dense(rows: sp.csr_array) -> bool:
+    """Whether a dense copy fits and is quicker. A sparse product costs about 48 dense ones."""
+    n, features = rows.shape
+    if n * features * rows.dtype.itemsize > memory_limit() / 8 or 48 * rows.nnz < n * features:
+        return features <= TREE_FEATURES
+    counts = np.bincount(rows.indices).astype(np.float64)
+    return bool(features <= TREE_FEATURES or 48 * counts @ counts > n * n * features)
+
+
+def _pair_costs(sketcher: Sketcher, features: int) -> np.ndarray:
+    """Multiplications per pair if the sketch ends after each stage, at a matrix product's rate."""
+    # A block of pairs takes a stage if any one of them needs it.
+    entering = np.minimum(np.r_[0.75, 6 * sketcher.survival[:-1]], 1)
+    screening = np.cumsum(entering * (np.diff(sketcher.depths, prepend=0) + 4))
+    return screening + sketcher.survival * (6 * features + 300)
+
+
+def exact_search(rows: Any, k: int, n_queries: int | None = None) -> Search:
+    """The search that should be quickest for `n_queries` new rows, or for the rows themselves."""
+    if sp.issparse(rows):
+        if not _better_dense(rows):
+            return SparseSearch(rows)
+        rows = rows.toarray()
+    n, features = rows.shape
+    if features <= TREE_FEATURES and (n_queries is None or n_queries > 32):
+        return TreeSearch(rows)
+    # Among the rows themselves, tiles use each product twice.
+    products_per_row = n / 2 if n_queries is None else n_queries
+    if min(n, 2 * products_per_row) < 1024 or n * products_per_row < 4e6:
+        return TileSearch(rows)
+    sketcher = Sketcher(rows, k, np.random.default_rng(0))
+    costs = (n_queries or n) * _pair_costs(sketcher, features) + features * sketcher.depths
+    if costs.min() > products_per_row * (features + 24):
+        return TileSearch(rows)
+    sketcher.keep_stages(int(costs.argmin()) + 1)
+    return SketchSearch(rows, sketcher)
