@@ -20,3 +20,7 @@ from .readers.ratings import read_titles as read_titles
 from .kernel.nystrom import Nystrom as Nystrom
 from .readers.matrix import read_matrix as read_matrix
 from . import plot as plot
+from .linear.cur import CUR as CUR
+from .linear.emd import EMD as EMD
+from .linear.nmf import NMF as NMF
+from .linear.truncated_svd import TruncatedSVD as TruncatedSVD

@@ -137,3 +137,24 @@ def top_by_similar_items(
     /,
 ) -> None: ...
 def top_similarities(similarity: Any, rows: ndarray, lists: Any, /) -> None: ...
+
+# linear.cpp
+def column_sums(matrix: ndarray, origin: ndarray, out: ndarray, /) -> None: ...
+def sparse_column_sums(matrix: csr_array, out: ndarray, /) -> None: ...
+def normal_product(a: ndarray, b: ndarray, out: ndarray, /) -> None: ...
+def nonnegative_sweeps(
+    gram: ndarray, ridges: ndarray, targets: ndarray, sweeps: int, tol: float, factors: ndarray, /
+) -> None: ...
+def masked_nonnegative_sweeps(
+    gram: ndarray,
+    ridges: ndarray,
+    targets: ndarray,
+    cells: csr_array,
+    sign: float,
+    basis: ndarray,
+    least_share: float,
+    sweeps: int,
+    tol: float,
+    factors: ndarray,
+    /,
+) -> None: ...

@@ -9,7 +9,6 @@ Being a block method, it finds every copy of a repeated eigenvalue.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg as la
@@ -21,6 +20,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._memory import require_memory
 from .._progress import warn
 from ..data.sparse import as_csr, entry_rows
+from .krylov import Eigenpairs
 from .products import cross, multiply
 from .qr import thin_qr
 from .svd import leading_signs
@@ -30,13 +30,6 @@ _MOST_ROUNDS = 100
 _MOST_DEGREE = 2000
 # Up to this size LAPACK's dense solver is the quickest.
 _DENSE_SIZE = 256
-
-
-class Eigenpairs(NamedTuple):
-    """`vectors` has one orthonormal column per value, the most extreme value first."""
-
-    values: np.ndarray
-    vectors: np.ndarray
 
 
 def _rayleigh_ritz(matrix: sp.csr_array, block: np.ndarray) -> tuple[Eigenpairs, np.ndarray]:

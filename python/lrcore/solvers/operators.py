@@ -5,9 +5,10 @@ from typing import Any, Protocol
 import numpy as np
 import scipy.sparse as sp
 
+from .._backend import kernels
 from ..data.sparse import transpose
 from .blocks import map_blocks, sum_blocks
-from .products import cross, multiply
+from .products import cross, multiply, row_major
 
 
 class Operator(Protocol):
@@ -34,16 +35,46 @@ def _rmatmat(block: Any, transposed: Any, left: np.ndarray) -> np.ndarray:
     return cross(block, left) if transposed is None else multiply(transposed, left)
 
 
-class MatrixOperator:
-    """A dense or CSR matrix, local or partitioned."""
+def _normal_product(block: Any, transposed: Any, right: np.ndarray) -> np.ndarray:
+    if transposed is not None:
+        return multiply(transposed, multiply(block, right))
+    product = np.empty(right.shape)
+    kernels.normal_product(row_major(block), row_major(right, block.dtype), product)
+    return product
 
-    def __init__(self, matrix: Any) -> None:
+
+def project(block: Any, right: np.ndarray, mean: np.ndarray | None) -> np.ndarray:
+    """(block − mean) @ right, without forming the difference."""
+    product = multiply(block, right)
+    if mean is not None:
+        product -= (mean @ right).astype(product.dtype)
+    return product
+
+
+def _column_totals(block: np.ndarray) -> np.ndarray:
+    return block.sum(axis=0, dtype=np.float64)
+
+
+class MatrixOperator:
+    """A dense or CSR matrix, local or partitioned, less its column means if those are given."""
+
+    def __init__(self, matrix: Any, mean: np.ndarray | None = None) -> None:
         self.matrix, self.shape, self.dtype = matrix, matrix.shape, matrix.dtype
+        self.mean = mean
         self.transposed = map_blocks(_transposed, matrix)
 
     def matmat(self, right: np.ndarray) -> Any:
-        return map_blocks(multiply, self.matrix, right)
+        return map_blocks(project, self.matrix, right, self.mean)
 
     def rmatmat(self, left: Any) -> np.ndarray:
         product = sum_blocks(_rmatmat, self.matrix, self.transposed, left)
+        if self.mean is not None:
+            product = product - np.outer(self.mean, sum_blocks(_column_totals, left))
+        return product.astype(self.dtype, copy=False)
+
+    def normal(self, right: np.ndarray) -> np.ndarray:
+        """Aᵀ A @ right, in one visit to each block."""
+        product = sum_blocks(_normal_product, self.matrix, self.transposed, right)
+        if self.mean is not None:
+            product -= np.outer(self.mean, self.shape[0] * (self.mean @ right))
         return product.astype(self.dtype, copy=False)

@@ -55,3 +55,11 @@ def thin_qr(tall: Any, passes: int = 2) -> tuple[Any, np.ndarray]:
         basis = map_blocks(multiply, basis, la.lapack.dtrtri(triangle)[0])
         total = triangle @ total
     return basis, total
+
+
+def range_basis(tall: Any) -> tuple[Any, np.ndarray]:
+    """An orthonormal basis Q of the range, to within rounding, and T with Q = tall @ T."""
+    basis, triangle = thin_qr(tall)
+    left, values, right = la.svd(triangle, full_matrices=False)
+    kept = values > 8 * np.finfo(tall.dtype).eps * values[0]
+    return map_blocks(multiply, basis, left[:, kept]), right[kept].T / values[kept]

@@ -38,10 +38,21 @@ def leading_signs(vectors: np.ndarray) -> np.ndarray:
     return np.where(vectors.max(axis=0) < -vectors.min(axis=0), -1, 1).astype(vectors.dtype)
 
 
-def block_svd(operator: Operator, rank: int, rng: np.random.Generator, steps: int = 5) -> Svd:
-    """`rank` triplets after `steps` steps from a random block that is a little wider."""
+def block_svd(
+    operator: Operator,
+    rank: int,
+    rng: np.random.Generator,
+    steps: int = 5,
+    start: np.ndarray | None = None,
+) -> Svd:
+    """`rank` triplets after `steps` steps from a block that is a little wider.
+
+    The block is random, apart from the right vectors given as `start`.
+    """
     width = min(-(-(rank + 8) // 8) * 8, *operator.shape)
     right = rng.standard_normal((operator.shape[1], width)).astype(operator.dtype)
+    if start is not None:
+        right[:, : start.shape[1]] = start
     for step in range(steps):
         left, _ = thin_qr(operator.matmat(thin_qr(right, 1)[0]), 1 if step < steps - 1 else 2)
         right = operator.rmatmat(left)

@@ -1,0 +1,1 @@
+"""Linear, exemplar and non-negative decompositions of a feature matrix."""

@@ -1,0 +1,185 @@
+"""Non-negative matrix factorisation, with missing cells and a graph term."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._base import fitting, generator, using
+from .._progress import progress, warn_unconverged
+from .._rules import real
+from ..data.sparse import as_csr, entry_rows, with_values
+from ..manifold.base import GraphEstimator
+from ..manifold.weights import degrees, heat_weights, local_scales, symmetrize
+from ..solvers.moments import Moments
+from ..solvers.nonnegative import Mask, row_problems
+from ..solvers.products import multiply
+from .base import Decomposition, checked_moments, has_settled
+from .hals import Alternation, split_missing, start_loadings, unit_columns
+
+
+def _require_nonnegative(X: Any) -> None:
+    values = X.data if sp.issparse(X) else X
+    if values.size and values.min() < 0:
+        at = int((values < 0).argmax())
+        cell = (entry_rows(X)[at], X.indices[at]) if sp.issparse(X) else divmod(at, X.shape[1])
+        raise ValueError(
+            f"Negative values in data passed to NMF: X[{cell[0]}, {cell[1]}] is {values.flat[at]:g}"
+        )
+
+
+def _observed_means(moments: Moments, mask: Mask | None, n_rows: int) -> np.ndarray:
+    if mask is None:
+        return moments.means
+    listed = np.bincount(mask.cells.indices, minlength=len(moments.means))
+    return moments.means * n_rows / np.maximum(listed if mask.observed else n_rows - listed, 1)
+
+
+def _filled(X: Any, means: np.ndarray) -> Any:
+    """Neighbours are sought with each missing cell at its column's mean."""
+    means = means.astype(X.dtype)
+    if sp.issparse(X):
+        return with_values(X, np.where(np.isnan(X.data), means[X.indices], X.data))
+    return np.where(np.isnan(X), means, X)
+
+
+class NMF(Decomposition, GraphEstimator):
+    """Minimises ½‖X − W H‖² + ½ λ tr(Wᵀ L W) over W ≥ 0 and H ≥ 0 with unit rows.
+
+    NaNs are missing cells, and left out of the first term; a sparse matrix's absent cells are
+    zeros. L is the Laplacian of the rows' neighbour graph (GNMF: Cai, He, Han and Huang 2011).
+    Solved by HALS (Cichocki and Phan 2009) with extrapolation (Ang and Gillis 2019).
+
+    Parameters
+    ----------
+    n_components : the rank.
+    graph_weight : λ. With 0 no graph is built. It does not depend on the units of X.
+    n_neighbors, metric : of the graph; "euclidean" or "cosine".
+    max_iter, tol : stop once iterations lower the loss by less than `tol` of it each.
+    random_state : seeds the SVD that gives the start.
+    verbose : show a progress bar.
+    n_jobs : threads; None uses every core.
+
+    Attributes
+    ----------
+    components_ : (n_components, n_features), H. A component that is not needed may be zero.
+    reconstruction_err_ : ‖X − W H‖ over the observed cells.
+    embedding_ : (n, n_components), W; kept only with a graph.
+    n_iter_, loss_history_ : the iterations, and the objective after each.
+
+    Examples
+    --------
+    >>> X = np.array([[1, 2, 3], [2, 4, 6], [3, np.nan, 9]])
+    >>> model = NMF(1)
+    >>> float(model.inverse_transform(model.fit_transform(X))[2, 1].round(2))
+    6.0
+    """
+
+    _rules = {"graph_weight": real(0)}
+    _state = {
+        "reconstruction_err_": "real",
+        "n_iter_": "size:iterations",
+        "loss_history_": "float64[iterations]",
+        "training_rows_": "matrix[rows, features]?",
+        "n_neighbors_": "integer?",
+        "embedding_": "float[rows, rank]?",
+        "scales_": "float[rows]?",
+        "column_means_": "float64[features]?",
+    }
+    _accepts_nan = True
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        graph_weight: float = 0,
+        *,
+        n_neighbors: int = 5,
+        metric: str = "euclidean",
+        max_iter: int = 1000,
+        tol: float = 2e-5,
+        random_state: Any = 0,
+        verbose: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.graph_weight = graph_weight
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, *, graph: Any = None) -> Self:
+        """Factorise the n × n_features matrix `X`. `graph` may be its `knn_graph`."""
+        self._fit(X, graph)
+        return self
+
+    @fitting
+    def fit_transform(self, X: Any, y: Any = None, *, graph: Any = None) -> np.ndarray:
+        """Fit, and return W."""
+        return self._fit(X, graph)
+
+    @using
+    def transform(self, X: Any) -> np.ndarray:
+        """The n × `n_components_` weights that minimise the objective for each row of `X`."""
+        X = self._validate(X, reset=False)
+        known, mask = split_missing(X)
+        _require_nonnegative(known)
+        problems = row_problems(known, self.components_.T, mask)
+        if not hasattr(self, "embedding_"):
+            return problems.solve()
+
+        def extend(_: Any, distances: sp.csr_array) -> np.ndarray:
+            scales = local_scales(distances, self.scales_.min())
+            edges = as_csr(self._edges(heat_weights(distances, scales, self.scales_)), X.dtype)
+            return problems.pulled(degrees(edges), multiply(edges, self.embedding_)).solve()
+
+        return self._place(_filled(X, self.column_means_), self.embedding_, extend)
+
+    def _edges(self, weights: sp.csr_array) -> sp.csr_array:
+        return with_values(weights, weights.data * float(self.graph_weight))
+
+    def _fit(self, X: Any, graph: Any) -> np.ndarray:
+        if graph is not None and not self.graph_weight:
+            raise ValueError("a graph was given, but graph_weight is 0, which would ignore it")
+        X = self._validate(X, reset=True)
+        known, mask = split_missing(X)
+        _require_nonnegative(known)
+        moments, rng = checked_moments(known, squared=True), generator(self.random_state)
+        edges = None
+        if self.graph_weight:
+            self.column_means_ = _observed_means(moments, mask, X.shape[0])
+            distances = self._fit_graph(_filled(X, self.column_means_) if mask else X, graph)
+            self.scales_ = local_scales(distances)
+            edges = self._edges(symmetrize(heat_weights(distances, self.scales_)))
+
+        alternation = Alternation(known, mask, edges, moments)
+        steps = alternation.iterate(start_loadings(known, self._fit_rank(X), moments, rng), rng)
+        losses = []
+        for _ in progress(range(self.max_iter), "NMF", self.verbose):
+            factors = next(steps)
+            losses.append(factors.loss)
+            if has_settled(losses, self.tol, alternation.energy, np.finfo(X.dtype).eps, window=5):
+                break
+        else:
+            warn_unconverged("NMF", self.max_iter)
+        self.n_iter_, self.loss_history_ = len(losses), np.array(losses)
+
+        loadings, lengths = unit_columns(factors.loadings)
+        self.components_, weights = np.ascontiguousarray(loadings.T), factors.weights * lengths
+        problems = row_problems(known, loadings, mask)
+        if edges is None:
+            problems.solve(weights)
+        else:
+            self.embedding_ = weights.copy()
+        squared_error = alternation.energy + 2 * problems.value(weights)
+        self.reconstruction_err_ = max(squared_error, 0) ** 0.5
+        return weights
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
