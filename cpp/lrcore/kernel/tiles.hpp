@@ -4,9 +4,9 @@
 #include <limits>
 #include <variant>
 
-#include "lrcore/core/eigen.hpp"
 #include "lrcore/core/parallel.hpp"
 #include "lrcore/kernel/comparisons.hpp"
+#include "lrcore/kernel/decay.hpp"
 
 namespace lrcore {
 
@@ -121,37 +121,54 @@ class KernelTile {
     return expanded;
   }
 
-  // Rows are aligned and padded to whole registers, so Eigen treats every entry alike.
   void finish(const Landmarks<T>& landmarks, Dense<T> tile) {
-    const T gamma = T(landmarks.gamma);
-    // Beyond this exponent the kernel is zero, to within the smallest normal number.
-    const T farthest = -std::log(std::numeric_limits<T>::min());
-    spare_.assign(tile.cols, 0);
-    std::copy(landmarks.norms.begin(), landmarks.norms.end(), spare_.begin());
-    auto spare = as_eigen(spare_.data(), tile.cols).array();
+    const T gamma = T(landmarks.gamma), rate = T(-landmarks.gamma * std::numbers::log2e);
+    const T coef0 = T(landmarks.coef0);
+    const bool expand = landmarks.term == Term::product;
+    norms_.assign(tile.cols, 0);
+    std::copy(landmarks.norms.begin(), landmarks.norms.end(), norms_.begin());
     for (Index i = 0; i < tile.rows; ++i) {
-      auto row = as_eigen(tile.row(i), tile.cols).array();
-      if (landmarks.finish == Finish::cosine) {
-        row *= row_norms_[i] > 0 ? T(1 / std::sqrt(row_norms_[i])) : T(0);
-      } else if (landmarks.finish == Finish::polynomial) {
-        spare = gamma * row + T(landmarks.coef0);
-        row = spare;
-        for (Index power = landmarks.degree - 1; power > 0; power /= 2) {
-          if (power % 2) row *= spare;
-          spare *= spare;
-        }
+      const T norm = T(row_norms_[i]);
+      const auto apply = [row = tile.row(i), width = tile.cols](auto function) {
+        for (Index j = 0; j < width; j += lanes<T>) store(row + j, function(load(row + j), j));
+      };
+      const auto distance = [=, norms = norms_.data()](Pack<T> sum, Index j) {
+        return expand ? (load(norms + j) + norm) - T(2) * sum : sum;
+      };
+      if (landmarks.finish == Finish::distance) {
+        apply(distance);
+      } else if (landmarks.finish == Finish::exponential) {
+        apply([=](Pack<T> sum, Index j) { return decay<T>(rate * distance(sum, j)); });
+      } else if (landmarks.finish == Finish::cosine) {
+        const T inverse = norm > 0 ? 1 / std::sqrt(norm) : 0;
+        apply([=](Pack<T> sum, Index) { return sum * inverse; });
       } else {
-        if (landmarks.term == Term::product) row = (spare + T(row_norms_[i])) - T(2) * row;
-        if (landmarks.finish == Finish::exponential)
-          row = (-(gamma * row).max(T(0)).min(farthest)).exp();
+        apply([=, degree = landmarks.degree](Pack<T> sum, Index) {
+          Pack<T> base = gamma * sum + coef0, result = base;
+          for (Index power = degree - 1; power > 0; power /= 2, base *= base)
+            if (power % 2) result *= base;
+          return result;
+        });
       }
     }
   }
 
-  Buffer<T> values_, expanded_, spare_;
+  Buffer<T> values_, expanded_, norms_;
   std::vector<double> row_norms_, sums_;
   StagedRows<T> staged_;
 };
+
+template <class T>
+T least_of(const T* values, Index size) {
+  Pack<T> least = broadcast(values[0]);
+  Index j = 0;
+  for (; j + lanes<T> <= size; j += lanes<T>)
+    least = load(values + j) < least ? load(values + j) : least;
+  T result = values[0];
+  if (j > 0) unroll<lanes<T>>([&](int lane) { result = std::min<T>(result, least[lane]); });
+  for (; j < size; ++j) result = std::min(result, values[j]);
+  return result;
+}
 
 // Each row's nearest landmark (the first, of equals), and the distance as `landmarks` measures it.
 template <class T>
@@ -164,7 +181,7 @@ void nearest_landmarks(Rows<T> rows, Landmarks<T> landmarks, Span<Code> nearest,
         const Dense<T> tile = work.compute(rows, begin, end, landmarks);
         for (Index i = 0; i < tile.rows; ++i) {
           const T* row = tile.row(i);
-          const T least = as_eigen(row, tile.cols).minCoeff();
+          const T least = least_of(row, tile.cols);
           Index j = 0;
           while (j + lanes<T> < tile.cols && !any_lane(load(row + j) == least)) j += lanes<T>;
           while (j + 1 < tile.cols && row[j] != least) ++j;

@@ -69,7 +69,7 @@ class NamedKernel(Kernel):
             is_near = gamma * packed.norms.max() <= (16 if dtype == np.float32 else 256)
             use_product = is_near and not sp.issparse(packed.points)
             term = Term.PRODUCT if use_product else Term.SQUARED_DIFFERENCE
-            gamma = min(gamma, float(np.finfo(dtype).max))
+            gamma = min(gamma, float(np.finfo(dtype).max) / 2)
             return packed._replace(term=term, finish=Finish.EXPONENTIAL, gamma=gamma)
         if self.name == "cosine":
             # The rows keep the points' scale; the points themselves get length one.

@@ -43,7 +43,7 @@ class Nystrom(Transformer):
     n_components : int or None
         The rank. None keeps every landmark direction, as scikit-learn's `Nystroem` does.
     n_landmarks : int or "auto"
-        "auto" grows with the rank, from about five times it. With `tol`, the most to use.
+        "auto" grows with the rank, and is 408 for rank 100. With `tol`, the most to use.
     kernel : str or callable
         "rbf" exp(−γ‖x − y‖²), "laplacian" exp(−γ‖x − y‖₁), "polynomial" (γ x·y + coef0)^degree,
         "linear", "cosine", "precomputed" (X is K), or a function of two matrices or of two rows.
@@ -291,7 +291,7 @@ class Nystrom(Transformer):
 
 
 def _landmarks_for(rank: int) -> int:
-    return min(max(5 * rank, 128), 3 * rank // 2 + 350)
+    return min(max(4 * rank + 8, 128), 2 * rank + 208)
 
 
 def _check_definite(problem: Problem) -> None:

@@ -18,12 +18,12 @@ from .tiles import dense, spans, squared_norms
 from .whitening import rounding_level
 
 # Samplers that look at a pool of rows take this many per landmark, within this many entries.
-_POOL_PER_LANDMARK = 20
+_POOL_PER_LANDMARK = 32
 _POOL_ENTRIES = 1 << 24
 _ADAPTIVE_ROUNDS = 20
 _PROPOSAL_BLOCK = 160
 _SKETCH_WIDTH = 64
-_LLOYD_ITERATIONS = 4
+_LLOYD_ITERATIONS = 3
 
 
 class Problem(NamedTuple):
