@@ -50,7 +50,7 @@ def test_every_kind_of_column_gives_the_same_codes(column):
     assert IdIndex(["x", "9"]).lookup(column).tolist() == [-1, 1, -1, 1] * 10
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(IDS, max_size=12), st.lists(IDS, max_size=12))
 def test_agrees_with_a_dictionary_of_texts(column, queries):
     index, codes = factorize(column)

@@ -53,6 +53,11 @@ def test_columns_are_found(names, order):
     assert [found.users[0], found.items[0], found.values[0]] == order
 
 
+def test_unnamed_columns_give_their_ids_alone():
+    pairs = as_ratings(pd.DataFrame([[1, 2, np.nan]]), ids_only=True)
+    assert (pairs.users.tolist(), pairs.items.tolist()) == ([1], [2])
+
+
 def test_unclear_columns_name_the_option():
     frame = pd.DataFrame([range(4)], columns=["user", "item", "price", "age"])
     with pytest.raises(ValueError, match="rating="):

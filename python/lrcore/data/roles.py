@@ -95,7 +95,9 @@ def assign_roles(names: Sequence[Any], choices: Mapping[str, Choice]) -> dict[st
     if unnamed and open_roles and open_roles != ["time"]:
         customary = all(min(at, 2) == min(ROLES.index(role), 2) for role, at in found.items())
         customary |= {found.get("user"), found.get("item")} == {0, 1}
-        if len(unnamed) > len(open_roles) or not (customary or len(unnamed) == 1):
+        skipped = sum(choice is False for choice in choices.values())
+        room = len(open_roles) + (skipped if open_roles[0] == "user" else 0)
+        if len(unnamed) > room or not (customary or len(unnamed) == 1):
             raise _cannot_tell(open_roles[0], names)
         if open_roles[0] == "rating" and isinstance(names[unnamed[0]], str):
             warn(

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import pyarrow as pa
@@ -86,6 +87,7 @@ class Source:
             OSError,
             EOFError,
             RecursionError,
+            TokenError,  # from a damaged .npy header
             zlib.error,
             lzma.LZMAError,
             pa.ArrowException,

@@ -55,12 +55,12 @@ class Recommendations:
             "rank": self.ranks,
         }
 
-    def to_frame(self, titles: Any = None, backend: str | None = None) -> Any:
+    def to_frame(self, titles: Any = None, backend: str = "pandas") -> Any:
         """A table of user, item, score and rank.
 
         `titles` adds a title column: a mapping or pandas Series from item id to title, or a table
         with the id first and a "title" (or else a second) column. `backend` is "pandas", "polars"
-        or "pyarrow"; by default, the first that is installed.
+        or "pyarrow".
         """
         columns = self._columns()
         if titles is not None:
