@@ -97,11 +97,12 @@ def as_times(column: Any) -> np.ndarray:
 def make_frame(columns: Mapping[str, Any], backend: str = "pandas") -> Any:
     """A dataframe of "pandas", "polars" or "pyarrow"."""
     if backend != "pandas":
-        columns = {name: _of_one_type(column) for name, column in columns.items()}
+        columns = {name: of_one_type(column) for name, column in columns.items()}
     return nw.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
 
 
-def _of_one_type(column: Any) -> Any:
+def of_one_type(column: Any) -> Any:
+    """A column that Arrow can hold: objects, which may be of mixed types, become text."""
     if column.dtype != object:
         return column
     return [None if one is None else id_text(one) for one in column.tolist()]

@@ -1,0 +1,152 @@
+"""`embed`, `cluster` and `complete`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import lrcore
+
+from .models import EMBEDDINGS, configure, create, with_progress
+from .options import DataFile, Json, MatrixOptions, Output, Parameters, with_reading_options
+
+Plot = Annotated[Path | None, Option(metavar="PNG", help="Draw the rows: .png, .svg or .pdf.")]
+
+
+@with_reading_options
+def embed(
+    reading: MatrixOptions,
+    file: DataFile,
+    method: Annotated[
+        str, Option("--method", "-m", metavar="NAME", help=", ".join(EMBEDDINGS))
+    ] = "manifold-mf",
+    components: Annotated[
+        int | None, Option("--components", "-k", min=1, metavar="K", help="How many columns.")
+    ] = None,
+    param: Parameters = None,
+    output: Output = None,
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    """Reduce each row to a few coordinates.
+
+    Row names and labels are kept. OUT may also be .npy.
+
+    \b
+    Examples:
+      lrcore embed digits.csv --method isomap -o points.csv --plot points.png
+      lrcore embed genes.tsv --transpose --method nmf -k 5 -o factors.parquet
+    """
+    model = create(method, EMBEDDINGS)
+    configure([model], param, n_components=components)
+    matrix = _read(reading, file, output, plot)
+    points = with_progress(model.fit_transform, model, matrix.values)
+    figure = _draw(points, matrix.labels) if plot else None
+    _emit(matrix, points, [f"component_{at + 1}" for at in range(points.shape[1])], output, json)
+    _save(figure, plot)
+
+
+@with_reading_options
+def cluster(
+    reading: MatrixOptions,
+    file: DataFile,
+    clusters: Annotated[
+        int, Option("--clusters", "-k", min=1, metavar="K", help="How many clusters.")
+    ] = 8,
+    param: Parameters = None,
+    output: Output = None,
+    plot: Plot = None,
+    json: Json = False,
+) -> None:
+    """Group the rows by spectral clustering.
+
+    \b
+    Example:
+      lrcore cluster points.csv -k 3 -o clusters.csv --plot clusters.png
+    """
+    model = lrcore.SpectralClustering()
+    configure([model], param, n_clusters=clusters)
+    matrix = _read(reading, file, output, plot)
+    found = with_progress(model.fit_predict, model, matrix.values)
+    figure = _draw(_flattened(matrix.values), found) if plot else None
+    _emit(matrix, found[:, None], ["cluster"], output, json)
+    _save(figure, plot)
+
+
+@with_reading_options
+def complete(
+    reading: MatrixOptions,
+    file: DataFile,
+    param: Parameters = None,
+    output: Output = None,
+    json: Json = False,
+) -> None:
+    """Fill in a table's empty cells.
+
+    The output keeps the file's orientation, its names and its known cells. OUT may also be .npy.
+
+    \b
+    Examples:
+      lrcore complete survey.csv -o filled.csv
+      lrcore complete genes.tsv --transpose --missing '?' -o filled.tsv
+    """
+    model = lrcore.MatrixCompletion()
+    configure([model], param)
+    transpose, reading.transpose = reading.transpose, False
+    matrix = _read(reading, file, output, None)
+    samples = matrix.values.T if transpose else matrix.values
+    filled = with_progress(model.fit_transform, model, samples)
+    _emit(matrix, filled.T if transpose else filled, matrix.column_names, output, json)
+
+
+def _read(reading: MatrixOptions, file: Path, output: Path | None, plot: Path | None) -> Any:
+    from .output import TABLES, check_output
+
+    check_output(output, [file], (*TABLES, ".npy"))
+    check_output(plot, [file, output], (".png", ".svg", ".pdf"))
+    if plot:
+        _ = lrcore.plot  # fails now, not after the fit, if matplotlib is missing
+    return reading.read(file)
+
+
+def _emit(
+    matrix: Any, values: Any, names: list[str] | None, output: Path | None, as_json: bool
+) -> None:
+    import numpy as np
+
+    from .._files import atomic_output
+    from .output import emit, report_output
+
+    if output and output.suffix.lower() == ".npy":
+        with atomic_output(output) as temporary, temporary.open("wb") as file:
+            np.save(file, values)
+        return report_output(output, len(values), as_json)
+    named = [(matrix.index_name or "id", matrix.row_names), (matrix.label_name, matrix.labels)]
+    names = names or [f"column_{at + 1}" for at in range(values.shape[1])]
+    columns = [(name, column) for name, column in named if column is not None]
+    emit([*columns, *zip(names, values.T, strict=True)], output, as_json)
+
+
+def _flattened(values: Any) -> Any:
+    """Two columns to draw: the data's own, or else its principal components."""
+    from sklearn.decomposition import PCA
+
+    if values.shape[1] > 2:
+        return PCA(2, random_state=0).fit_transform(values)
+    return values.toarray() if hasattr(values, "toarray") else values
+
+
+def _draw(points: Any, labels: Any) -> Any:
+    from matplotlib.figure import Figure
+
+    figure = Figure(layout="constrained")
+    lrcore.plot.embedding(points, labels, ax=figure.subplots())
+    return figure
+
+
+def _save(figure: Any, path: Path | None) -> None:
+    from .._files import atomic_output
+
+    if path:
+        with atomic_output(path) as temporary:
+            figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=150)

@@ -1,0 +1,82 @@
+"""Models by their command-line names."""
+
+import ast
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from typer import BadParameter
+
+import lrcore
+
+RECOMMENDERS = {
+    "baseline": "Baseline",
+    "popular": "Popular",
+    "mcsvd": "MCSVD",
+    "als": "ALS",
+    "bayesian-mf": "BayesianMF",
+    "nystrom-cf": "NystromCF",
+    "user-knn": "UserKNN",
+    "item-knn": "ItemKNN",
+    "implicit-als": "ImplicitALS",
+    "ease": "EASE",
+}
+EMBEDDINGS = {
+    "manifold-mf": "ManifoldMF",
+    "nystrom": "Nystrom",
+    "truncated-svd": "TruncatedSVD",
+    "nmf": "NMF",
+    "cur": "CUR",
+    "emd": "EMD",
+    "laplacian-eigenmaps": "LaplacianEigenmaps",
+    "lle": "LLE",
+    "isomap": "Isomap",
+}
+
+
+def create(name: str, choices: Mapping[str, str]) -> Any:
+    key = name.lower().replace("_", "-")
+    if key not in choices:
+        raise BadParameter(f"{name!r} is not one of {', '.join(choices)}.")
+    return getattr(lrcore, choices[key])()
+
+
+def configure(models: list[Any], assignments: list[str] | None, **given: Any) -> None:
+    """Set each NAME=VALUE, and whichever of `given` is not None, on the models that have it."""
+    values = {name: value for name, value in given.items() if value is not None}
+    for assignment in assignments or []:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise BadParameter(f"--param takes NAME=VALUE, not {assignment!r}.")
+        values[name.strip().replace("-", "_")] = _literal(text.strip())
+    known = sorted({name for model in models for name in model.get_params()})
+    for name in values.keys() - known:
+        raise BadParameter(f"there is no parameter {name!r}, only {', '.join(known)}.")
+    for model in models:
+        model.set_params(**{name: values[name] for name in values.keys() & model.get_params()})
+        model._check_parameters()
+
+
+def _literal(text: str) -> Any:
+    words = {"none": None, "null": None, "true": True, "false": False}
+    try:
+        return words[text.lower()] if text.lower() in words else ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def with_progress(fit: Callable[..., Any], model: Any, *data: Any, **options: Any) -> Any:
+    """Call one of `model`'s fit methods, with a progress bar if a terminal will show it."""
+    if getattr(model, "verbose", True) or not sys.stderr.isatty():
+        return fit(*data, **options)
+    model.verbose = True
+    result = fit(*data, **options)
+    model.verbose = False
+    return result
+
+
+def load_recommender(path: Any) -> Any:
+    model = lrcore.load(path)
+    if not hasattr(model, "recommend"):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which is not a recommender")
+    return model

@@ -1,0 +1,113 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import lrcore
+
+# The flags for options that the library's messages name.
+FLAGS = {
+    **{f"{role}=": f"--{role}-column" for role in ("user", "item", "rating", "time")},
+    **{f"{name}=": f"--{name}" for name in ("sep", "encoding", "header", "decimal", "missing")},
+    "index=": "--index-column",
+    "label=": "--label-column",
+    "time_format=": "--time-format",
+    "rating=False": "--clicks",
+    "time=False": "--no-time",
+    "header=True": "--header",
+    "header=False": "--no-header",
+    'unknown="popular"': "--unknown popular",
+}
+
+
+def _column(role: str) -> Any:
+    help = f"The {role} column's name, or position from 0."
+    return Option(f"--{role}-column", f"--{role}", metavar="COLUMN", help=help)
+
+
+DataFile = Annotated[Path, Argument(metavar="FILE", help="The data.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `lrcore fit` saved.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Length = Annotated[int, Option("-n", min=1, metavar="N", help="The length of each list.")]
+Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="The text's encoding.")]
+Output = Annotated[
+    Path | None,
+    Option("-o", "--output", metavar="OUT", help="Write .csv, .tsv, .json, .jsonl or .parquet."),
+]
+Parameters = Annotated[
+    list[str] | None,
+    Option("--param", "-p", metavar="NAME=VALUE", help="Set a parameter of the model; repeatable."),
+]
+
+
+@dataclass
+class _TextOptions:
+    sep: Annotated[str | None, Option("--sep", metavar="TEXT", help="What separates cells.")] = None
+    encoding: Encoding = "utf-8"
+    header: Annotated[bool | None, Option(help="Whether the first row holds names.")] = None
+    decimal: Annotated[str | None, Option(metavar="MARK", help="The decimal mark.")] = None
+    missing: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A marker of an empty cell; repeatable.")
+    ] = None
+
+    def _given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+@dataclass
+class PairsOptions(_TextOptions):
+    user: Annotated[str | None, _column("user")] = None
+    item: Annotated[str | None, _column("item")] = None
+
+    def read(self, path: Path) -> Any:
+        return lrcore.read_ratings(path, rating=False, time=False, **self._given())
+
+
+@dataclass
+class RatingsOptions(PairsOptions):
+    rating: Annotated[str | None, _column("rating")] = None
+    time: Annotated[str | None, _column("time")] = None
+    time_format: Annotated[str | None, Option(metavar="FORMAT", help="As for strptime.")] = None
+    clicks: Annotated[bool, Option("--clicks", help="Read no ratings: rows are clicks.")] = False
+    no_time: Annotated[bool, Option("--no-time", help="Read no times.")] = False
+
+    def read(self, path: Path) -> Any:
+        options = self._given()
+        for flag, role in (("clicks", "rating"), ("no_time", "time")):
+            if options.pop(flag):
+                options[role] = False
+        return lrcore.read_ratings(path, **options)
+
+
+@dataclass
+class MatrixOptions(_TextOptions):
+    transpose: Annotated[bool, Option("--transpose", help="Samples are the columns.")] = False
+    index: Annotated[str | None, _column("index")] = None
+    label: Annotated[str | None, _column("label")] = None
+
+    def read(self, path: Path) -> Any:
+        from ..readers.matrix import read_named_matrix
+
+        return read_named_matrix(path, **self._given())
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer each field of the command's `reading` parameter, a dataclass, as an option."""
+    own = dict(inspect.signature(command).parameters)
+    group = own.pop("reading").annotation
+    fields = inspect.signature(group).parameters
+
+    @functools.wraps(command)
+    def expanded(**values: Any) -> None:
+        command(reading=group(**{name: values.pop(name) for name in fields}), **values)
+
+    parameters = [*own.values(), *fields.values()]
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {one.name: one.annotation for one in parameters}
+    return expanded
