@@ -56,12 +56,12 @@ def _report(kind: str, message: object) -> None:
     """One line, in which a hint such as `sep=` becomes its flag."""
     line = str(message).strip().partition("\n")[0]
     hint = r"""(?<=[ ])([a-z_]+)=(False|True|"popular"|)"""
-    line = re.sub(hint, lambda found: FLAGS.get(found[0]) or _as_flag(found), line)
+    line = re.sub(hint, _as_flag, line)
     print(f"lrcore: {kind}: {printable(line)}", file=sys.stderr)
 
 
 def _as_flag(found: re.Match[str]) -> str:
-    flag = FLAGS.get(f"{found[1]}=")
+    flag = FLAGS.get(found[0])
     has_value = found.string[found.end() :].startswith("'")
     return flag + " " * has_value if flag else found[0]
 

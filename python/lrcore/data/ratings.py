@@ -177,6 +177,13 @@ class Ratings:
             None if self.times is None else self.times[rows],
         )
 
+    def codes_in(self, users: IdIndex, items: IdIndex) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's positions in other indices, such as a model's; -1 for an unknown id."""
+        return (
+            users.lookup(self.user_index)[self.user_codes],
+            items.lookup(self.item_index)[self.item_codes],
+        )
+
     def with_values(self, values: Any) -> Ratings:
         """The same rows with other values, or as clicks if `values` is None."""
         values = None if values is None else as_values(values)

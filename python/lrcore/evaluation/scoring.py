@@ -58,8 +58,9 @@ def _count_cold(model: Any, test: Ratings) -> dict[str, int]:
     model._require_fitted()
     if not len(test):
         raise ValueError("the test set is empty")
-    cold_user = (model._user_index.lookup(test.user_index) < 0)[test.user_codes]
-    cold_item = (model._item_index.lookup(test.item_index) < 0)[test.item_codes]
+    cold_user, cold_item = (
+        codes < 0 for codes in test.codes_in(model._user_index, model._item_index)
+    )
     n_users = int(np.count_nonzero(np.bincount(test.user_codes[cold_user])))
     n_rows = int(np.count_nonzero(cold_user | cold_item))
     if 2 * n_rows > len(test):
@@ -72,7 +73,8 @@ def _count_cold(model: Any, test: Ratings) -> dict[str, int]:
 
 
 def _errors(model: Any, test: Ratings) -> dict[str, float]:
-    predicted = model.predict(test)
+    # Unlike `predict`, this does not warn of unknown ids: the result counts them.
+    predicted = model._predict_codes(*test.codes_in(model._user_index, model._item_index))
     return {
         "rmse": rmse(test, predicted),
         "mae": mae(test, predicted),

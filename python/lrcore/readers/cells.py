@@ -121,7 +121,7 @@ class Cells:
             is_integer, integers = plain_integers(bare)
             values = integers if is_integer.all() else values
         index, codes = factorize(values, f"{role} id")
-        if index.ids.dtype.kind == "f":
+        if index.ids.dtype.kind in "iuf" and index.ids.dtype != np.int64:
             with suppress(pa.ArrowInvalid):
                 index = IdIndex(pa.array(index.ids).cast(pa.int64()))
         elif self._is_text and not pc.all(pc.string_is_ascii(self.values)).as_py():

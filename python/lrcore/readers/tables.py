@@ -64,10 +64,24 @@ class Parquet:
     def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Any]:
         require_memory(8 * len(positions) * self._data.count_rows(), f"reading {self.name}")
         names = [self.names[at] for at in positions]
-        return self._data.to_table(columns=names, batch_readahead=2, fragment_readahead=1).columns
+        options = {"batch_readahead": 2, "fragment_readahead": 1}
+        if not repetitive:
+            return self._data.to_table(columns=names, **options).columns
+        # Ratings can be many, so each column is shrunk before the next is read.
+        columns = (self._data.to_table(columns=[name], **options)[0] for name in names)
+        return [_shrunk(next(columns)) if at in repetitive else next(columns) for at in positions]
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {row + 1}"
+
+
+def _shrunk(column: Any) -> Any:
+    if column.type in (pa.string(), pa.large_string()):
+        return column.dictionary_encode()
+    for narrow in (pa.int16(), pa.int32()) if column.type == pa.int64() else ():
+        with suppress(pa.ArrowInvalid):
+            return column.cast(narrow)
+    return column
 
 
 class Json:

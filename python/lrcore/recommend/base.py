@@ -108,9 +108,7 @@ class Recommender(HistoryKeeper, ABC):
         return self
 
     def _pairs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        pairs = as_ratings(X, ids_only=True)
-        users = self._user_index.lookup(pairs.user_index)[pairs.user_codes]
-        items = self._item_index.lookup(pairs.item_index)[pairs.item_codes]
+        users, items = as_ratings(X, ids_only=True).codes_in(self._user_index, self._item_index)
         if unknown := np.count_nonzero((users | items) < 0):
             warn(
                 f"{unknown:,} of {len(users):,} rows have an unknown user or item; "
@@ -125,7 +123,11 @@ class Recommender(HistoryKeeper, ABC):
     @using
     def predict(self, X: Any) -> np.ndarray:
         """One value per row: a rating within the training range, or a ranker's score."""
-        return self._clipped(self._predict(*self._pairs(X)))
+        return self._predict_codes(*self._pairs(X))
+
+    @using
+    def _predict_codes(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self._clipped(self._predict(users, items))
 
     def score(self, X: Any, y: Any = None) -> float:
         """Negated RMSE for a rating predictor, and NDCG@10 for a ranker."""

@@ -1,0 +1,107 @@
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import lrcore
+
+FIT = "fit ratings.csv --model item-knn --param n_neighbors=7 -o model.npz"
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, lrcore.cli; lrcore.cli.main(['--help']); print(*sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "Examples" in printed
+    assert not {"numpy", "pyarrow", "rich"} & set(printed.split())
+
+
+def test_evaluate_reports_what_the_library_does(run):
+    ratings = lrcore.read_ratings("ratings.csv")
+    train, test = lrcore.model_selection.holdout(ratings)
+    expected = lrcore.evaluate(lrcore.Baseline().fit(train), test)
+    baseline, popular = json.loads(run("evaluate ratings.csv -m baseline -m popular --json").out)
+    assert {name: baseline[name] for name in expected} == expected
+    assert (popular["model"], popular["rmse"]) == ("popular", None)
+
+    train.to_frame().to_csv("train.csv", index=False)
+    test.to_frame().to_parquet("test.parquet")
+    table = run("evaluate train.csv --test test.parquet -m baseline").out
+    assert f"{expected['rmse']:.4f}" in table
+
+    [folds] = json.loads(run("evaluate ratings.csv -m baseline --folds 3 --json").out)
+    expected = lrcore.model_selection.cross_validate(lrcore.Baseline(), ratings, 3)
+    assert folds["rmse"] == pytest.approx(expected["rmse"].mean())
+
+
+def test_fit_predict_recommend_similar_and_info(run):
+    run(FIT)
+    model, ratings = lrcore.load("model.npz"), lrcore.read_ratings("ratings.csv")
+    assert json.loads(run("info model.npz --json").out)["parameters"]["n_neighbors"] == 7
+    assert json.loads(run("info ratings.csv --json").out)["n_rows"] == 1200
+    assert "isa" in run("info").out
+
+    predicted = pd.read_csv(io.StringIO(run("predict model.npz ratings.csv").out))
+    assert predicted["prediction"].to_numpy() == pytest.approx(model.predict(ratings))
+    for line, expected in {
+        "recommend model.npz --user 3 --user 5 -n 4": model.recommend([3, 5], n=4),
+        "recommend model.npz --liked 3 --exclude 4": model.recommend_new([3], exclude=[4]),
+        "similar model.npz 3 --item 5": model.similar_items([3, 5]),
+    }.items():
+        assert json.loads(run(f"{line} --json").out) == expected.to_frame().to_dict("records")
+
+
+def test_titles_stay_text_everywhere(run, monkeypatch):
+    titles = ["=1+1", "[bold]x[/]\x1b[31m", "@a;b", "-5", '+1\nUp, "up"']
+    pd.DataFrame({"movieId": range(40), "title": titles * 8}).to_csv("movies.csv", index=False)
+    run(FIT)
+    line = "recommend model.npz --titles movies.csv"
+    for name in "top.csv", "top.tsv.gz", "top.parquet", "top.jsonl":
+        run(f"{line} -o {name}")
+    guarded = {"'=1+1", titles[1], "'@a;b", "-5", "'" + titles[4]}
+    assert set(pd.read_csv("top.csv").title) == guarded
+    assert set(pd.read_csv("top.tsv.gz", sep="\t").title) == guarded
+    assert set(pd.read_parquet("top.parquet").title) == set(titles)
+    assert set(pd.read_json("top.jsonl", lines=True).title) == set(titles)
+    for terminal in False, True:
+        monkeypatch.setattr(sys.stdout, "isatty", lambda terminal=terminal: terminal)
+        printed = run(line).out
+        assert "[bold]x[/]\\x1b[31m" in printed and "\x1b" not in printed
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "message"),
+    [
+        ("evaluate *.csv -m baseline", 1, "*.csv: No such file"),
+        ("evaluate ratings.csv -m magic", 2, "baseline, popular"),
+        ("evaluate ratings.csv --test ratings.csv --folds 2", 2, "not both"),
+        ("evaluate ratings.csv -m baseline --user-column who", 1, "--user-column 'who'"),
+        (
+            "evaluate bad.csv -m baseline",
+            1,
+            "line 2, column 'rating': 'x' is not a number; pass --missing",
+        ),
+        ("fit ratings.csv -m item-knn -p depth=3 -o x.npz", 2, "n_neighbors"),
+        ("fit ratings.csv -m item-knn -p n_neighbors=0 -o x.npz", 1, "n_neighbors"),
+        ("fit ratings.csv -m baseline -o ./ratings.csv", 1, "also uses it"),
+        ("predict model.npz ratings.csv -o link.csv", 1, "also uses it"),
+        ("recommend model.npz -o nowhere/top.csv", 1, "folder"),
+        ("recommend model.npz -o top.xlsx", 1, ".parquet"),
+        ("recommend model.npz --user nobody -o bad.csv", 1, "'nobody'"),
+        ("recommend ratings.csv", 1, "not an lrcore model"),
+        ("recommend", 2, "MODEL"),
+    ],
+)
+def test_errors_take_one_line_and_change_no_file(run, line, code, message):
+    run(FIT)
+    os.symlink("ratings.csv", "link.csv")
+    Path("bad.csv").write_text("user,item,rating\n1,2,x\n")
+    before = {file: file.read_bytes() for file in Path().iterdir()}
+    out, err = run(line, code)
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+    assert {file: file.read_bytes() for file in Path().iterdir()} == before
