@@ -18,6 +18,7 @@ from .manifold.neighbors import knn_graph as knn_graph
 from .readers.ratings import read_ratings as read_ratings
 from .readers.ratings import read_titles as read_titles
 from .kernel.nystrom import Nystrom as Nystrom
+from .kernel.spectral import SpectralClustering as SpectralClustering
 from .readers.matrix import read_matrix as read_matrix
 from . import plot as plot
 from .linear.cur import CUR as CUR
