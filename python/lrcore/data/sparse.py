@@ -58,6 +58,18 @@ def select_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
     return wrap(matrix.data[positions], matrix.indices[positions], indptr, matrix.shape)
 
 
+def observed_entries(matrix: Any) -> sp.csr_array:
+    """The cells of a dense array, or the stored entries of a CSR one, that are not NaN."""
+    if sp.issparse(matrix):
+        missing = np.isnan(matrix.data)
+        return select_entries(matrix, ~missing) if missing.any() else matrix
+    observed = ~np.isnan(matrix)
+    indptr = np.append(0, np.count_nonzero(observed, axis=1).cumsum())
+    _check_size(matrix.shape, indptr[-1])
+    columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)
+    return wrap(matrix[observed], columns[observed], indptr.astype(np.int32), matrix.shape)
+
+
 def resized(matrix: sp.csr_array, shape: tuple[int, int]) -> sp.csr_array:
     """`matrix` with empty rows and columns added."""
     added = np.full(shape[0] - matrix.shape[0], matrix.indptr[-1], np.int32)

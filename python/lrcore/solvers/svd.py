@@ -33,6 +33,14 @@ def factored_svd(left: Any, right: np.ndarray, rank: int | None = None) -> Svd:
     return Svd(left, values[:rank], right * signs)
 
 
+def product_svd(left: np.ndarray, right: np.ndarray) -> Svd:
+    """The SVD of left @ rightᵀ for any two thin factors, by a QR of each."""
+    if not left.shape[1]:
+        return Svd(left, np.empty(0), right)
+    basis, triangle = thin_qr(left)
+    return factored_svd(basis, multiply(right, triangle.T))
+
+
 def leading_signs(vectors: np.ndarray) -> np.ndarray:
     """±1 per column, such that its largest entry becomes positive."""
     return np.where(vectors.max(axis=0) < -vectors.min(axis=0), -1, 1).astype(vectors.dtype)
