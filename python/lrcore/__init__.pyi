@@ -25,3 +25,5 @@ from .linear.cur import CUR as CUR
 from .linear.emd import EMD as EMD
 from .linear.nmf import NMF as NMF
 from .linear.truncated_svd import TruncatedSVD as TruncatedSVD
+from .linear.completion import MatrixCompletion as MatrixCompletion
+from .recommend.mcsvd import MCSVD as MCSVD

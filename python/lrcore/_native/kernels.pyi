@@ -158,3 +158,16 @@ def masked_nonnegative_sweeps(
     factors: ndarray,
     /,
 ) -> None: ...
+# alm.cpp
+def alm_pass(
+    shared: Any,
+    data: csr_array,
+    row_weights: ndarray,
+    multipliers: ndarray,
+    left: ndarray,
+    new_multipliers: ndarray,
+    row_biases: ndarray,
+    product: ndarray,
+    column_sums: ndarray,
+    /,
+) -> list[float]: ...

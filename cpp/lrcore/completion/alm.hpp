@@ -1,0 +1,190 @@
+// The part of one ALM iteration that touches the observed entries, in a single pass by rows.
+//
+// With B = left · rightᵀ, row and column weights s, and y = Y/μ, each observed entry takes
+//     r = (value · unit − biases) · s_i s_j − B_ij
+//     y' = (y + r) / (1 + slack · (s_i s_j)²)                  the E and Y steps
+//     S_ij = 2 y' − y                                          B + S is the matrix to shrink next
+// Each row then gives left += S · right and product += Sᵀ · left while its columns are still in
+// cache, so neither S nor a transpose is stored. Cost: 6 · entries · width.
+#pragma once
+
+#include <array>
+#include <cmath>
+
+#include "lrcore/core/blas.hpp"
+#include "lrcore/linalg/sparse_products.hpp"
+
+namespace lrcore {
+
+// What every block of rows shares. Mirrors lrcore.solvers.alm_pass.Shared.
+template <class T>
+struct AlmShared {
+  Dense<const T> right;
+  Dense<const T> columns;  // each column's bias and weight
+  Index rank;              // `left` is zero past this column
+  T unit, slack;
+  T row_ridge;  // on the row biases, which are solved here; infinity for none
+  bool settle;  // start from the y that a fixed B would lead to
+};
+
+template <class T>
+struct AlmPass : AlmShared<T> {
+  Csr<T> data;
+  Span<const T> row_weights;
+  Span<const T> multipliers;  // y; NaN marks an entry that is held out
+  Dense<T> left;
+  Span<T> new_multipliers, row_biases;
+  Dense<T> product;
+  Dense<T> column_sums;  // of the unweighted residuals, and their number
+};
+
+// Sums of squares: of training residuals, of held-out ones, and of y' − y.
+using AlmSquares = std::array<double, 3>;
+
+template <class T>
+class AlmPart {
+ public:
+  Buffer<T> product, column_sums;
+  AlmSquares squares{};
+
+  void sparse_rows(const AlmPass<T>& pass, Index begin, Index end) {
+    const Index width = pass.right.cols;
+    const Index used = std::min(round_up(pass.rank, lanes<T>), width);
+    T* change = scratch(tile_, 1, width).data;
+    for (Index i = begin; i < end; ++i) {
+      const Code* indices = pass.data.indices + pass.data.begin(i);
+      const Index count = pass.data.count(i);
+      T *entries = scratch(entries_, 1, count).data, *left = pass.left.row(i);
+      dot_rows(left, pass.right.col_range(0, used), indices, count, entries);
+      step_entries(pass, i, entries);
+      combine_rows(indices, entries, count, pass.right, change);
+      add_scaled(left, T(1), change, width);
+      for (Index e = 0; e < count; ++e)
+        add_scaled(product.data() + indices[e] * width, entries[e], left, width);
+    }
+  }
+
+  // The same through three GEMMs on a dense tile, for a matrix that is mostly observed.
+  void dense_rows(const AlmPass<T>& pass, Index begin, Index end) {
+    constexpr Index tile_rows = 128;
+    const Index cols = pass.data.cols, width = pass.right.cols;
+    T* entries = scratch(entries_, 1, cols).data;
+    for (Index top = begin; top < end; top += tile_rows) {
+      const Dense<T> left = pass.left.row_range(top, std::min(end, top + tile_rows));
+      const Dense<T> tile = scratch(tile_, left.rows, cols);
+      blas::gemm(left.col_range(0, pass.rank), blas::plain, pass.right.col_range(0, pass.rank),
+                 blas::transposed, tile);
+      for (Index i = 0; i < left.rows; ++i) {
+        const Code* indices = pass.data.indices + pass.data.begin(top + i);
+        const Index count = pass.data.count(top + i);
+        for (Index e = 0; e < count; ++e) entries[e] = tile(i, indices[e]);
+        step_entries(pass, top + i, entries);
+        std::fill_n(tile.row(i), cols, T(0));
+        for (Index e = 0; e < count; ++e) tile(i, indices[e]) = entries[e];
+      }
+      blas::gemm(tile, blas::plain, pass.right, blas::plain, left, 1, 1);
+      blas::gemm(tile, blas::transposed, left, blas::plain,
+                 Dense<T>{product.data(), cols, width, width}, 1, 1);
+    }
+  }
+
+ private:
+  Buffer<T> entries_, weights_, tile_;
+
+  // Turns row i's entries of B into those of S.
+  void step_entries(const AlmPass<T>& pass, Index i, T* __restrict entries) {
+    const Index first = pass.data.begin(i), count = pass.data.count(i);
+    const Code* indices = pass.data.indices + first;
+    const T *values = pass.data.values + first, *old = pass.multipliers.data + first;
+    T* __restrict updated = pass.new_multipliers.data + first;
+    T* __restrict weights = scratch(weights_, 1, count).data;
+    const T row_weight = pass.row_weights[i], unit = pass.unit, slack = pass.slack;
+    T sum = 0, kept = 0;
+    for (Index e = 0; e < count; ++e) {
+      const T* column = pass.columns.row(indices[e]);
+      weights[e] = row_weight * column[1];
+      entries[e] = values[e] * unit - column[0] - entries[e] / weights[e];
+      if (!std::isnan(old[e])) sum += entries[e], ++kept;
+    }
+    const T bias = pass.row_biases[i] = kept ? sum / (kept + pass.row_ridge) : 0;
+    T training = 0, held_out = 0, moved = 0;
+    for (Index e = 0; e < count; ++e) {
+      const T residual = entries[e] - bias;
+      if (std::isnan(old[e])) {
+        held_out += residual * residual;
+        updated[e] = old[e], entries[e] = 0;
+        continue;
+      }
+      const T give = slack * weights[e] * weights[e], r = residual * weights[e];
+      const T before = pass.settle ? r / give : old[e], after = (before + r) / (1 + give);
+      updated[e] = after, entries[e] = 2 * after - before;
+      training += residual * residual, moved += (after - before) * (after - before);
+      T* sums = column_sums.data() + 2 * Index(indices[e]);
+      sums[0] += residual, sums[1] += 1;
+    }
+    squares[0] += training, squares[1] += held_out, squares[2] += moved;
+  }
+};
+
+// The first row of each of `pieces` runs of rows with about equal work, and then the last's end.
+inline std::vector<Index> balanced_bounds(const Pattern& pattern, Index pieces) {
+  std::vector<Index> bounds(pieces + 1, pattern.rows);
+  const double work = double(pattern.entries() + 4 * pattern.rows) / double(pieces);
+  for (Index piece = 0, i = 0; piece < pieces; ++piece) {
+    while (i < pattern.rows && double(pattern.begin(i) + 4 * i) < work * double(piece)) ++i;
+    bounds[piece] = i;
+  }
+  return bounds;
+}
+
+template <class T>
+AlmSquares alm_pass(AlmShared<T> shared, Csr<T> data, Span<const T> row_weights,
+                    Span<const T> multipliers, Dense<T> left, Span<T> new_multipliers,
+                    Span<T> row_biases, Dense<T> product, Dense<T> column_sums) {
+  const AlmPass<T> pass{shared,          data,       row_weights, multipliers, left,
+                        new_multipliers, row_biases, product,     column_sums};
+  const Index rows = pass.data.rows, cols = pass.data.cols, entries = pass.data.entries();
+  const Index width = pass.right.cols;
+  require(pass.multipliers.size == entries && pass.new_multipliers.size == entries &&
+              pass.row_weights.size == rows && pass.row_biases.size == rows &&
+              pass.left.rows == rows && pass.left.cols == width && pass.right.rows == cols &&
+              pass.columns.rows == cols && pass.columns.cols == 2 && pass.product.rows == cols &&
+              pass.product.cols == width && pass.column_sums.rows == cols &&
+              pass.column_sums.cols == 2 && 0 <= pass.rank && pass.rank <= width,
+          "alm_pass: shapes do not match");
+  // Each part sums its own copy of the product. Their number follows the shapes alone.
+  const Index work = entries * (width + 16);
+  Index n_parts = work < (1 << 18) ? 1 : 2;
+  while (n_parts < 32 && 64 * n_parts * cols < entries && work > (n_parts << 20) &&
+         n_parts * cols * width < (1 << 24))
+    n_parts *= 2;
+  // Rounds keep each task short, so that an interrupt need not wait for a whole part.
+  const Index rounds = 1 + work / (n_parts << 26);
+  const std::vector<Index> bounds = balanced_bounds(pass.data, n_parts * rounds);
+  const bool dense = 4 * entries > rows * cols;
+  std::vector<AlmPart<T>> parts(n_parts);
+  for (Index round = 0; round < rounds; ++round) {
+    parallel_for(n_parts, 1, [&](Index p, Index) {
+      AlmPart<T> part = std::move(parts[p]);  // a local shares no cache line with its neighbours
+      part.product.resize(cols * width), part.column_sums.resize(cols * 2);
+      const Index begin = bounds[round * n_parts + p], end = bounds[round * n_parts + p + 1];
+      dense ? part.dense_rows(pass, begin, end) : part.sparse_rows(pass, begin, end);
+      parts[p] = std::move(part);
+    });
+  }
+  parallel_for(cols, rows_for_work(n_parts * width, 1 << 16), [&](Index begin, Index end) {
+    fill(pass.product.row_range(begin, end), 0), fill(pass.column_sums.row_range(begin, end), 0);
+    for (const AlmPart<T>& part : parts) {
+      for (Index j = begin; j < end; ++j) {
+        add_scaled(pass.product.row(j), T(1), part.product.data() + j * width, width);
+        add_scaled(pass.column_sums.row(j), T(1), part.column_sums.data() + j * 2, 2);
+      }
+    }
+  });
+  AlmSquares squares{};
+  for (const AlmPart<T>& part : parts)
+    for (int k = 0; k < 3; ++k) squares[k] += part.squares[k];
+  return squares;
+}
+
+}  // namespace lrcore

@@ -1,0 +1,298 @@
+"""MCSVD: complete the ratings matrix, then keep the leading part of its SVD."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._base import derived, generator
+from .._features import clamp
+from .._rules import AUTO, BOOLEAN, NONE, integer, one_of, real
+from ..data.sparse import with_values
+from ..solvers.alm import Axis, Problem
+from ..solvers.alm_pass import squared_norm
+from ..solvers.alm_schedule import complete
+from ..solvers.blocks import map_blocks, split_like, stack_blocks, sum_blocks
+from ..solvers.operators import MatrixOperator
+from ..solvers.products import multiply
+from ..solvers.svd import Svd, block_svd, product_svd
+from .biases import fit_biases, residual_sums, row_counts, solve_biases
+from .factors import Side
+from .least_squares import LeastSquaresRecommender, RowSystem
+
+# Without ALM the spectrum is nearly flat, and 99% of it would take hundreds of components.
+MOST_UNCOMPLETED_COMPONENTS = 100
+# Added to each count, so that the rarest users and items are not left almost unpenalised.
+_EXTRA_COUNT = 10
+
+
+def _less(rows: sp.csr_array, own: np.ndarray, others: np.ndarray) -> sp.csr_array:
+    """Each entry less its row's offset and its column's."""
+    values = rows.data - others.astype(np.float32)[rows.indices]
+    values -= np.repeat(own.astype(np.float32), np.diff(rows.indptr))
+    return with_values(rows, values)
+
+
+class MCSVD(LeastSquaresRecommender):
+    """Completes the ratings by nuclear-norm minimisation (ALM), then truncates their SVD.
+
+    With s = ((count + 10) / its mean)^¼ for each user and item, the completion A minimises
+
+        α ‖diag(s_u) A diag(s_i)‖_* + ½ Σ (r − mean − b_u − b_i − A_ui)² + a ridge on the biases
+
+    `alpha=0, center=False` is the method as published (Wang, Lei and Yan 2017): the least ‖A‖_*
+    that matches every rating. No users × items array is formed.
+
+    Parameters
+    ----------
+    completion : "alm", "mean" or None
+        How unrated cells are filled: by ALM, with the item's mean (classic SVD filtering), or with
+        zero. The last two keep at most 100 components unless `n_components` is given.
+    energy : float
+        Keep the fewest components whose squared singular values reach this share of the total.
+    alpha : float or "auto"
+        In the ratings' units; "auto" picks it on held-out training ratings. 0 also switches the
+        weights s off. Only ALM uses it.
+    center : bool
+        Whether to model the mean and the biases apart from the low-rank term.
+    n_components : int, optional
+        Keep this many components in place of `energy`, or all if the completion has fewer.
+    max_iter, tol : int, float
+        ALM stops once its relative primal and dual residuals are within `tol`.
+    random_state : int, optional
+        Seeds the starting block and the held-out ratings.
+    verbose : bool
+        Show progress.
+    n_jobs : int, optional
+        Threads; by default every usable core.
+
+    Attributes
+    ----------
+    user_factors_, item_factors_ : ndarray of shape (n_users or n_items, n_components_)
+        Their product is the truncated completion. Without weights they are U Σ^½ and V Σ^½.
+    singular_values_ : ndarray of shape (n_components_,)
+    global_mean_, user_biases_, item_biases_
+    alpha_ : float
+    rank_ : int
+        The number of components before truncation.
+    n_iter_, loss_history_
+        ALM's iterations at `alpha_`, and the training RMSE at each.
+
+    Examples
+    --------
+    >>> from lrcore import Baseline, datasets, model_selection
+    >>> train, test = model_selection.holdout(datasets.make_ratings(300, 100, 15_000, rank=3))
+    >>> MCSVD().fit(train).score(test) > Baseline().fit(train).score(test)
+    True
+    """
+
+    _rules = {
+        "completion": one_of("alm", "mean", None),
+        "energy": real(0, 1, above=True),
+        "alpha": real(0) | AUTO,
+        "center": BOOLEAN,
+        "n_components": integer() | NONE,
+    }
+    _state = {
+        "n_components_": "size:rank",
+        "singular_values_": "float64[rank]",
+        "rank_": "integer",
+        "alpha_": "real",
+        "n_iter_": "integer",
+        "loss_history_": "float64[*]",
+        # For users and for items: the ridge on biases, and the mean of count + 10.
+        "_bias_ridges": "float64[2]",
+        "_typical_counts": "float64[2]",
+        "_factor_ridge": "real",
+    }
+
+    def __init__(
+        self,
+        completion: str | None = "alm",
+        energy: float = 0.99,
+        alpha: float | str = "auto",
+        center: bool = True,
+        n_components: int | None = None,
+        *,
+        max_iter: int = 1000,
+        tol: float = 5e-3,
+        random_state: Any = 0,
+        verbose: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.completion = completion
+        self.energy = energy
+        self.alpha = alpha
+        self.center = center
+        self.n_components = n_components
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def _fit(self) -> None:
+        counts = (row_counts(self._history), row_counts(self._by_item))
+        self._typical_counts = np.array([count.mean() + _EXTRA_COUNT for count in counts])
+        self.global_mean_, self._bias_ridges = 0.0, np.zeros(2)
+        biases = [np.zeros(len(count)) for count in counts]
+        if self.center:
+            self.global_mean_, *biases, self._bias_ridges = fit_biases(
+                self._history, self._by_item
+            )[:4]
+        self._set_biases(*biases)
+        if self.completion == "alm":
+            self._derived.clear()  # frees the transpose, which ALM does not need
+            self._fit_completed(counts)
+        else:
+            self._fit_filled()
+        self.n_components_, self.n_iter_ = len(self.singular_values_), len(self.loss_history_)
+
+    def _fit_completed(self, counts: tuple[np.ndarray, np.ndarray]) -> None:
+        if self.alpha == 0:
+            data = self._centred(np.zeros(len(counts[1]))) if self.center else self._history
+            problem = Problem(data, Axis.plain(data.shape[0]), Axis.plain(data.shape[1]))
+        else:
+            ridges = self._bias_ridges if self.center else (np.inf, np.inf)
+            users, items = (
+                Axis(np.sqrt(self._penalties(side, counts[side])), biases, ridges[side])
+                for side, biases in enumerate((self.user_biases_, self.item_biases_))
+            )
+            problem = Problem(self._history, users, items, self.global_mean_)
+        options: Any = {"max_iter": self.max_iter, "tol": self.tol, "verbose": self.verbose}
+        done = complete(problem, self.alpha, generator(self.random_state), name="MCSVD", **options)
+        self.alpha_ = self._factor_ridge = done.alpha
+        self.loss_history_ = done.losses
+        whole = product_svd(done.left, done.right)
+        kept = self._truncate(whole, whole.values @ whole.values)
+        if self.alpha == 0:
+            # What truncation drops acts as noise: its variance over the factors' is their ridge.
+            dropped = whole.values[len(kept.values) :]
+            spread = kept.values.sum() / len(counts[0]) / max(len(kept.values), 1)
+            noise = dropped @ dropped / len(counts[0]) / len(counts[1])
+            self._factor_ridge = float(max(noise / spread, 1e-4 * spread)) if spread else 0.0
+            return self._set_factors(kept)
+        # Balanced under the weights, each user's factors solve a plain ridge regression.
+        user_weights, item_weights = (
+            axis.weights.astype(np.float32)[:, None] for axis in (problem.rows, problem.columns)
+        )
+        self._set_biases(done.row_biases, done.column_biases)
+        right = kept.right * item_weights * kept.values.astype(np.float32)
+        del done, whole
+        self._set_factors(product_svd(kept.left * user_weights, right))
+        self.user_factors_ /= user_weights
+        self.item_factors_ /= item_weights
+
+    def _fit_filled(self) -> None:
+        """The filled matrix is its rated cells' deviations, plus one row of fills repeated."""
+        fills, (n_users, n_items) = self._fills, self._history.shape
+        deviations = self._centred(fills)
+        total = sum_blocks(squared_norm, deviations) + n_users * fills @ fills
+        rank = min(self.n_components or MOST_UNCOMPLETED_COMPONENTS, n_users, n_items)
+        operator = MatrixOperator(deviations, -fills)
+        left, values, right = block_svd(operator, rank, generator(self.random_state), steps=10)
+        real_rank = np.count_nonzero(values > 1e-6 * max(values[0], *np.abs(self.rating_range_)))
+        left = stack_blocks(np.asarray, left)
+        self._set_factors(self._truncate(Svd(left, values[:real_rank], right), total))
+        self.alpha_, self._factor_ridge, self.loss_history_ = 0.0, 0.0, np.empty(0)
+
+    def _predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        scores = super()._predict(users, items)
+        if not self.center and (unknown := (users | items) < 0).any():
+            scores[unknown] = self._mean_rating  # there are no biases to fall back on
+        return scores
+
+    @derived
+    def _mean_rating(self) -> float:
+        sums = stack_blocks(residual_sums, self._history, np.zeros(len(self.item_biases_)))
+        return float(sums[:, 0].sum() / self._popularity.sum(dtype=np.float64))
+
+    def _truncate(self, svd: Svd, total: float) -> Svd:
+        if self.n_components is None:
+            rank = int(np.searchsorted(np.cumsum(svd.values**2), self.energy * total)) + 1
+        else:
+            shape = self._history.shape
+            reason = f"{shape[0]:,} users and {shape[1]:,} items"
+            rank = clamp("n_components", self.n_components, min(shape), reason)
+        self.rank_, self.singular_values_ = len(svd.values), svd.values[:rank].copy()
+        rank = len(self.singular_values_)
+        return Svd(svd.left[:, :rank], self.singular_values_, svd.right[:, :rank])
+
+    def _set_biases(self, users: np.ndarray, items: np.ndarray) -> None:
+        self.user_biases_, self.item_biases_ = users.astype(np.float32), items.astype(np.float32)
+
+    def _set_factors(self, svd: Svd) -> None:
+        roots = np.sqrt(svd.values).astype(np.float32)
+        self.user_factors_ = np.multiply(svd.left, roots, order="C")
+        self.item_factors_ = np.multiply(svd.right, roots, order="C")
+
+    def _penalties(self, side: int, counts: np.ndarray) -> np.ndarray:
+        """s² for rows with these counts."""
+        return np.sqrt((counts + _EXTRA_COUNT) / self._typical_counts[side])
+
+    def _centred(self, fills: np.ndarray) -> Any:
+        own = split_like(self._history, self.user_biases_)
+        return map_blocks(_less, self._history, own, self.item_biases_ + fills + self.global_mean_)
+
+    @derived
+    def _fills(self) -> np.ndarray:
+        """What stands in each item's unrated cells, once the biases are taken out."""
+        if self.completion != "mean":
+            return np.zeros(len(self.item_biases_))
+        counts = row_counts(self._by_item)
+        sums = stack_blocks(residual_sums, self._by_item, self._offsets[0][:-1])[:, 0]
+        sums -= counts * self.item_biases_
+        return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / counts.sum())
+
+    @derived
+    def _regressors(self) -> dict[Side, tuple[np.ndarray, np.ndarray]]:
+        return {}
+
+    def _other_side(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
+        """The other side's factors, with ones for the bias if there is one, and its offsets."""
+        if side not in self._regressors:
+            other = "item" if side == "user" else "user"
+            factors = getattr(self, f"{other}_factors_")
+            vectors = np.pad(factors, ((0, 0), (0, int(self.center))), constant_values=1)
+            offsets = getattr(self, f"{other}_biases_") + np.float32(self.global_mean_)
+            self._regressors[side] = (vectors, offsets)
+        return self._regressors[side]
+
+    def _row_system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
+        (vectors, offsets), index = self._other_side(side), int(side == "item")
+        is_bias = np.arange(vectors.shape[1]) == self.n_components_
+        penalties = self._penalties(index, np.diff(rows.indptr)) if self.alpha_ else 1
+        base = np.diag(is_bias * self._bias_ridges[index])
+        ridges = self._factor_ridge * penalties
+        return RowSystem(rows, vectors, ridges, offsets, ridge_shape=~is_bias, base=base)
+
+    def _projection(
+        self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
+    ) -> tuple[sp.csr_array, np.ndarray, np.ndarray, np.ndarray]:
+        """Without ALM a row's factors are its filled cells @ axes.
+
+        Returns the rated cells' deviations, the axes, the fills' part of that, and the biases.
+        """
+        (vectors, offsets), biases = self._other_side(side), np.zeros(rows.shape[0])
+        axes = vectors[:, : self.n_components_] / self.singular_values_.astype(np.float32)
+        if self.center:
+            biases = solve_biases(rows, offsets, self._bias_ridges[int(side == "item")])
+        if side == "user":
+            return _less(rows, biases, offsets + self._fills), axes, self._fills @ axes, biases
+        fills = (self._fills + self.item_biases_)[codes] - biases
+        fills *= self.completion == "mean"
+        return _less(rows, biases + fills, offsets), axes, np.outer(fills, axes.sum(0)), biases
+
+    def _fold_in(
+        self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self.completion == "alm":
+            return super()._fold_in(side, rows, codes)
+        deviations, axes, filled, biases = self._projection(side, rows, codes)
+        return multiply(deviations, axes) + filled, biases
+
+    def _contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
+        if self.completion == "alm":
+            return super()._contributions(user, history, item)
+        deviations, axes, _, _ = self._projection("user", history, None)
+        return deviations.data * (axes[history.indices] @ self.item_factors_[item])

@@ -1,0 +1,187 @@
+"""One iteration of inexact ALM for matrix completion (Lin, Chen and Ma), kept in factored form.
+
+Over B and the biases, with weights s and the observed set Ω, it minimises
+
+    α ‖B‖_* + ½ Σ_Ω (D_ij − mean − b_i − c_j − B_ij / (s_i s_j))² + ½ ridges · (‖b‖², ‖c‖²)
+
+The multipliers live on Ω alone, so the matrix to shrink is B plus a sparse S. One warm-started
+step of block iteration stands in for its SVD. With a block of width w, an iteration costs
+6 |Ω| w + 3 rows w² + 11 columns w². `alm_schedule` decides α, μ and when to stop.
+"""
+
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg as la
+
+from . import alm_pass
+from .blocks import map_blocks, row_offsets, split_like, stack_blocks, sum_blocks, transpose_blocks
+from .products import aligned_empty, cross, gram, multiply
+
+_FIRST_WIDTH = 16
+
+
+class Axis(NamedTuple):
+    """The rows or the columns: their weights s, and the ridge on their biases (∞ for none)."""
+
+    weights: np.ndarray
+    biases: np.ndarray  # to start from
+    ridge: float = np.inf
+
+    @classmethod
+    def plain(cls, length: int) -> "Axis":
+        return cls(np.ones(length), np.zeros(length))
+
+
+class Problem(NamedTuple):
+    """`data` is CSR, local or partitioned, and its stored entries (one or more) are observed."""
+
+    data: Any
+    rows: Axis
+    columns: Axis
+    mean: float = 0
+
+    def transposed(self) -> "Problem":
+        return Problem(transpose_blocks(self.data), self.columns, self.rows, self.mean)
+
+
+def _whitening(products: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """W with Wᵀ · products · W = I, over the directions that rounding has left."""
+    norms = np.sqrt(products.diagonal())
+    scales = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-12)
+    unit = products * scales * scales[:, None]
+    triangle, pivots, rank, _ = la.lapack.dpstrf(unit, tol=100 * np.finfo(dtype).eps)
+    whitening = np.zeros((len(products), max(rank, 1)))
+    if rank:
+        whitening[pivots[:rank] - 1] = np.triu(la.lapack.dtrtri(triangle[:rank, :rank])[0])
+    return whitening * scales[:, None]
+
+
+def _next_width(rank: int, width: int) -> int:
+    """Keeps spare directions, since a block that caps the rank overfits. Multiples of 8."""
+    is_full = rank >= width - 1
+    wanted = -(-(rank + max(4, rank // (2 if is_full else 8))) // 8) * 8
+    return width if wanted < width <= wanted + 8 else wanted
+
+
+class Alm:
+    """The iterate. Everything in it is in units of `scale`, the data's root mean square.
+
+    After a step, `values` are B's singular values, `training` and `held_out` are sums of squared
+    residuals before it, and `movement` is how far B and Y/μ moved.
+    """
+
+    training: float
+    held_out: float
+
+    def __init__(
+        self, problem: Problem, rng: np.random.Generator, fold: alm_pass.Fold | None = None
+    ) -> None:
+        data = self.targets = problem.data
+        self.problem, self.rng, self.dtype = problem, rng, data.dtype
+        self.n_entries = sum_blocks(attrgetter("nnz"), data)
+        scale = (sum_blocks(alm_pass.squared_norm, data) / self.n_entries) ** 0.5
+        self.scale = scale if scale > np.finfo(self.dtype).tiny else 1.0
+        # αμ. ALM is fastest near the root of the least and greatest curvature: density, and 1.
+        self.slack = max(0.7 * (self.n_entries / data.shape[0] / data.shape[1]) ** 0.5, 0.07)
+        self.ridge_factor = 1.0
+        self.rows = map_blocks(alm_pass.first_rows, data, row_offsets(data), fold)
+        self.row_weights = split_like(data, problem.rows.weights.astype(self.dtype))
+        self.column_weights = problem.columns.weights.astype(self.dtype)
+        self.column_biases = problem.columns.biases / self.scale
+        self.values = np.empty(0)
+        self._set_block(np.empty((data.shape[1], 0), self.dtype), np.empty((1, 0)), _FIRST_WIDTH)
+
+    def step(self, alpha: float, settle: bool = False) -> None:
+        """Step E, Y and the biases, and then B. `settle` first puts Y where B would lead it."""
+        products, pull, multiplier_movement = self._visit_entries(settle)
+        # With Q = basis · whitening, `pull` becomes SᵀQ and `projected` (B + S)ᵀQ.
+        whitening = _whitening(products, self.dtype)
+        pull = multiply(pull, whitening)
+        projected = multiply(self.right, products @ whitening - cross(self.right, pull))
+        projected += pull
+        squares, turn = la.eigh(gram(projected), driver="evd", check_finite=False)
+        values, turn = np.sqrt(np.maximum(squares[::-1], 1e-60)), turn[:, ::-1]
+        threshold = max(alpha / self.slack, 1e-30, 1e-7 * values[0])
+        rank = int(np.count_nonzero(values > threshold))
+        self.top, self.values = float(values[0]), values[:rank] - threshold
+        # B gains S and loses what the threshold clips. Taken this way, nothing large cancels.
+        multiply(projected, turn * -np.minimum(1, threshold / values) @ turn.T, pull, keep=1)
+        self.movement = float(np.hypot(multiplier_movement, np.linalg.norm(pull)))
+        width = _next_width(rank, self.right.shape[1])
+        known = min(width, int(np.count_nonzero(values > max(1e-7 * values[0], 1e-30))))
+        vectors = multiply(projected, turn[:, :known] / values[:known])
+        self._set_block(vectors, whitening @ turn[:, :rank] * self.values, width)
+
+    def _visit_entries(self, settle: bool) -> tuple[np.ndarray, np.ndarray, float]:
+        """basisᵀ basis, Sᵀ basis, and how far Y/μ moved."""
+        problem = self.problem
+        offsets = (self.column_biases + problem.mean / self.scale).astype(self.dtype)
+        shared = alm_pass.Shared(
+            self.right,
+            np.column_stack([offsets, self.column_weights]),
+            len(self.values),
+            1 / self.scale,
+            self.slack,
+            problem.rows.ridge * self.ridge_factor,
+            settle,
+        )
+        self.rows = map_blocks(
+            alm_pass.next_rows, self.targets, self.row_weights, self.rows, self.rotation, shared
+        )
+        products, pull, by_column, squares = sum_blocks(attrgetter("sums"), self.rows)
+        self.training, self.held_out, moved = squares.tolist()
+        if (ridge := problem.columns.ridge * self.ridge_factor) < np.inf:
+            sums, counts = by_column.T
+            self.column_biases += (sums - ridge * self.column_biases) / (counts + ridge)
+        return products, pull, moved**0.5
+
+    def _set_block(self, vectors: np.ndarray, rotation: np.ndarray, width: int) -> None:
+        """Make B = basis · rotation · vectorsᵀ, and fill the block up with random directions."""
+        (n_columns, known), width = vectors.shape, min(width, *self.targets.shape)
+        self.rotation = np.zeros((len(rotation), width))
+        self.rotation[:, : rotation.shape[1]] = rotation
+        self.right = vectors
+        if known < width:
+            self.right = aligned_empty((n_columns, width), self.dtype)
+            self.right[:, :known], self.right[:, known:] = vectors, 0
+            fresh = (self.rng.random((n_columns, width - known)) - 0.5).astype(self.dtype)
+            if known:
+                multiply(vectors, -cross(vectors, fresh), fresh, keep=1)
+            fresh = multiply(fresh, _whitening(gram(fresh), self.dtype))
+            self.right[:, known : known + fresh.shape[1]] = fresh
+
+    @property
+    def rounding(self) -> float:
+        """The movement that rounding alone can cause."""
+        size = self.n_entries**0.5 / self.slack + 4 * np.linalg.norm(self.values)
+        return float(2 * np.finfo(self.dtype).eps * size)
+
+    def has_settled(self, tol: float) -> bool:
+        """Whether the primal and dual residuals are within `tol` of the size of Y/μ."""
+        return bool(self.movement <= max(tol * self.training**0.5 / self.slack, self.rounding))
+
+    def release(self) -> None:
+        """Train on the held-out entries too."""
+        self.rows = map_blocks(alm_pass.released, self.rows)
+
+    def rescale_multipliers(self, factor: float) -> None:
+        self.rows = map_blocks(alm_pass.rescaled, self.rows, factor)
+
+    def shifted_targets(self, share: float) -> Any:
+        """The data plus `share` of the residual that the multipliers stand for."""
+        factor = share * self.slack * self.scale
+        weights = (self.row_weights, self.column_weights)
+        return map_blocks(alm_pass.shifted, self.problem.data, self.rows, factor, *weights)
+
+    def factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """L and R in the data's units, with L Rᵀ the low-rank term: B without its weights."""
+        rank = len(self.values)
+        left = stack_blocks(alm_pass.left_factor, self.rows, self.rotation[:, :rank])
+        left *= (self.scale / self.problem.rows.weights).astype(self.dtype)[:, None]
+        return left, self.right[:, :rank] / self.column_weights[:, None]
+
+    def biases(self) -> tuple[np.ndarray, np.ndarray]:
+        rows = stack_blocks(attrgetter("biases"), self.rows)
+        return rows * self.scale, self.column_biases * self.scale
