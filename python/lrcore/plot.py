@@ -79,8 +79,9 @@ def embedding(points: Any, labels: Any = None, ax: Axes | None = None) -> Axes:
     entries += [("other", (0.9, 0.9, 0.9))] * (len(names) > len(shown))
     handles = [mpl.lines.Line2D([], [], marker="o", ls="", color=colour) for _, colour in entries]
     texts = [text for text, _ in entries]
-    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-    ax.legend(handles, texts, frameon=False, fontsize="small", **place)
+    ax.legend(
+        handles, texts, frameon=False, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5)
+    )
     return ax
 
 

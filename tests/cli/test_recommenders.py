@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import lrcore
+from lrcore.cli import COMMANDS
 
 FIT = "fit ratings.csv --model item-knn --param n_neighbors=7 -o model.npz"
 
@@ -17,7 +18,12 @@ def test_help_imports_nothing_heavy():
     code = "import sys, lrcore.cli; lrcore.cli.main(['--help']); print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "Examples" in printed
-    assert not {"numpy", "pyarrow", "rich"} & set(printed.split())
+    assert not {"numpy", "pyarrow", "typer"} & set(printed.split())
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_shows_an_example(run, command):
+    assert f"\n    lrcore {command}" in run(f"{command} --help").out
 
 
 def test_evaluate_reports_what_the_library_does(run):
@@ -94,6 +100,7 @@ def test_titles_stay_text_everywhere(run, monkeypatch):
         ("recommend model.npz --user nobody -o bad.csv", 1, "'nobody'"),
         ("recommend ratings.csv", 1, "not an lrcore model"),
         ("recommend", 2, "MODEL"),
+        ("train", 2, "fit"),
     ],
 )
 def test_errors_take_one_line_and_change_no_file(run, line, code, message):

@@ -14,9 +14,7 @@ Task = tuple[str, str, dict[str, Callable[[], float]]]
 
 
 def demo(json: Json = False) -> None:
-    """Run the three core methods on sample data.
-
-    Needs no network: the ratings are generated, and the digits come with scikit-learn.
+    """Needs no network: the ratings are generated, and the digits come with scikit-learn.
 
     \b
     Example:

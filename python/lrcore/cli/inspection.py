@@ -36,9 +36,7 @@ def evaluate(
     seed: Annotated[int, Option(min=0, metavar="N", help="The seed of the split.")] = 0,
     json: Json = False,
 ) -> None:
-    """Compare recommenders on held-out ratings.
-
-    Tests on a random fifth of FILE, unless --test or --folds is given. Without --model, it
+    """Tests on a random fifth of FILE, unless --test or --folds is given. Without --model, it
     compares the models that suit the data.
 
     \b
@@ -89,7 +87,10 @@ def _compare(
     for name in progress(models, "Evaluating", sys.stderr.isatty()):
         try:
             with warnings.catch_warnings(record=True) as caught:
-                runs = [fit_and_evaluate(models[name], *split, n, min_rating) for split in splits]
+                runs = [
+                    fit_and_evaluate(models[name], train, test, n, min_rating)
+                    for train, test in splits
+                ]
         except (ValueError, MemoryError) as error:
             if must_fit:
                 raise
@@ -142,9 +143,7 @@ def info(
     file: Annotated[Path | None, Argument(metavar="[FILE]", help="A model, or ratings.")] = None,
     json: Json = False,
 ) -> None:
-    """Describe a model, ratings or this installation.
-
-    \b
+    """\b
     Examples:
       lrcore info
       lrcore info model.npz

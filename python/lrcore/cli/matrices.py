@@ -28,9 +28,7 @@ def embed(
     plot: Plot = None,
     json: Json = False,
 ) -> None:
-    """Reduce each row to a few coordinates.
-
-    Row names and labels are kept. OUT may also be .npy.
+    """Row names and labels are kept. OUT may also be .npy.
 
     \b
     Examples:
@@ -58,9 +56,7 @@ def cluster(
     plot: Plot = None,
     json: Json = False,
 ) -> None:
-    """Group the rows by spectral clustering.
-
-    \b
+    """\b
     Example:
       lrcore cluster points.csv -k 3 -o clusters.csv --plot clusters.png
     """
@@ -81,9 +77,7 @@ def complete(
     output: Output = None,
     json: Json = False,
 ) -> None:
-    """Fill in a table's empty cells.
-
-    The output keeps the file's orientation, its names and its known cells. OUT may also be .npy.
+    """The output keeps the file's orientation, its names and its known cells. OUT may also be .npy.
 
     \b
     Examples:

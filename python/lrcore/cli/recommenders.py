@@ -42,11 +42,9 @@ def fit(
     item_graph: Graph = None,
     json: Json = False,
 ) -> None:
-    """Fit a recommender and save it.
-
-    \b
+    """\b
     Examples:
-      lrcore fit ratings.csv --model ease -o model.npz
+      lrcore fit ratings.csv --model implicit-als -o model.npz
       lrcore fit ratings.csv --model als --param n_components=32 -o model.npz
     """
     from .output import check_output
@@ -78,9 +76,7 @@ def predict(
     output: Output = None,
     json: Json = False,
 ) -> None:
-    """Predict a rating for each user and item in a file.
-
-    \b
+    """\b
     Example:
       lrcore predict model.npz pairs.csv -o predictions.csv
     """
@@ -108,9 +104,7 @@ def recommend(
     output: Output = None,
     json: Json = False,
 ) -> None:
-    """List the best unseen items for users.
-
-    \b
+    """\b
     Examples:
       lrcore recommend model.npz --user 42 -n 5 --titles movies.csv
       lrcore recommend model.npz --liked 1 --liked 260
@@ -140,9 +134,7 @@ def similar(
     output: Output = None,
     json: Json = False,
 ) -> None:
-    """List the items most like others.
-
-    \b
+    """\b
     Example:
       lrcore similar model.npz --item 260 --titles movies.csv
     """

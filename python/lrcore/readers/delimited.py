@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
-from .cells import is_number
+from .cells import MISSING, is_number
 from .source import FileError
 
 _SEPARATORS = ("::", "\t", ";", ",", "|")
@@ -48,6 +48,8 @@ class Delimited:
         self.width = _usual_width([cells for _, cells in self.head])[0]
         self.names: list[Any] = list(range(self.width))
         self._skipped = 0
+        # Columns to parse straight to this type, which is quicker, if every cell allows it.
+        self.likely_types: dict[int, Any] = {}
 
     def first_full_row(self) -> int:
         """The position in `head` of the first row that is neither a comment nor a title."""
@@ -98,7 +100,7 @@ class Delimited:
         types = {str(at): encoded if at in repetitive else pa.string() for at in positions}
         names = [str(at) for at in range(self.width)]
 
-        def parse(**handler: Any) -> Any:
+        def parse(types: dict[str, Any] = types, **handler: Any) -> Any:
             return pyarrow.csv.read_csv(
                 body,
                 pyarrow.csv.ReadOptions(
@@ -111,7 +113,10 @@ class Delimited:
                     **handler,
                 ),
                 pyarrow.csv.ConvertOptions(
-                    check_utf8=False, column_types=types, include_columns=list(types)
+                    check_utf8=False,
+                    column_types=types,
+                    null_values=MISSING,
+                    include_columns=list(types),
                 ),
             )
 
@@ -119,9 +124,11 @@ class Delimited:
             return "error" if row.text.replace(self._sep, "").strip() else "skip"
 
         table = None
-        for handler in ({}, {"invalid_row_handler": skip_blank}):
+        likely = {str(at): self.likely_types[at] for at in self.likely_types.keys() & positions}
+        attempts: list[dict[str, Any]] = [{}, {"invalid_row_handler": skip_blank}]
+        for attempt in [{"types": types | likely}] * bool(likely) + attempts:
             with suppress(pa.ArrowInvalid):
-                table = parse(**handler) if table is None else table
+                table = parse(**attempt) if table is None else table
         # A stray quotation mark swallows the lines after it without any complaint from pyarrow.
         if table is None or (quotes and len(table) + self._skipped < self._content.count(b"\n")):
             for _ in self._data_lines():

@@ -12,7 +12,7 @@ import pyarrow as pa
 from .._progress import warn
 from ..data.columns import is_text
 from ..data.roles import Choice, find_column, is_row_number
-from .cells import Cells, is_number
+from .cells import MISSING, Cells, is_number
 from .delimited import Delimited
 from .source import FileError
 from .tables import Parquet, cells_of, column_place
@@ -60,6 +60,10 @@ def from_table(
         wordy = [_is_wordy(table.sample(at), missing) for at in positions]
     else:
         wordy = [is_text(getattr(kind, "value_type", kind)) for kind in table.schema.types]
+    roles = _name_columns(table, wordy, index, label)
+    if isinstance(table, Delimited) and not (table.semicolons or decimal) and missing == MISSING:
+        likely = [at for at in positions if not wordy[at] and at not in roles.values()]
+        table.likely_types = dict.fromkeys(likely, pa.float64())
     columns, names = table.read(positions), table.names
     has_names = isinstance(names[0], str)
 
@@ -74,7 +78,6 @@ def from_table(
             warn(f"{table.name}: column {positions[-1]} is empty and unnamed, and was left out")
         positions = positions[:-1]
     wordy = wordy[: len(positions)]
-    roles = _name_columns(table, wordy, index, label)
     notes = [at for at in _outer_text(wordy, roles.values()) if at not in roles.values()]
     if notes:
         warn(f"{table.name}: columns of text were left out: {[names[at] for at in notes]!r:.200}")
@@ -155,7 +158,7 @@ def _name_columns(
     table: Delimited | Parquet, wordy: list[bool], index: Choice, label: Choice
 ) -> dict[str, int]:
     """The positions of the column of row names and of the column of labels, where there are any."""
-    names, choices = table.names[: len(wordy)], {"index": index, "label": label}
+    names, choices = table.names, {"index": index, "label": label}
     found = {
         role: find_column(names, choice, role)
         for role, choice in choices.items()
@@ -173,7 +176,8 @@ def _name_columns(
     claim("label", named(_LABEL))
     claim("index", [at for at in named(_INDEX) if wordy[at] or not at or names[at].lower() == "id"])
     claim("index", [at for at, name in enumerate(names) if is_row_number(name) and name])
-    texts = _outer_text(wordy, found.values())
+    last = max((at for at, name in enumerate(names) if name != "" or wordy[at]), default=0)
+    texts = _outer_text(wordy[: last + 1], found.values())
     if isinstance(table, Delimited):
         claim("index", [at for at in texts if len(set(table.sample(at))) == len(table.sample(at))])
     else:
@@ -206,8 +210,16 @@ def _numbers(
 
     if isinstance(table, Parquet):
         return np.column_stack([convert(cells_of(table, at, columns[at])) for at in positions])
+    if all(columns[at].type == pa.float64() for at in positions):
+        table_of_numbers = pa.table([columns[at] for at in positions], list(map(str, positions)))
+        batches = table_of_numbers.to_batches()
+        values = np.concatenate([batch.to_tensor(null_to_nan=True) for batch in batches])
+        if not np.isinf(values).any():
+            return values
     # As one long column, so that the whole file has to agree on its decimal mark.
-    chunks = pa.chunked_array([chunk for at in positions for chunk in columns[at].chunks])
+    chunks = pa.chunked_array(
+        [part for at in positions for part in columns[at].cast(pa.string()).chunks]
+    )
     cells = Cells.of(chunks, lambda at: column_place(table, positions[at // n_rows], at % n_rows))
     return np.ascontiguousarray(convert(cells).reshape(-1, n_rows).T)
 

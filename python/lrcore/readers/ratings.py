@@ -84,7 +84,10 @@ def read_ratings(
         if isinstance(table, Delimited):
             _find_header(table, header, choices.values())
             names = _describe_columns(table, choices)
-        columns = _read_columns(table, assign_roles(names, choices), missing)
+        positions = assign_roles(names, choices)
+        if isinstance(table, Delimited) and "time" in positions and time_format is None:
+            table.likely_types = {positions["time"]: pa.int64()}
+        columns = _read_columns(table, positions, missing)
         return _interpret(columns, decimal, table.semicolons, time_format)
 
 
