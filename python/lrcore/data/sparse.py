@@ -98,6 +98,15 @@ def entry_rows(matrix: sp.csr_array) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
+def densified(matrix: Any) -> np.ndarray:
+    """A sparse matrix as an array, if that fits; an array as it is."""
+    if not sp.issparse(matrix):
+        return matrix
+    rows, columns = matrix.shape
+    require_memory(rows * columns * matrix.dtype.itemsize, f"a dense {rows:,} × {columns:,} copy")
+    return matrix.toarray()
+
+
 def _check_size(shape: tuple[int, ...], n_entries: int) -> None:
     if len(shape) != 2:
         raise ValueError(f"expected a 2-D sparse matrix; got one of shape {shape}")
