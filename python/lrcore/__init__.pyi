@@ -27,3 +27,4 @@ from .linear.nmf import NMF as NMF
 from .linear.truncated_svd import TruncatedSVD as TruncatedSVD
 from .linear.completion import MatrixCompletion as MatrixCompletion
 from .recommend.mcsvd import MCSVD as MCSVD
+from .manifold.manifold_mf import ManifoldMF as ManifoldMF

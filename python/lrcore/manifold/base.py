@@ -8,8 +8,12 @@ import scipy.sparse as sp
 
 from .._base import derived
 from .._features import FeatureEstimator, clamp
-from ..data.sparse import as_csr, entry_rows, from_pairs
+from ..data.sparse import as_csr, entry_rows, with_values
+from ..solvers.blocks import take_rows
 from .neighbors import METRIC, NeighborIndex, stored_like
+from .weights import keep_edges
+
+_CHECKED_EDGES = 512
 
 
 def checked_graph(graph: Any, n_rows: int, dtype: Any) -> sp.csr_array:
@@ -24,13 +28,36 @@ def checked_graph(graph: Any, n_rows: int, dtype: Any) -> sp.csr_array:
     graph = as_csr(graph, dtype)
     if not (np.isfinite(graph.data) & (graph.data >= 0)).all():
         raise ValueError("the graph's distances must be finite and not negative")
-    rows = entry_rows(graph)
-    kept = rows != graph.indices
-    if not kept.any():
+    graph = keep_edges(graph, entry_rows(graph) != graph.indices)
+    if not graph.nnz:
         raise ValueError("the graph has no edges between different rows")
-    if kept.all():
-        return graph
-    return from_pairs(rows[kept], graph.indices[kept], graph.data[kept], graph.shape)
+    return graph
+
+
+def _unit_of(graph: sp.csr_array, X: Any, metric: str) -> float | None:
+    """The graph's distances over the rows' own, if they differ, as when it comes from other
+    features. Refuses a nearest-neighbour graph whose edges join rows no nearer than chance does."""
+    rng = np.random.default_rng(0)
+    edges = rng.integers(graph.nnz, size=_CHECKED_EDGES)
+    sources = np.searchsorted(graph.indptr, edges, "right") - 1
+    strangers = rng.integers(X.shape[0], size=len(edges))
+    sample = take_rows(X, np.r_[sources, graph.indices[edges], strangers])
+    first, second, third = np.arange(3 * len(edges)).reshape(3, -1)
+    index = NeighborIndex(sample, metric)
+    stated, lengths = graph.data[edges], index.between(first, second)
+    if np.allclose(stated, lengths, rtol=1e-2, atol=1e-2 * lengths.mean()):
+        return None
+    like_knn = graph.shape[0] >= 100 and not np.ptp(np.diff(graph.indptr)) and np.ptp(stated)
+    indexes = (NeighborIndex(sample, name) for name in ("euclidean", "cosine"))
+    if like_knn and all(
+        np.sign(index.between(first, third) - index.between(first, second)).mean() < 0.15
+        for index in indexes
+    ):
+        raise ValueError(
+            "the graph does not match the rows of X: its neighbours are no nearer than random "
+            "rows; build it from exactly these rows, in this order"
+        )
+    return float(stated.mean() / lengths.mean()) if stated.any() and lengths.any() else None
 
 
 def _detached(rows: Any) -> Any:
@@ -45,22 +72,31 @@ class GraphEstimator(FeatureEstimator):
     """
 
     _rules = {"metric": METRIC}
-    _state = {"training_rows_": "matrix[rows, features]", "n_neighbors_": "integer"}
+    _state = {
+        "training_rows_": "matrix[rows, features]",
+        "n_neighbors_": "integer",
+        "_graph_unit": "real?",
+    }
+    _graph_unit: float | None = None
     n_neighbors: int
     metric: str = "euclidean"
 
-    def _fit_graph(self, X: Any, graph: Any = None) -> sp.csr_array:
-        """The distances from each validated row to its neighbours; a given graph is used whole."""
+    def _keep_rows(self, X: Any) -> None:
         n_rows = X.shape[0]
         if n_rows < 2:
             raise ValueError("a neighbour graph needs at least 2 rows; got 1 sample")
         self.training_rows_ = _detached(X)
-        if graph is not None:
-            graph = checked_graph(graph, n_rows, X.dtype)
-            self.n_neighbors_ = max(int(np.median(np.diff(graph.indptr))), 1)
-            return graph
         self.n_neighbors_ = clamp("n_neighbors", self.n_neighbors, n_rows - 1, f"{n_rows} rows")
-        return as_csr(self._index.graph(self.n_neighbors_))
+
+    def _fit_graph(self, X: Any, graph: Any = None) -> sp.csr_array:
+        """The distances from each validated row to its neighbours; a given graph is used whole."""
+        if graph is None:
+            self._keep_rows(X)
+            return as_csr(self._index.graph(self.n_neighbors_))
+        graph = checked_graph(graph, X.shape[0], X.dtype)
+        self.training_rows_, self._graph_unit = _detached(X), _unit_of(graph, X, self.metric)
+        self.n_neighbors_ = max(int(np.median(np.diff(graph.indptr))), 1)
+        return graph
 
     @derived
     def _index(self) -> NeighborIndex:
@@ -76,7 +112,8 @@ class GraphEstimator(FeatureEstimator):
         rows = stored_like(self.training_rows_, X)
         n_rows = self.training_rows_.shape[0]
         found = self._index.search(int(np.clip(self.n_neighbors_, 1, n_rows)), rows)
-        placed = extend(rows, as_csr(found.to_graph(n_rows)))
         known = found.distances[:, 0] == 0
+        distances = as_csr(found.to_graph(n_rows))
+        placed = extend(rows, with_values(distances, distances.data * (self._graph_unit or 1)))
         placed[known] = fitted[found.indices[known, 0]]
         return placed

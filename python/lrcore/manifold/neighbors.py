@@ -7,10 +7,9 @@ import scipy.sparse as sp
 
 from .._base import generator
 from .._features import as_features
-from .._memory import require_memory
 from .._rules import AUTO, BOOLEAN, N_JOBS, RANDOM_STATE, integer, one_of
 from .._threads import threads
-from ..data.sparse import as_csr, with_values, wrap
+from ..data.sparse import as_csr, densified, with_values, wrap
 from ..solvers.products import aligned_empty, row_major
 from .neighbors_approximate import approximate_lists
 from .neighbors_exact import TREE_FEATURES, Lists, Search, empty_lists, exact_search
@@ -39,10 +38,7 @@ def stored_like(rows: Any, matrix: Any) -> Any:
     """`matrix` in the dtype of `rows`, and sparse exactly if they are."""
     if sp.issparse(rows):
         return as_csr(matrix if sp.issparse(matrix) else sp.csr_array(matrix), rows.dtype)
-    if sp.issparse(matrix):
-        require_memory(np.prod(matrix.shape, dtype=float) * 8, "a dense copy of the sparse rows")
-        matrix = matrix.toarray()
-    return row_major(matrix, rows.dtype)
+    return row_major(densified(matrix), rows.dtype)
 
 
 def _directions(rows: Any) -> Any:
@@ -99,9 +95,15 @@ class NeighborIndex:
         """The neighbours, once the lists have met every block of rows."""
         if not np.isfinite(lists.squared[:, -1]).all():
             raise ValueError(f"distances between these rows overflow {self.rows.dtype}")
-        if self.metric == "cosine":
-            return Neighbors(lists.indices, lists.squared / 2)
-        return Neighbors(lists.indices, np.sqrt(lists.squared) * self.unit)
+        return Neighbors(lists.indices, self._distances(lists.squared))
+
+    def _distances(self, squared: np.ndarray) -> np.ndarray:
+        return squared / 2 if self.metric == "cosine" else np.sqrt(squared) * self.unit
+
+    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The distance from row first[e] to row second[e], for each e."""
+        gaps = self.rows[first] - self.rows[second]
+        return self._distances((gaps * gaps).sum(axis=1))
 
     def search(self, k: int, queries: Any = None) -> Neighbors:
         """The `k` nearest rows of each query; without queries, of each row, itself left out."""

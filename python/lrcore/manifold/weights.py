@@ -25,6 +25,12 @@ def reduce_rows(operation: np.ufunc, graph: sp.csr_array) -> np.ndarray:
     return result
 
 
+def keep_edges(graph: sp.csr_array, kept: np.ndarray) -> sp.csr_array:
+    """The graph with only those stored entries where `kept` is true."""
+    indptr = np.r_[0, np.cumsum(kept)][graph.indptr].astype(np.int32)
+    return wrap(graph.data[kept], graph.indices[kept], indptr, graph.shape)
+
+
 def local_scales(distances: sp.csr_array, floor: float | None = None) -> np.ndarray:
     """Each row's distance to its farthest listed neighbour, and always positive.
 
@@ -62,10 +68,16 @@ def degrees(weights: sp.csr_array) -> np.ndarray:
     return reduce_rows(np.add, weights)
 
 
+def scaled_to_sum(weights: sp.csr_array, total: float = 1) -> sp.csr_array:
+    """Positive weights, scaled so that each row's sum to `total`."""
+    return with_values(
+        weights, total * weights.data / np.repeat(degrees(weights), np.diff(weights.indptr))
+    )
+
+
 def neighbor_means(weights: sp.csr_array, values: np.ndarray) -> np.ndarray:
     """Σ_j w_ij values[j] / Σ_j w_ij for each row i."""
-    shares = weights.data / np.repeat(degrees(weights), np.diff(weights.indptr))
-    return multiply(with_values(weights, shares), values)
+    return multiply(scaled_to_sum(weights), values)
 
 
 def laplacian(weights: sp.csr_array, *, normalized: bool = False) -> sp.csr_array:
