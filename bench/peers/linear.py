@@ -70,7 +70,7 @@ def nmf_case(load: Callable[[], Any], rank: int, target: str = "", **limits: Any
     return _case(load(), models, target)
 
 
-def _digits() -> np.ndarray:
+def digits() -> np.ndarray:
     from sklearn.datasets import load_digits
 
     return load_digits().data
@@ -95,7 +95,7 @@ CASES = {
     "TruncatedSVD, TOX-171 (171 × 5,748), rank 10": partial(
         svd_case, lambda: data.tox171()[0], 10, ""
     ),
-    "TruncatedSVD, 1,797 × 64 digits, rank 8": partial(svd_case, _digits, 8, ""),
+    "TruncatedSVD, 1,797 × 64 digits, rank 8": partial(svd_case, digits, 8, ""),
     "NMF, 20,000 MNIST rows, rank 50": partial(
         nmf_case, lambda: mnist(20_000), 50, _NMF_TARGET, max_iter=100
     ),
@@ -106,5 +106,5 @@ CASES = {
         nmf_case, partial(word_counts, 20_000, 10_000), 20
     ),
     "NMF, COIL-20, rank 20": partial(nmf_case, lambda: data.coil20()[0], 20),
-    "NMF, 1,797 × 64 digits, rank 8": partial(nmf_case, _digits, 8),
+    "NMF, 1,797 × 64 digits, rank 8": partial(nmf_case, digits, 8),
 }

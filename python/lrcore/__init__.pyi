@@ -28,3 +28,6 @@ from .linear.truncated_svd import TruncatedSVD as TruncatedSVD
 from .linear.completion import MatrixCompletion as MatrixCompletion
 from .recommend.mcsvd import MCSVD as MCSVD
 from .manifold.manifold_mf import ManifoldMF as ManifoldMF
+from .manifold.isomap import Isomap as Isomap
+from .manifold.laplacian_eigenmaps import LaplacianEigenmaps as LaplacianEigenmaps
+from .manifold.lle import LLE as LLE

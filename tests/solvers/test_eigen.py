@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.sparse.csgraph import laplacian
 
+from lrcore.data.sparse import as_csr
+from lrcore.solvers.cholesky import plan_cholesky
 from lrcore.solvers.eigen import smallest_eigenpairs
 
 
@@ -13,7 +17,9 @@ def ring(size):
 
 
 def random_laplacian(size, seed=0):
-    edges = sp.random_array((size, size), density=6 / size, rng=np.random.default_rng(seed))
+    edges = sp.random_array(
+        (size, size), density=6 / size, random_state=np.random.default_rng(seed)
+    )
     return sp.csr_array(laplacian(edges + edges.T, normed=True))
 
 
@@ -52,3 +58,13 @@ def test_finds_every_copy_of_a_repeated_eigenvalue(copies):
 @pytest.mark.parametrize("value", [0, 3])
 def test_multiple_of_the_identity(value):
     assert_allclose(solve(sp.eye_array(400, format="csr") * value, 3), value)
+
+
+@pytest.mark.kernels
+@given(st.integers(1, 500), st.floats(0.5, 12), st.integers(1, 20))
+def test_sparse_cholesky_solves(size, per_row, width):
+    rng = np.random.default_rng(size)
+    root = sp.random_array((size, size), density=min(per_row / size, 1), random_state=rng)
+    matrix, sides = as_csr(root.T @ root), rng.normal(size=(size, width))
+    solution = plan_cholesky(matrix).factor(matrix, 0.5)(sides.copy())
+    assert_allclose(matrix @ solution + 0.5 * solution, sides, atol=1e-10)

@@ -171,3 +171,24 @@ def alm_pass(
     column_sums: ndarray,
     /,
 ) -> list[float]: ...
+
+# embedding.cpp
+def shortest_paths(
+    graph: csr_array, sources: ndarray, places: ndarray, out: ndarray, /
+) -> None: ...
+def plan_cholesky(
+    matrix: csr_array, order: ndarray, starts: ndarray, indptr: ndarray, rows: ndarray, /
+) -> int: ...
+def sparse_cholesky(
+    matrix: csr_array,
+    shift: float,
+    order: ndarray,
+    starts: ndarray,
+    panel_rows: csr_array,
+    values: ndarray,
+    /,
+) -> bool: ...
+def cholesky_solve(
+    order: ndarray, starts: ndarray, panel_rows: csr_array, values: ndarray, sides: ndarray, /
+) -> None: ...
+def extend_paths(edges: csr_array, known: ndarray, out: ndarray, /) -> None: ...

@@ -40,7 +40,9 @@ def has_settled(
     if len(losses) <= window:
         return False
     noise = max(eps, 1e-10) * energy / 10
-    return losses[-1 - window] - losses[-1] <= window * tol * losses[-1] + noise
+    # On sparse data most of the loss is beyond any small model, and would hide the progress.
+    scale = min(losses[-1], abs(energy / 2 - losses[-1]))
+    return losses[-1 - window] - losses[-1] <= window * tol * scale + noise
 
 
 class Decomposition(Transformer):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..data.sparse import entry_rows, from_pairs, transpose, with_values
+from ..data.sparse import MOST_ENTRIES, entry_rows, from_pairs, transpose, with_values, wrap
 from ..manifold.weights import degrees
 from ..solvers.moments import Moments
 from ..solvers.nonnegative import Mask, RowProblems, row_problems
@@ -33,15 +33,28 @@ class Factors(NamedTuple):
 
 def _cells(chosen: np.ndarray, X: np.ndarray) -> sp.csr_array:
     positions = np.flatnonzero(chosen)
-    rows, columns = np.divmod(positions, X.shape[1])
-    return from_pairs(rows, columns, X[chosen], X.shape)
+    if len(positions) > MOST_ENTRIES:
+        raise ValueError(f"NMF's limit is {MOST_ENTRIES:,} missing cells, or as many observed ones")
+    starts = np.arange(X.shape[0] + 1) * X.shape[1]
+    indptr = np.searchsorted(positions, starts)
+    columns = positions - starts[:-1].repeat(np.diff(indptr))
+    return wrap(X.take(positions), columns.astype(np.int32), indptr.astype(np.int32), X.shape)
+
+
+def cheapest_form(X: Any) -> Any:
+    """`X`, or a CSR copy if it is dense but so empty that the copy multiplies faster."""
+    if sp.issparse(X) or X.size < 1 << 18:
+        return X
+    filled = X != 0
+    return _cells(filled, X) if np.count_nonzero(filled) < min(0.3 * X.size, MOST_ENTRIES) else X
 
 
 def split_missing(X: Any) -> tuple[Any, Mask | None]:
     """`X` with zeros in place of its NaNs, and where those were."""
-    missing = np.isnan(X.data if sp.issparse(X) else X)
-    if not missing.any():
+    values = X.data if sp.issparse(X) else X
+    if not np.isnan(values.min(initial=0)):
         return X, None
+    missing = np.isnan(values)
     if sp.issparse(X):
         cells = from_pairs(entry_rows(X)[missing], X.indices[missing], X.data[missing], X.shape)
         return with_values(X, np.where(missing, 0, X.data)), Mask(cells, observed=False)

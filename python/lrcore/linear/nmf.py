@@ -15,7 +15,7 @@ from ..solvers.moments import Moments
 from ..solvers.nonnegative import Mask, row_problems
 from ..solvers.products import multiply
 from .base import Decomposition, checked_moments, has_settled
-from .hals import Alternation, split_missing, start_loadings, unit_columns
+from .hals import Alternation, cheapest_form, split_missing, start_loadings, unit_columns
 
 
 def _require_nonnegative(X: Any) -> None:
@@ -55,7 +55,8 @@ class NMF(Decomposition, GraphEstimator):
     n_components : the rank.
     graph_weight : λ. With 0 no graph is built. It does not depend on the units of X.
     n_neighbors, metric : of the graph; "euclidean" or "cosine".
-    max_iter, tol : stop once iterations lower the loss by less than `tol` of it each.
+    max_iter, tol : stop once iterations lower the loss by less than `tol` of it each
+        (or of the part of X that is explained, if that is less).
     random_state : seeds the SVD that gives the start.
     verbose : show a progress bar.
     n_jobs : threads; None uses every core.
@@ -148,6 +149,7 @@ class NMF(Decomposition, GraphEstimator):
         X = self._validate(X, reset=True)
         known, mask = split_missing(X)
         _require_nonnegative(known)
+        known = cheapest_form(known)
         moments, rng = checked_moments(known, squared=True), generator(self.random_state)
         edges = None
         if self.graph_weight:

@@ -8,18 +8,19 @@ Being a block method, it finds every copy of a repeated eigenvalue.
 """
 
 import math
-from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import scipy.linalg as la
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import splu
 from sklearn.exceptions import ConvergenceWarning
 
-from .._memory import require_memory
+from .._features import require_finite
+from .._memory import memory_limit, require_memory
 from .._progress import warn
-from ..data.sparse import as_csr, entry_rows
+from ..data.sparse import as_csr, entry_rows, with_values
+from .cholesky import CholeskyPlan, plan_cholesky
 from .krylov import Eigenpairs
 from .products import cross, multiply
 from .qr import thin_qr
@@ -29,7 +30,9 @@ _EPS = np.finfo(np.float64).eps
 _MOST_ROUNDS = 100
 _MOST_DEGREE = 2000
 # Up to this size LAPACK's dense solver is the quickest.
-_DENSE_SIZE = 256
+_DENSE_SIZE = 320
+# The overhead of one product, in its multiply-adds.
+_CALL_WORK = 50_000
 
 
 def _rayleigh_ritz(matrix: sp.csr_array, block: np.ndarray) -> tuple[Eigenpairs, np.ndarray]:
@@ -60,15 +63,40 @@ def _growth(value: float, cut: float, upper: float) -> float:
     return math.acosh(1 + 2 * max(cut - value, _EPS * upper) / (upper - cut))
 
 
-def _factoring_work(matrix: sp.csr_array) -> float:
-    position = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
-    separator = float(np.abs(position[entry_rows(matrix)] - position[matrix.indices]).max())
-    return 3 * separator**3 + 3000 * matrix.nnz
+def _upper_bound(matrix: sp.csr_array) -> float:
+    """No eigenvalue is above max(|A| v / v) for a positive v, and power steps tighten that."""
+    magnitudes, vector = with_values(matrix, np.abs(matrix.data)), np.ones((matrix.shape[0], 1))
+    for _ in range(6):
+        image = multiply(magnitudes, vector)
+        bound = float((image / vector).max())
+        vector = image / (bound or 1) + 1e-3 * vector
+    return 1.01 * bound
 
 
-def _inverse(matrix: sp.csr_array, shift: float) -> Callable[[np.ndarray], np.ndarray]:
-    shifted = (matrix + shift * sp.eye_array(matrix.shape[0])).tocsc()
-    return splu(shifted, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve
+class _Factoring:
+    """What a factorisation would cost, in multiply-adds of the sparse product."""
+
+    def __init__(self, matrix: sp.csr_array, width: int) -> None:
+        self.matrix, self.width = matrix, width
+
+    @cached_property
+    def _rough_work(self) -> float:
+        """A breadth-first level is a separator, and the factor is dense across one."""
+        position = np.argsort(reverse_cuthill_mckee(self.matrix, symmetric_mode=True))
+        spans = position[entry_rows(self.matrix)] - position[self.matrix.indices]
+        return float(spans.max()) ** 3 / 30
+
+    @cached_property
+    def plan(self) -> CholeskyPlan | None:
+        return plan_cholesky(self.matrix)
+
+    def beats(self, work: float) -> bool:
+        """Costlier estimates are made only once the cheaper ones look promising."""
+        if work < 1000 * self.matrix.nnz or work < self._rough_work or self.plan is None:
+            return False
+        entries = self.plan.entries
+        fits = 8 * entries < memory_limit() / 2
+        return fits and self.plan.flops / 4 + 15 * self.width * entries < work
 
 
 def smallest_eigenpairs(
@@ -80,31 +108,40 @@ def smallest_eigenpairs(
     level. For the largest pairs of a normalised adjacency matrix A, pass I − A.
     """
     matrix = as_csr(matrix, np.float64)
+    require_finite(matrix.data)
     size, width = matrix.shape[0], -(-(count + max(count // 2, 5)) // 4) * 4
     require_memory(56 * size * width, f"{count:,} eigenvectors of length {size:,}")
     if size <= max(_DENSE_SIZE, 6 * width):
         values, vectors = la.eigh(matrix.toarray(), subset_by_index=(0, count - 1))
     else:
-        values, vectors = _iterate(matrix, rng.uniform(-1, 1, (size, width)), count, tol)
+        # With entries near 1 nothing overflows, in the inverse least of all.
+        scale = np.abs(matrix.data).max(initial=0) or 1
+        start = rng.uniform(-1, 1, (size, width))
+        values, vectors = _iterate(with_values(matrix, matrix.data / scale), start, count, tol)
+        values = values * scale
     return Eigenpairs(values[:count], vectors[:, :count] * leading_signs(vectors[:, :count]))
 
 
 def _iterate(matrix: sp.csr_array, block: np.ndarray, count: int, tol: float) -> Eigenpairs:
-    upper = 1.01 * abs(matrix).sum(axis=1).max()
-    work_per_degree = (matrix.nnz + 4 * len(block)) * block.shape[1]
-    factoring_work = _factoring_work(matrix) if matrix.nnz else 0
-    solve, degree, spent = None, 8, 0
+    upper, factoring = _upper_bound(matrix), _Factoring(matrix, block.shape[1])
+    work_per_degree = (matrix.nnz + 8 * len(block)) * block.shape[1] + _CALL_WORK
+    solve, degree, spent, rounds_at_floor = None, 8, 0, 0
     for _ in range(_MOST_ROUNDS):
         pairs, residuals = _rayleigh_ritz(matrix, block)
         first, last, beyond = pairs.values[[0, count - 1, -1]]
-        goal = max(tol * beyond, 64 * _EPS * upper)
-        if residuals[:count].max() <= goal:
+        residual, floor = residuals[:count].max(), 64 * _EPS * upper
+        # The inverse still improves the vectors after rounding has come to hide their residuals.
+        rounds_at_floor += residual <= floor
+        if residual <= tol * beyond or rounds_at_floor > (2 if solve else 0):
             return pairs
-        reduction = math.log(4 * residuals[:count].max() / goal)
-        needed = reduction / _growth(last, beyond, upper)
-        if solve is None and min(needed, 8 * spent) * work_per_degree > factoring_work:
-            solve = _inverse(matrix, 1e-13 * upper)
-        if solve is not None:
+        if solve is None:
+            reduction = math.log(4 * residual / max(tol * beyond, floor))
+            needed = reduction / _growth(last, beyond, upper)
+            # Early Ritz values can be far out either way, so what has been spent counts too.
+            expected = max(min(needed, 50 * spent), spent / 2) * work_per_degree
+            if factoring.beats(expected) and factoring.plan:
+                solve = factoring.plan.factor(matrix, 1e-14 * upper)
+        if solve:
             block = solve(pairs.vectors)
             continue
         degree = min(3 * degree, _MOST_DEGREE, math.ceil(needed) + 1)

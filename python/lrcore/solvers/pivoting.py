@@ -34,7 +34,7 @@ def _residual_gram(rows: Any, basis: np.ndarray) -> np.ndarray:
 
 
 def pivoted_rows(X: Any, count: int) -> PivotedRows:
-    """The first `count` pivots of dense or CSR `X`; fewer, but at least one, if its rank is less."""
+    """The first `count` pivots of dense or CSR `X`; fewer (one at least) if its rank is less."""
     n_rows, n_columns = X.shape
     basis = aligned_empty((n_columns, count), np.float64)
     coordinates = aligned_empty((n_rows, count), X.dtype)

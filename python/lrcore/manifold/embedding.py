@@ -1,0 +1,124 @@
+"""What the manifold embeddings share: distinct rows, one piece of the graph at a time, new rows."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.linalg as la
+import scipy.sparse as sp
+
+from .._base import derived, fitting, generator, using
+from .._features import Transformer, clamp
+from ..data.sparse import entry_rows, from_pairs
+from ..solvers.eigen import smallest_eigenpairs
+from ..solvers.products import aligned_empty, multiply
+from ..solvers.svd import leading_signs
+from .base import GraphEstimator
+from .pieces import Pieces, equal_rows, kept_edges
+
+
+class Embedding(Transformer, GraphEstimator):
+    """Gives rows coordinates from their neighbour graph. Subclasses see distinct rows only."""
+
+    _state = {
+        "embedding_": "float[samples, rank]",
+        "distinct_indices_": "index:samples[rows]",
+        "piece_labels_": "index:pieces[samples]",
+        "piece_offsets_": "float64[pieces, rank]",
+    }
+    n_components: int
+    random_state: Any
+
+    def _embed(self, distances: sp.csr_array, pieces: Pieces) -> np.ndarray:
+        """Coordinates for `training_rows_`, each piece around the origin."""
+        raise NotImplementedError
+
+    def _extend(self, rows: Any, distances: sp.csr_array, pieces: np.ndarray) -> np.ndarray:
+        """Coordinates for new rows, from their neighbours, which all lie in the row's piece."""
+        raise NotImplementedError
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, *, graph: Any = None) -> Self:
+        """Embed the rows of the n × n_features matrix `X`. `graph` may be its `knn_graph`."""
+        X = self._validate(X, reset=True)
+        distances, n_rows = self._fit_graph(X, graph), X.shape[0]
+        self.n_components_ = clamp("n_components", self.n_components, n_rows - 1, f"{n_rows} rows")
+        self.distinct_indices_ = groups = np.arange(n_rows)
+        if not distances.data.all():
+            self.distinct_indices_, groups = equal_rows(distances)
+            distances = self._merge_equal_rows(distances, groups)
+        pieces = Pieces(distances)
+        coordinates = self._embed(distances, pieces)
+        self.piece_offsets_, self.piece_labels_ = pieces.offsets(coordinates), pieces.labels[groups]
+        coordinates += self.piece_offsets_[pieces.labels]
+        self.embedding_ = coordinates.astype(X.dtype)[groups]
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, *, graph: Any = None) -> np.ndarray:
+        """Fit, and return a copy of `embedding_`."""
+        return self.fit(X, graph=graph).embedding_.copy()
+
+    @using
+    def transform(self, X: Any) -> np.ndarray:
+        """The n × `n_components_` coordinates of `X`. A training row gets its fitted ones."""
+        X = self._validate(X, reset=False)
+        placed = self._place(X, self._coordinates, self._extend_in_nearest_piece)
+        return placed.astype(X.dtype, copy=False)
+
+    @derived
+    def _coordinates(self) -> np.ndarray:
+        return self.embedding_[self.distinct_indices_]
+
+    def _extend_in_nearest_piece(self, rows: Any, distances: sp.csr_array) -> np.ndarray:
+        lists = (rows.shape[0], -1)
+        found = self.piece_labels_[self.distinct_indices_[distances.indices]].reshape(lists)
+        pieces = found[np.arange(len(found)), distances.data.reshape(lists).argmin(axis=1)]
+        inside = (found == pieces[:, None]).ravel()
+        return self._extend(
+            rows, distances if inside.all() else kept_edges(distances, inside), pieces
+        )
+
+    def _merge_equal_rows(self, distances: sp.csr_array, groups: np.ndarray) -> sp.csr_array:
+        """The graph of the distinct rows. Copies would crowd out true neighbours, and cut it."""
+        firsts, count = self.distinct_indices_, len(self.distinct_indices_)
+        self.training_rows_, self._derived = self.training_rows_[firsts], {}
+        listed = distances[firsts]
+        rows, columns = entry_rows(listed), groups[listed.indices]
+        apart = rows != columns
+        merged = from_pairs(rows[apart], columns[apart], listed.data[apart], (count, count))
+        short = np.diff(merged.indptr) < np.diff(listed.indptr)
+        if not short.any():
+            return merged
+        # Rows that have lost neighbours look for them again.
+        found = self._index.search(min(self.n_neighbors_ + 1, count), self.training_rows_[short])
+        complete = ~short[rows]
+        rows = np.append(rows[complete], np.flatnonzero(short).repeat(found.indices.shape[1]))
+        columns = np.append(columns[complete], found.indices)
+        lengths, apart = np.append(listed.data[complete], found.distances), rows != columns
+        return from_pairs(rows[apart], columns[apart], lengths[apart], (count, count))
+
+    def _zero_coordinates(self) -> np.ndarray:
+        coordinates = aligned_empty((self.training_rows_.shape[0], self.n_components_), np.float64)
+        coordinates[:] = 0
+        return coordinates
+
+    def _spectral_coordinates(
+        self, matrix: sp.csr_array, trivial: np.ndarray, pieces: Pieces
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each piece's lowest eigenvectors apart from the null vector `trivial`, and eigenvalues.
+
+        Vectors have the piece's share of the rows as their length, so small pieces stay small.
+        """
+        coordinates, rng = self._zero_coordinates(), generator(self.random_state)
+        eigenvalues = np.zeros((len(pieces.sizes), self.n_components_))
+        for piece, (members, block) in enumerate(pieces.split(matrix)):
+            count = min(self.n_components_, len(members) - 1)
+            if count == 0:
+                break
+            values, vectors = smallest_eigenpairs(block, count + 1, rng)
+            # Where 0 is a repeated eigenvalue, the trivial vector need not come first.
+            others = la.qr((trivial[members] @ vectors)[:, None])[0][:, 1:]
+            eigenvalues[piece, :count], rotation = la.eigh(others.T * values @ others)
+            vectors = multiply(vectors, others @ rotation)
+            share = len(members) / len(coordinates)
+            coordinates[members, :count] = vectors * (leading_signs(vectors) * share)
+        return coordinates, np.maximum(eigenvalues, 0)

@@ -1,0 +1,158 @@
+"""Coordinates whose distances match the shortest paths through the neighbour graph."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import kernels
+from .._base import derived, generator
+from .._features import clamp
+from .._memory import require_memory
+from .._rules import AUTO, integer
+from ..data.sparse import row_range
+from ..solvers.krylov import largest_eigenpairs
+from ..solvers.products import multiply
+from ..solvers.svd import leading_signs
+from .embedding import Embedding
+from .pieces import Pieces
+from .weights import symmetrize
+
+# "auto" keeps about this many path lengths, which is all of them up to 2,500 rows.
+_PATHS = 2500**2
+_FEWEST_LANDMARKS = 192
+_CHUNK_ENTRIES = 1 << 20
+
+
+def _classical_scaling(lengths: np.ndarray, rank: int, rng: np.random.Generator) -> np.ndarray:
+    """The map from squared lengths to coordinates, given the lengths among the landmarks."""
+    squares, size = np.square(lengths, dtype=np.float64), len(lengths)
+    projection, scale = np.zeros((size, rank)), squares.sum() / size or 1
+
+    def inner_products(block: np.ndarray) -> np.ndarray:
+        product = multiply(squares, block - block.mean(axis=0))
+        return (product.mean(axis=0) - product) / (2 * scale)
+
+    values, vectors = largest_eigenpairs(
+        inner_products, size, np.float64, min(rank, size), rng, lambda values: 1e-13 * values[0]
+    )
+    # Paths need not be Euclidean: a direction without a positive eigenvalue stays zero.
+    count = np.count_nonzero(values > 100 * np.finfo(lengths.dtype).eps * values[0])
+    vectors = vectors[:, :count] - vectors[:, :count].mean(axis=0)
+    projection[:, :count] = vectors * (-0.5 / np.sqrt(values[:count] * scale))
+    return projection
+
+
+def _chunks(count: int, width: int) -> list[slice]:
+    step = max(_CHUNK_ENTRIES // width, 1)
+    return [slice(begin, min(begin + step, count)) for begin in range(0, count, step)]
+
+
+def _triangulate(lengths: np.ndarray, projection: np.ndarray) -> np.ndarray:
+    return multiply(np.square(lengths, dtype=np.float64), projection)
+
+
+class Isomap(Embedding):
+    """Minimises ‖Y Yᵀ + ½ J Δ J‖ (Tenenbaum, de Silva and Langford 2000).
+
+    Δ holds the squared lengths of the shortest paths through the neighbour graph, and J centres.
+    With fewer landmarks than rows this is solved for the landmarks, and every row is placed by its
+    paths to them (de Silva and Tenenbaum 2003), as new rows always are. Equal rows count once, and
+    each piece of the graph is embedded alone.
+
+    Parameters
+    ----------
+    n_components : the dimensions of the embedding.
+    n_neighbors, metric : of the graph; "euclidean" or "cosine".
+    n_landmarks : rows drawn from each piece. "auto" is every row up to 2,500 rows, then
+        2,500² / n, but at least 192 and 10 per component.
+    random_state : seeds the landmarks and the eigensolver.
+    n_jobs : threads; None uses every core.
+
+    Attributes
+    ----------
+    embedding_ : (n, n_components), Y.
+    landmarks_ : the landmarks' positions in `distinct_indices_`, piece by piece.
+    geodesics_ : (distinct rows, n_landmarks), path lengths to the landmarks of the row's piece.
+    piece_labels_ : (n,), each row's piece of the graph; 0 is the largest.
+
+    Examples
+    --------
+    >>> t = np.linspace(0, np.pi, 100)
+    >>> arc = np.column_stack([np.cos(t), np.sin(t)])
+    >>> float(np.ptp(Isomap(1, n_neighbors=2).fit_transform(arc)).round(2))
+    3.14
+    """
+
+    _rules = {"n_landmarks": AUTO | integer(2)}
+    _state = {
+        "landmarks_": "index:rows[landmarks]",
+        "geodesics_": "float[rows, *]",
+        "projection_": "float64[landmarks, rank]",
+        "centers_": "float64[pieces, rank]",
+    }
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        n_neighbors: int = 10,
+        *,
+        n_landmarks: int | str = "auto",
+        metric: str = "euclidean",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_neighbors = n_neighbors
+        self.n_landmarks = n_landmarks
+        self.metric = metric
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _most_landmarks(self, n_rows: int) -> int:
+        if isinstance(self.n_landmarks, str):
+            return max(_PATHS // n_rows, _FEWEST_LANDMARKS, 10 * self.n_components_)
+        if self.n_landmarks <= self.n_components_:
+            raise ValueError(f"n_landmarks must be above n_components; got {self.n_landmarks}")
+        return clamp("n_landmarks", self.n_landmarks, n_rows, f"{n_rows} distinct rows")
+
+    def _embed(self, distances: sp.csr_array, pieces: Pieces) -> np.ndarray:
+        n_rows, rng = distances.shape[0], generator(self.random_state)
+        most = min(self._most_landmarks(n_rows), int(pieces.sizes[0]))
+        needed = distances.dtype.itemsize * most * (n_rows + most) + 8 * most**2
+        require_memory(needed, f"paths from {n_rows:,} rows to {most:,} landmarks")
+        self.geodesics_ = np.zeros((n_rows, most), distances.dtype)
+        coordinates, landmarks, projections, centers = self._zero_coordinates(), [], [], []
+        for members, graph in pieces.split(symmetrize(distances)):
+            # Sorted sources lie close together, and so their sweeps end together.
+            sources = np.sort(rng.permutation(len(members))[:most]).astype(np.int32)
+            lengths = self.geodesics_[:, : len(sources)]
+            kernels.shortest_paths(graph, sources, members, lengths)
+            projection = _classical_scaling(lengths[members[sources]], self.n_components_, rng)
+            chunks = _chunks(len(members), len(sources))
+            placed = np.vstack([_triangulate(lengths[members[at]], projection) for at in chunks])
+            center = placed.mean(axis=0)
+            signs = leading_signs(placed - center)
+            coordinates[members] = (placed - center) * signs
+            landmarks.append(members[sources])
+            projections.append(projection * signs)
+            centers.append(center * signs)
+        self.landmarks_, self.projection_ = np.concatenate(landmarks), np.vstack(projections)
+        self.centers_ = np.array(centers)
+        return coordinates
+
+    @derived
+    def _landmark_pieces(self) -> np.ndarray:
+        return self.piece_labels_[self.distinct_indices_[self.landmarks_]]
+
+    def _extend(self, rows: Any, distances: sp.csr_array, pieces: np.ndarray) -> np.ndarray:
+        placed = self.piece_offsets_[pieces] - self.centers_[pieces]
+        for piece in np.unique(pieces):
+            members = np.flatnonzero(pieces == piece)
+            projection, edges = self.projection_[self._landmark_pieces == piece], distances[members]
+            known = self.geodesics_[:, : len(projection)]
+            for at in _chunks(len(members), len(projection)):
+                lengths = np.empty((at.stop - at.start, len(projection)), known.dtype)
+                kernels.extend_paths(row_range(edges, at.start, at.stop), known, lengths)
+                placed[members[at]] += _triangulate(lengths, projection)
+        return placed

@@ -1,0 +1,65 @@
+"""A neighbour graph's equal rows and connected pieces, and where the pieces go in an embedding."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+
+from ..data.sparse import as_csr, entry_rows, from_pairs, row_range, wrap
+from .weights import symmetrize
+
+
+def kept_edges(graph: sp.csr_array, kept: np.ndarray) -> sp.csr_array:
+    return from_pairs(entry_rows(graph)[kept], graph.indices[kept], graph.data[kept], graph.shape)
+
+
+def equal_rows(distances: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each group that edges of length 0 join, and each row's group."""
+    _, groups = connected_components(kept_edges(distances, distances.data == 0), directed=False)
+    return np.unique(groups, return_index=True)[1], groups
+
+
+class Pieces:
+    """The connected pieces of a graph, largest first. `labels` gives each row's piece."""
+
+    def __init__(self, graph: sp.csr_array) -> None:
+        graph = symmetrize(graph)
+        # In a symmetric graph the strong components are the pieces, and need no transpose.
+        _, found = connected_components(graph, connection="strong")
+        _, firsts, sizes = np.unique(found, return_index=True, return_counts=True)
+        ranking = np.lexsort((firsts, -sizes))
+        self.labels, self.sizes = np.argsort(ranking)[found], sizes[ranking]
+        self.bounds = np.concatenate([[0], np.cumsum(self.sizes)])
+        # Breadth-first order within a piece keeps neighbours close in memory.
+        order = reverse_cuthill_mckee(graph, symmetric_mode=True)
+        self.order = order[np.argsort(self.labels[order], kind="stable")]
+
+    def split(self, matrix: sp.csr_array) -> Iterator[tuple[np.ndarray, sp.csr_array]]:
+        """Each piece's rows, and its diagonal block of `matrix` in that order."""
+        ordered = as_csr(matrix[self.order][:, self.order])
+        for begin, end in pairwise(self.bounds.tolist()):
+            rows, size = row_range(ordered, begin, end), end - begin
+            yield (
+                self.order[begin:end],
+                wrap(rows.data, rows.indices - begin, rows.indptr, (size, size)),
+            )
+
+    def offsets(self, coordinates: np.ndarray) -> np.ndarray:
+        """Pieces × dimensions: shifts that set the pieces apart, on a grid around the origin."""
+        count, dimensions = len(self.sizes), coordinates.shape[1]
+        offsets = np.zeros((count, dimensions))
+        if count == 1:
+            return offsets
+        lengths = np.linalg.norm(coordinates, axis=1)[self.order]
+        radii = np.maximum.reduceat(lengths, self.bounds[:-1])
+        radii[radii == 0] = radii[radii > 0].min() if radii.any() else 1
+        side, cells = max(int(np.ceil(count ** (1 / dimensions))), 2), np.arange(count)
+        for axis in range(dimensions):
+            cells, slots = np.divmod(cells, side)
+            # Each piece has a margin as wide as its radius.
+            widths = np.zeros(side)
+            np.maximum.at(widths, slots, 4 * radii)
+            offsets[:, axis] = (np.cumsum(widths) - widths / 2)[slots]
+        return offsets - self.sizes @ offsets / self.sizes.sum()
