@@ -65,8 +65,11 @@ def test_degenerate_matrices_give_finite_results_by_default(cls, X):
 def test_a_size_too_large_for_the_data_is_clamped_with_a_warning(cls):
     X = example_data(cls, 40)
     for name in {"n_components", "n_neighbors"} & cls().get_params().keys():
+        model = small(cls, **{name: 10**9})
+        if name == "n_neighbors" and getattr(model, "graph_weight", None) == 0:
+            model.set_params(graph_weight=1)
         with pytest.warns(UserWarning, match=name):
-            assert np.isfinite(answers(small(cls, **{name: 10**9}).fit(X), X)).all()
+            assert np.isfinite(answers(model.fit(X), X)).all()
 
 
 @every
