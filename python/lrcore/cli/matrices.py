@@ -116,9 +116,11 @@ def _emit(
             np.save(file, values)
         return report_output(output, len(values), as_json)
     named = [(matrix.index_name or "id", matrix.row_names), (matrix.label_name, matrix.labels)]
-    names = names or [f"column_{at + 1}" for at in range(values.shape[1])]
+    headings = names or [f"column_{at + 1}" for at in range(values.shape[1])]
     columns = [(name, column) for name, column in named if column is not None]
-    emit([*columns, *zip(names, values.T, strict=True)], output, as_json)
+    emit(
+        [*columns, *zip(headings, values.T, strict=True)], output, as_json, header=names is not None
+    )
 
 
 def _flattened(values: Any) -> Any:

@@ -45,7 +45,9 @@ def check_output(
         raise ValueError(f"cannot write {path}: it is a folder, or its folder does not exist")
 
 
-def emit(columns: Sequence[tuple[str, Any]], path: Path | None, as_json: bool) -> None:
+def emit(
+    columns: Sequence[tuple[str, Any]], path: Path | None, as_json: bool, header: bool = True
+) -> None:
     """Write named columns to `path`, or print them: aligned on a terminal, and CSV in a pipe."""
     arrays = [pa.array(of_one_type(column), from_pandas=True) for _, column in columns]
     table = pa.table(arrays, names=_distinct([name for name, _ in columns]))
@@ -53,7 +55,7 @@ def emit(columns: Sequence[tuple[str, Any]], path: Path | None, as_json: bool) -
         with atomic_output(path) as temporary, temporary.open("wb") as file:
             packed = path.suffix.lower() == ".gz"
             with gzip.GzipFile("", "wb", 6, file) if packed else file as stream:
-                _write(table, _suffix(path), stream)
+                _write(table, _suffix(path), stream, header)
         report_output(path, len(table), as_json)
     elif as_json:
         _write_json(table, sys.stdout.write, lines=False)
@@ -61,7 +63,7 @@ def emit(columns: Sequence[tuple[str, Any]], path: Path | None, as_json: bool) -
         _show(table)
     else:
         # A pipe may well end on a terminal, so control characters are spelt out here too.
-        _write_csv(_map_text(table, _without_controls), ",", sys.stdout.write)
+        _write_csv(_map_text(table, _without_controls), ",", sys.stdout.write, header)
 
 
 def report_output(path: Path, n_rows: int, as_json: bool) -> None:
@@ -87,7 +89,7 @@ def _show(table: Any) -> None:
         print(f"Part of {len(table):,} rows and {table.num_columns:,} columns; -o writes them all.")
 
 
-def _write(table: Any, suffix: str, stream: Any) -> None:
+def _write(table: Any, suffix: str, stream: Any, header: bool) -> None:
     def write(text: str) -> None:
         stream.write(text.encode())
 
@@ -98,7 +100,7 @@ def _write(table: Any, suffix: str, stream: Any) -> None:
     elif suffix in (".json", ".jsonl"):
         _write_json(table, write, lines=suffix == ".jsonl")
     else:
-        _write_csv(table, "\t" if suffix == ".tsv" else ",", write)
+        _write_csv(table, "\t" if suffix == ".tsv" else ",", write, header)
 
 
 def _batches(table: Any) -> list[Any]:
@@ -113,11 +115,14 @@ def _write_json(table: Any, write: Callable[[str], Any], lines: bool) -> None:
     write(closing)
 
 
-def _write_csv(table: Any, sep: str, write: Callable[[str], Any]) -> None:
+def _write_csv(table: Any, sep: str, write: Callable[[str], Any], header: bool) -> None:
     table = _map_text(table, _without_formulas)
-    header = io.StringIO()
-    csv.writer(header, delimiter=sep).writerow(table.column_names)
-    write(header.getvalue().removesuffix("\r\n") + "\n")
+    if header:
+        line = io.StringIO()
+        splits = any(";" in name or "\t" in name or "," in name for name in table.column_names)
+        quoting: Any = csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
+        csv.writer(line, delimiter=sep, quoting=quoting).writerow(table.column_names)
+        write(line.getvalue().removesuffix("\r\n") + "\n")
     # Text is quoted wherever any spreadsheet could split it, whatever separator that expects.
     texts = [column for column in table.columns if column.type == pa.string()]
     quote = any(pc.any(pc.match_substring_regex(text, '[",;\t\r\n]')).as_py() for text in texts)

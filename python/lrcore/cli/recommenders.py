@@ -1,6 +1,7 @@
 """`fit`, `predict`, `recommend` and `similar`."""
 
 import time
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -65,7 +66,9 @@ def fit(
 
 
 def _read_edges(path: Path, encoding: str) -> Any:
-    return lrcore.read_ratings(path, user=0, item=1, time=False, encoding=encoding).to_frame()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*is taken as")  # edges have no usual column names
+        return lrcore.read_ratings(path, user=0, item=1, time=False, encoding=encoding).to_frame()
 
 
 @with_reading_options
