@@ -58,6 +58,14 @@ def test_unnamed_columns_give_their_ids_alone():
     assert (pairs.users.tolist(), pairs.items.tolist()) == ([1], [2])
 
 
+def test_unreadable_times_stop_only_a_caller_who_named_them():
+    frame = pd.DataFrame({"user": [1], "item": [2], "date": ["last week"]})
+    with pytest.warns(UserWarning, match="last week"):
+        assert as_ratings(frame).times is None
+    with pytest.raises(ValueError, match="last week"):
+        Ratings.from_frame(frame, time="date")
+
+
 def test_unclear_columns_name_the_option():
     frame = pd.DataFrame([range(4)], columns=["user", "item", "price", "age"])
     with pytest.raises(ValueError, match="rating="):

@@ -161,6 +161,7 @@ def test_the_option_in_the_message_settles_it(content, message, options, expecte
     [
         ("Title\n\nuser,item,rating\n\n1,1,5\n2,2,good\n", "line 6, column 'rating': 'good'"),
         ("1,1,5\n" * 200 + "2,2\n", "line 201: '2,2' has 2 cells"),
+        ("user,item,rating\n1,7,4,5\n2,8,3,5\n", "line 2.*4 cells"),
         ("1,1\n1,1,5\n2,2,5\n", "line 1"),
         ("user,item,rating\n1,,5\n", "line 2, column 'item'"),
         ("user,item,rating\n1,2,inf\n", "line 2.*finite"),

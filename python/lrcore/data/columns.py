@@ -22,7 +22,7 @@ def id_text(id: Any) -> str:
         return id.decode()
     if isinstance(id, float | np.floating) and math.isfinite(id):
         return str(int(id)) if id.is_integer() else str(id)
-    if id is None or isinstance(id, float | np.floating):
+    if id is None or isinstance(id, float | np.floating) or str(id) in ("<NA>", "NaT"):
         raise ValueError(f"an id is missing: {id}")
     if isinstance(id, Sized):
         raise ValueError(f"an id must be a number or text, not {id!r}")

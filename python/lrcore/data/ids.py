@@ -68,11 +68,12 @@ class IdIndex:
         """The int32 position of each id, or -1 where it is unknown."""
         if isinstance(ids, IdIndex):
             return self._lookup_keys(ids._keys)
-        if isinstance(ids, list | tuple) and len(ids) <= _FEW_IDS:
+        is_flat = isinstance(ids, list | tuple) or (type(ids) is np.ndarray and ids.ndim == 1)
+        if is_flat and len(ids) <= _FEW_IDS:
             return np.array([self.lookup_one(one) for one in ids], dtype=np.int32)
         column = as_column(ids)
         if len(column) <= _FEW_IDS:
-            return self.lookup(list(_to_numpy(column)))
+            return self.lookup(_to_numpy(column))
         if self._is_integer and isinstance(column, np.ndarray) and column.dtype.kind == "i":
             return self._lookup_keys(column.astype(np.int64, copy=False))
         distinct, codes = factorize(column)

@@ -8,6 +8,7 @@ import narwhals as nw
 import numpy as np
 import scipy.sparse as sp
 
+from .._progress import warn
 from .._rules import one_of
 from .columns import as_times, as_values, make_frame
 from .ids import IdIndex, compact_codes, factorize
@@ -113,7 +114,15 @@ class Ratings:
             role: table.get_column(table.columns[position]).to_native()
             for role, position in assign_roles(table.columns, choices).items()
         }
-        return cls(columns["user"], columns["item"], columns.get("rating"), columns.get("time"))
+        try:
+            times = as_times(columns["time"]) if "time" in columns else None
+        except ValueError as error:
+            if time is not None:
+                raise
+            # Nobody asked for this column, and most models never look at it.
+            warn(f"the times are left out: {error}")
+            times = None
+        return cls(columns["user"], columns["item"], columns.get("rating"), times)
 
     @classmethod
     def from_sparse(cls, matrix: Any) -> Ratings:
@@ -228,14 +237,26 @@ def as_ratings(X: Any, y: Any = None, *, ids_only: bool = False) -> Ratings:
         rating = False if ids_only or y is not None else None
         ratings = Ratings.from_frame(X, rating=rating, time=False if ids_only else None)
     else:
-        # As objects, each id keeps its type whatever stands in the other column.
-        pairs = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
-        if pairs.shape == (0,):
-            pairs = pairs.reshape(0, 2)
-        if pairs.ndim != 2 or pairs.shape[1] != 2:
-            raise ValueError(
-                "expected Ratings, a dataframe, a sparse users × items matrix or n × 2 pairs of "
-                f"ids, but got {type(X).__name__} of shape {pairs.shape}"
-            )
-        ratings = Ratings(pairs[:, 0], pairs[:, 1])
+        ratings = Ratings(*_id_columns(X))
     return ratings if y is None else ratings.with_values(y)
+
+
+def pair_codes(X: Any, users: IdIndex, items: IdIndex) -> tuple[np.ndarray, np.ndarray]:
+    """`as_ratings(X).codes_in(users, items)`, without building Ratings from a few pairs."""
+    if isinstance(X, list | tuple | np.ndarray):
+        user_ids, item_ids = _id_columns(X)
+        return users.lookup(user_ids), items.lookup(item_ids)
+    return as_ratings(X, ids_only=True).codes_in(users, items)
+
+
+def _id_columns(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    # As objects, each id keeps its type whatever stands in the other column.
+    pairs = np.asarray(X) if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+    if pairs.shape == (0,):
+        pairs = pairs.reshape(0, 2)
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise ValueError(
+            "expected Ratings, a dataframe, a sparse users × items matrix or n × 2 pairs of "
+            f"ids, but got {type(X).__name__} of shape {pairs.shape}"
+        )
+    return pairs[:, 0], pairs[:, 1]

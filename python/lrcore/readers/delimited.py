@@ -62,7 +62,7 @@ class Delimited:
                 return at
         return 0
 
-    def begin(self, at: int, is_header: bool) -> None:
+    def begin(self, at: int, is_header: bool, row_names: bool = False) -> None:
         """Start the table at `head[at]`, and leave in `head` only rows of data."""
         line, cells = self.head[at]
         for above, title in self.head[:at]:
@@ -80,8 +80,10 @@ class Delimited:
             width = _usual_width([row for _, row in self.head])[0]
             if not any(row[-1] for _, row in self.head):
                 cells = cells + [""] * (width - len(cells))
-            elif width == len(cells) + 1 and len({row[0] for _, row in self.head}) == len(
-                self.head
+            elif (
+                row_names
+                and width == len(cells) + 1
+                and _are_names([row[0] for _, row in self.head])
             ):
                 cells = ["", *cells]  # R names no column for its row names
             while len(cells) > width and not cells[-1]:
@@ -171,6 +173,11 @@ class Delimited:
 
 def is_comment(cells: list[str]) -> bool:
     return cells[0].startswith(("#", "%"))
+
+
+def _are_names(cells: list[str]) -> bool:
+    counted = cells == [str(number + 1) for number in range(len(cells))]
+    return counted or not all(map(is_number, cells))
 
 
 def _end_of_line(content: bytes, count: int) -> int:

@@ -55,7 +55,7 @@ def from_table(
     positions = range(len(table.names))
     if isinstance(table, Delimited):
         at = table.first_full_row()
-        table.begin(at, _has_header(table, at, missing) if header is None else header)
+        table.begin(at, _has_header(table, at, missing) if header is None else header, True)
         positions = range(table.width)
         wordy = [_is_wordy(table.sample(at), missing) for at in positions]
     else:

@@ -12,7 +12,7 @@ from .._base import derived, fitting, updating, using
 from .._progress import warn
 from .._rules import integer, one_of
 from ..data.ids import IdIndex, factorize
-from ..data.ratings import as_ratings
+from ..data.ratings import as_ratings, pair_codes
 from ..data.sparse import merged, select_rows, with_values, wrap
 from .history import HistoryKeeper
 from .results import Recommendations
@@ -108,7 +108,7 @@ class Recommender(HistoryKeeper, ABC):
         return self
 
     def _pairs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        users, items = as_ratings(X, ids_only=True).codes_in(self._user_index, self._item_index)
+        users, items = pair_codes(X, self._user_index, self._item_index)
         if unknown := np.count_nonzero((users | items) < 0):
             warn(
                 f"{unknown:,} of {len(users):,} rows have an unknown user or item; "
