@@ -80,23 +80,6 @@ void fill_top_lists(Index rows, Index n_items, Index tile_rows, Index tile_items
   });
 }
 
-// Lists by the score queries[row] · vectors[item].
-inline void top_products(Dense<const float> queries, Dense<const float> vectors, TopLists lists) {
-  require(queries.cols == vectors.cols, "top_products: shapes do not match");
-  const Index tile_rows = std::clamp<Index>(round_up(ceil_div(queries.rows, 8), 8), 32, 192);
-  fill_top_lists<char>(queries.rows, vectors.rows, tile_rows, 1040, lists,
-                       [&](Index first_row, Index first_item, Dense<float> tile, char&) {
-                         const auto items = vectors.row_range(first_item, first_item + tile.cols);
-                         if (tile.rows > 2)
-                           return blas::gemm(queries.row_range(first_row, first_row + tile.rows),
-                                             blas::plain, items, blas::transposed, tile);
-                         // BLAS would spend longer packing the items than multiplying.
-                         for (Index i = 0; i < tile.rows; ++i)
-                           for (Index j = 0; j < tile.cols; ++j)
-                             tile(i, j) = dot(queries.row(first_row + i), items.row(j), items.cols);
-                       });
-}
-
 // Lists by the entries of the sparse product a · b.
 inline void top_sparse_products(Csr<float> a, Csr<float> b, TopLists lists) {
   require(a.cols == b.rows, "top_sparse_products: shapes do not match");
