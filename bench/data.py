@@ -56,6 +56,14 @@ def ratings_split(name: str) -> tuple[Any, Any]:
     return ratings[~is_test], ratings[is_test]
 
 
+def flixster_graphs() -> dict[str, np.ndarray]:
+    """Both edge tables, as options of `fit`."""
+    return {
+        name: np.loadtxt(path(f"flixster/{name}.tsv"), int, skiprows=1)
+        for name in ("user_graph", "item_graph")
+    }
+
+
 @functools.cache
 def mnist(part: str = "train") -> Labelled:
     """ "train", "test" or "all", as float32 pixels in [0, 1]."""

@@ -13,6 +13,7 @@ struct pybind11::detail::type_caster<lrcore::RowSystem> {
       return lrcore::bindings::view(source.attr(name), field);
     };
     value.confidence = source.attr("confidence").cast<std::optional<float>>();
+    value.bias_ridge = source.attr("bias_ridge").cast<std::optional<float>>();
     return take("rows", value.rows) && take("vectors", value.vectors) &&
            take("ridges", value.ridges) && take("offsets", value.offsets) &&
            take("weights", value.weights) && take("ridge_shape", value.ridge_shape) &&

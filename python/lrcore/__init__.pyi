@@ -31,3 +31,6 @@ from .manifold.manifold_mf import ManifoldMF as ManifoldMF
 from .manifold.isomap import Isomap as Isomap
 from .manifold.laplacian_eigenmaps import LaplacianEigenmaps as LaplacianEigenmaps
 from .manifold.lle import LLE as LLE
+from .recommend.als import ALS as ALS
+from .recommend.ease import EASE as EASE
+from .recommend.implicit_als import ImplicitALS as ImplicitALS

@@ -6,12 +6,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from lrcore.data.sparse import as_csr
-from lrcore.recommend.least_squares import RowSystem, entry_contributions, solve_rows
+from lrcore.recommend.least_squares import RowSystem, entry_contributions, refine_rows, solve_rows
 from tests.reference import least_squares as reference
 
 pytestmark = pytest.mark.kernels
 OPTIONS = st.sets(
-    st.sampled_from(["offsets", "weights", "ridge_shape", "base", "pulls", "confidence"])
+    st.sampled_from(
+        ["offsets", "weights", "ridge_shape", "base", "pulls", "confidence", "bias_ridge"]
+    )
 )
 
 
@@ -25,8 +27,9 @@ def random_system(n_rows, size, options, n_columns=150):
         "weights": rng.random(rows.nnz),
         "ridge_shape": rng.uniform(0.5, 2, size),
         "base": root @ root.T / max(size, 1),
-        "pulls": rng.normal(size=(n_rows, size)),
+        "pulls": rng.normal(size=(n_rows, size + ("bias_ridge" in options))),
         "confidence": 0.7,
+        "bias_ridge": 2.5,
     }
     vectors, ridges = rng.normal(size=(n_columns, size)), rng.uniform(1, 3, n_rows)
     return RowSystem(rows, vectors, ridges, **{name: choices[name] for name in options})
@@ -38,10 +41,24 @@ def test_cholesky_matches_numpy(n_rows, size, options):
     assert_allclose(solve_rows(system), reference.solve_rows(system), rtol=1e-3, atol=2e-4)
 
 
+@given(st.integers(1, 9), st.sampled_from([16, 48]), OPTIONS)
+def test_conjugate_gradients_reach_the_same_solution(n_rows, size, options):
+    system = random_system(n_rows, size, options)
+    if system.base is not None:
+        system = system._replace(base=np.diag(np.diag(system.base)))
+    start = np.ones((n_rows, size)), np.zeros(n_rows)
+    factors, biases, misfit = refine_rows(system, np.ones(size), *start, 200, tolerance=1e-6)
+    expected = reference.solve_rows(system)
+    assert_allclose(np.c_[factors, biases][:, : expected.shape[1]], expected, atol=2e-3)
+    *_, direct = refine_rows(system, np.ones(size), factors, biases, 0)
+    *_, at_start = refine_rows(system, np.ones(size), *start, 0)
+    assert_allclose(misfit, direct, atol=1e-4 * abs(at_start) + 1e-2)
+
+
 @given(st.integers(1, 40), OPTIONS)
 def test_contributions_add_up_to_the_score(size, options):
     system = random_system(1, size, options - {"pulls"})
-    query = system.vectors[3]
+    query = system.design(3)
     expected = reference.solve_rows(system)[0] @ query
     assert_allclose(entry_contributions(system, query).sum(), expected, atol=1e-3)
 

@@ -16,7 +16,11 @@ def normal_equations(system, i):
         targets = 1 + weights
     shape = np.ones(size) if system.ridge_shape is None else system.ridge_shape
     ridge = np.broadcast_to(system.ridges, rows.shape[0])[i] * np.diag(shape)
-    matrix = vectors.T * weights @ vectors + ridge + (0 if system.base is None else system.base)
+    ridge = ridge + (0 if system.base is None else system.base)
+    if system.bias_ridge is not None:
+        vectors, ridge = np.c_[vectors, np.ones(len(vectors))], np.pad(ridge, (0, 1))
+        ridge[-1, -1] = system.bias_ridge
+    matrix = vectors.T * weights @ vectors + ridge
     return matrix, targets @ vectors + (0 if system.pulls is None else system.pulls[i])
 
 

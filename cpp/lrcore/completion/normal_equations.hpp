@@ -35,18 +35,18 @@ class NormalEquations {
 
   // A += scale · symmetric
   void add_matrix(Dense<const float> symmetric, float scale = 1) {
-    for (Index i = 0; i < size_; ++i) {
+    for (Index i = 0; i < symmetric.rows; ++i) {
       const Index left = i / step * step;
-      add_scaled(row(i) + left, scale, symmetric.row(i) + left, size_ - left);
+      add_scaled(row(i) + left, scale, symmetric.row(i) + left, symmetric.cols - left);
     }
   }
 
   // A += Σ weight_of(e) · v vᵀ and b += Σ coefficient_of(e) · v, for v = vectors[indices[e]] and
-  // e in [0, count). No weight may be negative.
+  // e in [0, count). No weight may be negative. An unknown past the vectors' end is a bias: v = 1.
   template <class Weight, class Coefficient>
   void add_entries(Dense<const float> vectors, const Code* indices, Index count, Weight&& weight_of,
                    Coefficient&& coefficient_of) {
-    const Index size = size_, whole = size / step * step;
+    const Index size = size_, cols = vectors.cols, whole = cols / step * step;
     float* const right = right_.data();
     for (Index first = 0; first < count; first += panel_rows) {
       const Index rows = std::min(panel_rows, count - first);
@@ -60,8 +60,9 @@ class NormalEquations {
           store(right + j, load(right + j) + coefficient * part);
         }
         for (Index j = whole; j < size; ++j) {
-          target[j] = root * source[j];
-          right[j] += coefficient * source[j];
+          const float value = j < cols ? source[j] : 1;
+          target[j] = root * value;
+          right[j] += coefficient * value;
         }
       }
       for (Index top = 0; top < size; top += block) update_rows(top, panel_.data(), rows, 1);

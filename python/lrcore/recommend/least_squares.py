@@ -19,7 +19,8 @@ class RowSystem(NamedTuple):
 
     `weights` has one w ≥ 0 per stored entry, and `ridges` may be one number. With `confidence`,
     an entry's term is instead (1 + confidence · r_ij)(1 − x·v_j)² − (x·v_j)²: it replaces the
-    zero target that base = VᵀV gives to every column. Mirrors the C++ struct.
+    zero target that base = VᵀV gives to every column. With `bias_ridge`, x and `pulls` end in
+    a bias, whose v is 1. Mirrors the C++ struct.
     """
 
     rows: sp.csr_array
@@ -31,23 +32,52 @@ class RowSystem(NamedTuple):
     base: np.ndarray | None = None
     pulls: np.ndarray | None = None
     confidence: float | None = None
+    bias_ridge: float | None = None
+
+    def design(self, columns: Any) -> np.ndarray:
+        """The v of these columns."""
+        vectors = self.vectors[columns]
+        return vectors if self.bias_ridge is None else np.insert(vectors, vectors.shape[-1], 1, -1)
 
     def for_kernel(self) -> "RowSystem":
         """The same in float32, copying only what is not."""
         ridges = np.full(self.rows.shape[0], self.ridges, np.float32)
         arrays: Any = (
             None if array is None else np.ascontiguousarray(array, np.float32)
-            for array in self[3:-1]
+            for array in self[3:-2]
         )
         vectors = row_major(self.vectors, np.float32)
-        return RowSystem._make((self.rows, vectors, ridges, *arrays, self.confidence))
+        return RowSystem._make((self.rows, vectors, ridges, *arrays, *self[-2:]))
 
 
 def solve_rows(system: RowSystem) -> np.ndarray:
     """Every row's exact solution, by Cholesky, in float32. What is undetermined solves to 0."""
-    out = aligned_empty((system.rows.shape[0], system.vectors.shape[1]), np.float32)
+    unknowns = system.vectors.shape[1] + (system.bias_ridge is not None)
+    out = aligned_empty((system.rows.shape[0], unknowns), np.float32)
     kernels.solve_rows(system.for_kernel(), out)
     return out
+
+
+def refine_rows(
+    system: RowSystem,
+    moments: np.ndarray,
+    factors: np.ndarray,
+    biases: np.ndarray,
+    steps: int,
+    relaxation: float = 1,
+    tolerance: float = 0.3,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Better factors and biases, and their objective without its ridges and pulls.
+
+    Each row takes conjugate-gradient steps until its residual has shrunk by `tolerance`, and moves
+    `relaxation` times that far. `moments`, the mean v² over the entries, preconditions them. The
+    vectors must fill whole registers, and any base must be diagonal.
+    """
+    refined, biases = aligned_empty(factors.shape, np.float32), biases.astype(np.float32)
+    start = row_major(factors, np.float32)
+    options = (moments.astype(np.float32), steps, tolerance, relaxation)
+    misfit = kernels.refine_rows(system.for_kernel(), *options, start, refined, biases)
+    return refined, biases, misfit
 
 
 def entry_contributions(system: RowSystem, query: np.ndarray) -> np.ndarray:
@@ -66,7 +96,7 @@ def entry_contributions(system: RowSystem, query: np.ndarray) -> np.ndarray:
         pulls=query[None],
         confidence=None,
     )
-    return coefficients * (system.vectors[row.indices] @ solve_rows(without_targets)[0])
+    return coefficients * (system.design(row.indices) @ solve_rows(without_targets)[0])
 
 
 class LeastSquaresRecommender(FactorRecommender):
@@ -76,8 +106,7 @@ class LeastSquaresRecommender(FactorRecommender):
     def _row_system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
         """The regression of these users or items (`codes` is None for someone new).
 
-        Its unknowns are the row's factors and then, if `vectors` has a further column, its bias.
-        Keep `vectors` in a `derived` attribute, so that one row does not cost a copy of them all.
+        Its unknowns are the row's factors and then, if there is one more, its bias.
         """
 
     def _fold_in(
@@ -91,4 +120,4 @@ class LeastSquaresRecommender(FactorRecommender):
 
     def _contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
         system = self._row_system("user", history, np.array([user]))
-        return entry_contributions(system, system.vectors[item])
+        return entry_contributions(system, system.design(item))

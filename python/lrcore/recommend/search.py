@@ -1,0 +1,52 @@
+"""The choice of a positive parameter by a validation loss that is costly and a little noisy."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Scale(NamedTuple):
+    """Where to look: near `typical`, in steps of a factor `ratio` that grow, within the bounds."""
+
+    typical: float
+    ratio: float
+    lowest: float
+    highest: float
+
+
+_MOST_TRIALS = 11
+_WIDEST_GAP = 4  # in steps
+
+
+def line_search(loss: Callable[[float], float], scale: Scale) -> float:
+    """The value of least `loss`, which is on the scale of a negated log-likelihood.
+
+    Values are tried from above, since a strongly regularised fit is a good start for the next. The
+    walk ends once the best lies between two others, and returns the vertex of their parabola.
+    """
+    lowest, highest = np.log(np.array(scale[2:]) / scale.typical) / np.log(scale.ratio)
+    losses: dict[float, float] = {}
+    steps = float(min(1, highest))
+    for _ in range(_MOST_TRIALS):
+        losses[steps] = loss(scale.typical * scale.ratio**steps)
+        # Less regularisation than is typical needs evidence, which small data may not have.
+        losses[steps] += 2 * np.log1p((min(steps, 0) / 3) ** 2)
+        tried = sorted(losses)
+        best = min(tried, key=losses.__getitem__)
+        place, stride = tried.index(best), max(1, tried[-1] - tried[0] - 1)
+        around = tried[max(place - 1, 0) : place + 2]
+        farthest = max(around, key=lambda one: abs(one - best))
+        if best == tried[0] and best > lowest:
+            steps = max(best - stride, lowest)
+        elif best == tried[-1] and best < highest:
+            steps = min(best + stride, highest)
+        elif abs(farthest - best) > _WIDEST_GAP:
+            steps = (farthest + best) / 2
+        else:
+            break
+    if len(around) == 3:
+        curvature, slope, _ = np.polyfit(around, [losses[one] for one in around], 2)
+        best = -slope / (2 * curvature) if curvature > 0 else best
+    # Rounding hides differences in the last bits, as between instruction sets.
+    return float(f"{scale.typical * scale.ratio**best:.3g}")
