@@ -15,6 +15,7 @@ from .._progress import progress, warn_unconverged
 from ..linear.base import checked_moments
 from ..solvers.blocks import map_blocks, split_like, stack_blocks
 from ..solvers.krylov import dense_eigenpairs, largest_eigenpairs
+from ..solvers.moments import column_moments
 from ..solvers.operators import MatrixOperator
 from ..solvers.products import cross, multiply
 from ..solvers.qr import thin_qr
@@ -34,7 +35,11 @@ class Centred:
         self.energy = rows.shape[0] * spread
 
     def project(self, axes: np.ndarray) -> np.ndarray:
-        return stack_blocks(np.asarray, self.operator.matmat(axes))
+        projections = stack_blocks(np.asarray, self.operator.matmat(axes))
+        if self.operator.mean is not None:
+            # Smoothing shrinks all but constants, so it would magnify the mean's rounding error.
+            projections -= column_moments(projections).means.astype(projections.dtype)
+        return projections
 
     def gather(self, coordinates: np.ndarray) -> np.ndarray:
         return self.operator.rmatmat(split_like(self.rows, coordinates))
