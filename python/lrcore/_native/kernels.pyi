@@ -214,4 +214,30 @@ def top_weighted_sums(
 ) -> None: ...
 def pair_weighted_sums(
     histories: csr_array, weights: ndarray, rows: ndarray, columns: ndarray, out: ndarray, /
+# gibbs.cpp
+def draw_rows(
+    ratings: csr_array,
+    vectors: ndarray,
+    offsets: ndarray,
+    row_weights: ndarray,
+    column_weights: ndarray,
+    priors: ndarray,
+    precisions: ndarray,
+    noise: ndarray,
+    relaxation: float,
+    rows: ndarray,
+    means: ndarray,
+    errors: ndarray,
+    /,
+) -> None: ...
+def draw_effects(
+    members: csr_array,
+    scales: ndarray,
+    precisions: ndarray,
+    effect_precisions: ndarray,
+    noise: ndarray,
+    relaxation: float,
+    effects: ndarray,
+    residuals: ndarray,
+    /,
 ) -> None: ...

@@ -54,8 +54,8 @@ class Neighborhood(NamedTuple):
     def scores(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         order = np.argsort(rows)
         found, scores = np.empty((2, len(rows)), np.float32)
-        pairs = (codes[order].astype(np.int32, copy=False) for codes in (rows, columns))
-        kernels.neighbor_scores(self, *pairs, found)
+        rows, columns = (codes[order].astype(np.int32, copy=False) for codes in (rows, columns))
+        kernels.neighbor_scores(self, rows, columns, found)
         scores[order] = found
         return scores
 
