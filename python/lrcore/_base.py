@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from ._rules import BOOLEAN, N_JOBS, RANDOM_STATE, Rule, integer, real
 from ._threads import threads
+from .solvers.blocks import Partitioned
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -35,6 +36,8 @@ class Estimator(BaseEstimator):
         "verbose": BOOLEAN | integer(0),
     }
     _state: ClassVar[dict[str, str]] = {}
+    # Whether `fit` leaves a Dask collection on its workers.
+    _accepts_dask = False
     n_jobs: int | None
     # Present exactly when the model is fitted.
     _derived: dict[str, Any]
@@ -67,13 +70,25 @@ class Estimator(BaseEstimator):
         for name, value in self.get_params(deep=False).items():
             self._rules[name].check(f"{type(self).__name__}'s {name}", value)
 
+    def _without_partitions(self) -> Self:
+        """A copy to send to workers, without the state that is already there."""
+        light = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, Partitioned):
+                setattr(light, name, None)
+        return light
+
     def _commit(self, draft: Self, method: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """Run `method` on `draft`, and become the draft only if it succeeds."""
         self._check_parameters()
         with threads(self.n_jobs):
             result = method(draft, *args, **options)
         self.__dict__ = vars(draft) | {"_derived": {}}
-        return self if result is draft else result
+        return self if result is draft else _for_caller(result)
+
+
+def _for_caller(result: Any) -> Any:
+    return result.to_collection() if isinstance(result, Partitioned) else result
 
 
 def fitting(method: Method) -> Method:
@@ -107,7 +122,7 @@ def using(method: Method) -> Method:
     def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
         self._require_fitted()
         with threads(self.n_jobs):
-            return method(self, *args, **options)
+            return _for_caller(method(self, *args, **options))
 
     return cast(Method, wrapper)
 

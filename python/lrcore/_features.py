@@ -1,5 +1,6 @@
 """The base of estimators that take a feature matrix, and the one check of such a matrix."""
 
+import functools
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from ._backend import kernels
 from ._base import Estimator
 from ._progress import warn
 from .data.sparse import as_csr
+from .solvers.blocks import on_cluster
 from .solvers.products import row_major
 
 Finite = bool | Literal["allow-nan"]
@@ -24,13 +26,25 @@ def compute_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def as_features(
-    X: Any, *, dtype: Any = None, sparse: bool = True, finite: Finite = True, cast: bool = True
+    X: Any,
+    *,
+    dtype: Any = None,
+    sparse: bool = True,
+    finite: Finite = True,
+    cast: bool = True,
+    partitioned: bool = False,
 ) -> Any:
     """`X` as a row-major float array or a clean CSR array, copied only where it must be.
 
     `cast=False` leaves a dense array's dtype and layout alone, for a caller that converts it
     block by block. `finite=False` skips that pass over the data, for a caller that checks it.
+    With `partitioned`, a Dask array stays on its workers.
     """
+    if partitioned and on_cluster(X):
+        from .distributed.collections import partition_array
+
+        check = functools.partial(as_features, dtype=dtype, sparse=sparse, finite=finite, cast=cast)
+        return partition_array(X, check)
     if sp.issparse(X):
         if not sparse:
             raise TypeError("sparse input is not supported here; pass X.toarray()")
@@ -70,6 +84,7 @@ class FeatureEstimator(Estimator):
     def _validate(self, X: Any, *, reset: bool, **options: Any) -> Any:
         """`as_features(X)`, whose width and column names are recorded (`reset`) or compared."""
         options.setdefault("finite", "allow-nan" if self._accepts_nan else True)
+        options.setdefault("partitioned", self._accepts_dask)
         if not reset and hasattr(X, "columns") and np.ndim(X) == 2:
             validate_data(self, X, reset=False, skip_check_array=True)  # names explain more
             return as_features(X, sparse=self._accepts_sparse, **options)

@@ -93,6 +93,11 @@ def merged(old: sp.csr_array, new: sp.csr_array, repeats: Repeats = "last") -> s
     return wrap(data, indices, old.indptr + select_entries(new, is_new).indptr, old.shape)
 
 
+def column_counts(matrix: sp.csr_array) -> np.ndarray:
+    """The number of stored entries in each column."""
+    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+
+
 def entry_rows(matrix: sp.csr_array) -> np.ndarray:
     """The row of each stored entry."""
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))

@@ -120,6 +120,7 @@ class Nystrom(Transformer):
         "_projection": "float[rank, active]",
         "_gram": "float64[rank, rank]",
     }
+    _accepts_dask = True
 
     def __init__(
         self,

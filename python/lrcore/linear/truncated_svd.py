@@ -48,6 +48,7 @@ class TruncatedSVD(Decomposition):
         "explained_variance_ratio_": "float[rank]",
         "mean_": "float64[features]?",
     }
+    _accepts_dask = True
 
     def __init__(
         self,

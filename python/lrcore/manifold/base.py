@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from .._base import derived
 from .._features import FeatureEstimator, clamp
 from ..data.sparse import as_csr, entry_rows, with_values
-from ..solvers.blocks import take_rows
-from .neighbors import METRIC, NeighborIndex, stored_like
+from ..solvers.blocks import Partitioned, take_rows
+from .neighbors import METRIC, NeighborIndex, Neighbors, PartitionedIndex, index_of, stored_like
 from .weights import keep_edges
 
 _CHECKED_EDGES = 512
@@ -62,7 +62,8 @@ def _unit_of(graph: sp.csr_array, X: Any, metric: str) -> float | None:
 
 def _detached(rows: Any) -> Any:
     """Rows that the caller cannot change under the model; read-only ones need no copy."""
-    return rows if isinstance(rows, np.ndarray) and not rows.flags.writeable else rows.copy()
+    is_read_only = isinstance(rows, np.ndarray) and not rows.flags.writeable
+    return rows if is_read_only or isinstance(rows, Partitioned) else rows.copy()
 
 
 class GraphEstimator(FeatureEstimator):
@@ -99,21 +100,28 @@ class GraphEstimator(FeatureEstimator):
         return graph
 
     @derived
-    def _index(self) -> NeighborIndex:
-        return NeighborIndex(self.training_rows_, self.metric)
+    def _index(self) -> NeighborIndex | PartitionedIndex:
+        return index_of(self.training_rows_, self.metric)
+
+    def _search(self, rows: Any) -> Neighbors:
+        count = int(np.clip(self.n_neighbors_, 1, self.training_rows_.shape[0]))
+        return self._index.search(count, rows)
 
     def _place(
-        self, X: Any, fitted: np.ndarray, extend: Callable[[Any, sp.csr_array], np.ndarray]
+        self,
+        X: Any,
+        fitted: np.ndarray,
+        extend: Callable[[Any, sp.csr_array], np.ndarray],
+        found: Neighbors | None = None,
     ) -> np.ndarray:
         """extend(rows, distances to their training neighbours) for the validated rows `X`.
 
         A row that equals a training row gets that row of `fitted` instead.
         """
-        rows = stored_like(self.training_rows_, X)
-        n_rows = self.training_rows_.shape[0]
-        found = self._index.search(int(np.clip(self.n_neighbors_, 1, n_rows)), rows)
+        rows = X if found else stored_like(self.training_rows_, X)
+        found = found or self._search(rows)
         known = found.distances[:, 0] == 0
-        distances = as_csr(found.to_graph(n_rows))
+        distances = as_csr(found.to_graph(len(fitted)))
         placed = extend(rows, with_values(distances, distances.data * (self._graph_unit or 1)))
         placed[known] = fitted[found.indices[known, 0]]
         return placed

@@ -13,13 +13,14 @@ from .._memory import require_memory
 from .._rules import AUTO, BOOLEAN, one_of, real
 from ..data.sparse import densified
 from ..linear.base import Decomposition
-from ..solvers.blocks import collect_blocks, map_blocks
+from ..solvers.blocks import Partitioned, collect_blocks, map_blocks, split_like
 from ..solvers.cg import column_dots
 from ..solvers.operators import project
 from ..solvers.principal import principal_axes
 from .base import GraphEstimator
 from .manifold_mf_solver import Centred, Solver
 from .missing import fit_observed, imputed, mean_filled, noise_ridge
+from .neighbors import Neighbors
 from .probe import as_targets, unlabelled_strength, validated_strength
 from .smoothing import Smoother, extend, pulls
 from .weights import heat_weights, local_scales, reconstruction_weights, scaled_to_sum
@@ -101,7 +102,7 @@ class ManifoldMF(Decomposition, GraphEstimator):
         "_fill_components": "float[rank, features]",
         "_fill_ridge": "float64[rank]",
     }
-    _accepts_nan = True
+    _accepts_nan = _accepts_dask = True
 
     def __init__(
         self,
@@ -138,6 +139,8 @@ class ManifoldMF(Decomposition, GraphEstimator):
         `knn_graph` of `X`, which saves the search and replaces `n_neighbors`.
         """
         X, rng = self._validate(X, reset=True, finite=False), generator(self.random_state)
+        if isinstance(X, Partitioned) and self.penalty == "lle":
+            raise TypeError('penalty="lle" needs the rows on one machine; pass X.compute()')
         holed = map_blocks(densified, X) if any(collect_blocks(_has_nan, X)) else None
         n_rows, rank = X.shape[0], self._fit_rank(X)
         require_memory(
@@ -188,7 +191,12 @@ class ManifoldMF(Decomposition, GraphEstimator):
     @using
     def transform(self, X: Any) -> np.ndarray:
         """The n × `n_components_` coordinates of the rows of `X`; a training row gets its own."""
-        return map_blocks(self._transform, self._validate(X, reset=False, finite=False))
+        X = self._validate(X, reset=False, finite=False)
+        if not isinstance(self.training_rows_, Partitioned):
+            return map_blocks(self._transform, X)
+        model = self._without_partitions()
+        found = self._search(map_blocks(model._completed, X))
+        return map_blocks(model._transform, X, *(split_like(X, side) for side in found))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows that the n × `n_components_` coordinates `X` stand for."""
@@ -222,7 +230,10 @@ class ManifoldMF(Decomposition, GraphEstimator):
     def _least_scale(self) -> float:
         return float(self._scales.min())
 
-    def _transform(self, X: Any) -> np.ndarray:
+    def _completed(self, X: Any) -> Any:
+        return imputed(densified(X), *self._filling) if _has_nan(X) else X
+
+    def _transform(self, X: Any, *neighbors: np.ndarray) -> np.ndarray:
         holed = densified(X) if _has_nan(X) else None
         if holed is None and not self.alpha_:
             return project(X, self.components_.T, self.mean_)
@@ -244,5 +255,6 @@ class ManifoldMF(Decomposition, GraphEstimator):
                 )[0]
             return placed
 
-        complete = X if holed is None else imputed(holed, *self._filling)
-        return self._place(complete, self.embedding_, place).astype(X.dtype, copy=False)
+        found = Neighbors(*neighbors) if neighbors else None
+        placed = self._place(self._completed(X), self.embedding_, place, found)
+        return placed.astype(X.dtype, copy=False)

@@ -10,6 +10,7 @@ from .._features import as_features
 from .._rules import AUTO, BOOLEAN, N_JOBS, RANDOM_STATE, integer, one_of
 from .._threads import threads
 from ..data.sparse import as_csr, densified, with_values, wrap
+from ..solvers.blocks import Partitioned, collect_blocks, row_offsets
 from ..solvers.products import aligned_empty, row_major
 from .neighbors_approximate import approximate_lists
 from .neighbors_exact import TREE_FEATURES, Lists, Search, empty_lists, exact_search
@@ -32,6 +33,12 @@ class Neighbors(NamedTuple):
         count, k = self.indices.shape
         indptr = np.arange(count + 1, dtype=np.int32) * np.int32(k)
         return wrap(self.distances.ravel(), self.indices.ravel(), indptr, (count, n_rows))
+
+
+def _checked(found: Neighbors) -> Neighbors:
+    if not np.isfinite(found.distances[:, -1]).all():
+        raise ValueError(f"distances between these rows overflow {found.distances.dtype}")
+    return found
 
 
 def stored_like(rows: Any, matrix: Any) -> Any:
@@ -93,9 +100,7 @@ class NeighborIndex:
 
     def finish(self, lists: Lists) -> Neighbors:
         """The neighbours, once the lists have met every block of rows."""
-        if not np.isfinite(lists.squared[:, -1]).all():
-            raise ValueError(f"distances between these rows overflow {self.rows.dtype}")
-        return Neighbors(lists.indices, self._distances(lists.squared))
+        return _checked(Neighbors(lists.indices, self._distances(lists.squared)))
 
     def _distances(self, squared: np.ndarray) -> np.ndarray:
         return squared / 2 if self.metric == "cosine" else np.sqrt(squared) * self.unit
@@ -130,6 +135,46 @@ class NeighborIndex:
         return self.search(k).to_graph(n)
 
 
+def _search_block(
+    rows: Any, first_row: int, queries: Any, first_query: int, metric: str, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The queries' neighbours within one block, which may have fewer than `k` rows."""
+    lists = empty_lists(queries.shape[0], k, rows.dtype, first_query)._replace(first_row=first_row)
+    is_own = first_query == first_row
+    index = NeighborIndex(rows, metric, None if is_own else queries.shape[0])
+    index.improve(lists, None if is_own else queries)
+    return lists.indices, index._distances(lists.squared)
+
+
+class PartitionedIndex:
+    """An exact search of rows that stay in place: each block of queries visits them all."""
+
+    def __init__(self, rows: Any, metric: str) -> None:
+        self.rows, self.metric = rows, metric
+
+    def search(self, k: int, queries: Any = None) -> Neighbors:
+        asking = self.rows if queries is None else queries
+        blocks = asking.handles() if isinstance(asking, Partitioned) else [asking]
+        firsts = asking.bounds[:-1].tolist() if queries is None else [-1] * len(blocks)
+        offsets, found = row_offsets(self.rows), []
+        for block, first in zip(blocks, firsts, strict=True):
+            parts = collect_blocks(_search_block, self.rows, offsets, block, first, self.metric, k)
+            indices, distances = map(np.hstack, zip(*parts, strict=True))
+            nearest = np.argsort(distances, kind="stable")[:, :k]
+            found.append([np.take_along_axis(side, nearest, 1) for side in (indices, distances)])
+        return _checked(Neighbors(*map(np.vstack, zip(*found, strict=True))))
+
+    def graph(self, k: int, *_: Any) -> sp.csr_array:
+        return self.search(k).to_graph(self.rows.shape[0])
+
+
+def index_of(rows: Any, metric: str, queries: Any = None) -> NeighborIndex | PartitionedIndex:
+    """The search of `rows`, for these `queries` alone if they are given."""
+    if isinstance(rows, Partitioned):
+        return PartitionedIndex(rows, metric)
+    return NeighborIndex(rows, metric, None if queries is None else queries.shape[0])
+
+
 def knn_graph(
     X: Any,
     n_neighbors: int = 10,
@@ -144,7 +189,7 @@ def knn_graph(
 
     Parameters
     ----------
-    X : array or sparse matrix, rows × features
+    X : array, sparse matrix or Dask array, rows × features
     n_neighbors : int
         At most the number of rows less one; with `queries`, the number of rows.
     metric : "euclidean" or "cosine"
@@ -179,13 +224,13 @@ def knn_graph(
     RANDOM_STATE.check("random_state", random_state)
     N_JOBS.check("n_jobs", n_jobs)
     with threads(n_jobs):
-        X, k = as_features(X), int(n_neighbors)
+        X, k = as_features(X, partitioned=True), int(n_neighbors)
         n_rows, most = X.shape[0], X.shape[0] - (queries is None)
         if k > most:
             raise ValueError(f"n_neighbors={k} is too large: {n_rows} rows allow at most {most}")
         if queries is None:
-            return NeighborIndex(X, metric).graph(k, approximate, random_state)
-        queries = as_features(queries)
+            return index_of(X, metric).graph(k, approximate, random_state)
+        queries = as_features(queries, partitioned=isinstance(X, Partitioned))
         if queries.shape[1] != X.shape[1]:
             raise ValueError(f"queries has {queries.shape[1]} columns, but X has {X.shape[1]}")
-        return NeighborIndex(X, metric, queries.shape[0]).search(k, queries).to_graph(n_rows)
+        return index_of(X, metric, queries).search(k, queries).to_graph(n_rows)

@@ -18,6 +18,7 @@ from .._files import atomic_output
 from .._memory import require_memory
 from ..data.ids import IdIndex
 from ..data.sparse import as_csr, wrap
+from ..solvers.blocks import whole
 from .schema import check_state
 
 FORMAT_VERSION = 1
@@ -62,7 +63,7 @@ def _encode_estimator(model: Estimator, key: str, arrays: dict[str, np.ndarray])
     parameters = model.get_params(deep=False)
     if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
         parameters["random_state"] = None
-    state = {name: value for name, value in vars(model).items() if name in model._state}
+    state = {name: whole(value) for name, value in vars(model).items() if name in model._state}
     fields = {
         "parameters": parameters,
         "state": state,

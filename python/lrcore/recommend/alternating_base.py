@@ -12,6 +12,7 @@ from .._memory import require_memory
 from .._progress import progress, warn_unconverged
 from .._rules import AUTO, one_of, real
 from ..data.sparse import resized
+from ..solvers.blocks import Partitioned
 from ..solvers.products import aligned_empty, gram
 from .alternating import Alternation, Problem
 from .biases import row_counts
@@ -50,6 +51,7 @@ class AlternatingRecommender(LeastSquaresRecommender):
         "_user_graph": "csr32[users, users]?",
         "_item_graph": "csr32[items, items]?",
     }
+    _accepts_dask = True
     n_components: int
     alpha: float | str
     graph_weight: float | str
@@ -77,6 +79,8 @@ class AlternatingRecommender(LeastSquaresRecommender):
         listed twice has its larger weight.
         """
         self._remember(X, y)
+        if isinstance(self._history, Partitioned) and not (user_graph is item_graph is None):
+            raise TypeError("graphs need ratings on one machine; pass the dataframe's .compute()")
         given = [user_graph, item_graph]
         for place, side in enumerate(SIDES):
             if given[place] is not None and not is_knn(given[place]):

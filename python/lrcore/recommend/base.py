@@ -13,8 +13,9 @@ from .._progress import warn
 from .._rules import integer, one_of
 from ..data.ids import IdIndex, factorize
 from ..data.ratings import as_ratings, pair_codes
-from ..data.sparse import merged, select_rows, with_values, wrap
-from .history import HistoryKeeper
+from ..data.sparse import merged, with_values, wrap
+from ..solvers.blocks import Partitioned, collect_blocks, on_cluster, row_offsets, whole
+from .history import HistoryKeeper, rows_of
 from .results import Recommendations
 from .top_lists import Filters, TopLists, as_id_list, read_filters
 
@@ -70,7 +71,7 @@ class Recommender(HistoryKeeper, ABC):
 
     def _rank_similar(self, items: np.ndarray, lists: TopLists) -> None:
         """Fill `lists` with items like these: by default, by the cosine of who used them."""
-        queries = select_rows(self._by_item, items)
+        queries = rows_of(self._by_item, items)
         weights = np.repeat(self._usage_scales[items], np.diff(queries.indptr))
         kernels.top_sparse_products(with_values(queries, weights), self._unit_usage, lists)
 
@@ -86,11 +87,12 @@ class Recommender(HistoryKeeper, ABC):
 
     @derived
     def _unit_usage(self) -> sp.csr_array:
-        return with_values(self._history, self._usage_scales[self._history.indices])
+        history = whole(self._history)
+        return with_values(history, self._usage_scales[history.indices])
 
     @fitting
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from Ratings, a dataframe, a sparse users × items matrix, or id pairs and `y`."""
+        """Learn from Ratings, a dataframe, a file, a sparse matrix, or id pairs and `y`."""
         self._remember(X, y)
         self._fit()
         return self
@@ -123,6 +125,10 @@ class Recommender(HistoryKeeper, ABC):
     @using
     def predict(self, X: Any) -> np.ndarray:
         """One value per row: a rating within the training range, or a ranker's score."""
+        if on_cluster(X):
+            from ..distributed.collections import map_frame
+
+            return map_frame(self._without_partitions().predict, X)
         return self._predict_codes(*self._pairs(X))
 
     @using
@@ -152,15 +158,13 @@ class Recommender(HistoryKeeper, ABC):
         """
         _UNKNOWN.check("unknown", unknown)
         if users is None:
-            codes, askers = np.arange(len(self._user_index), dtype=np.int32), self.user_ids_
-        else:
-            hint = '; use recommend_new, or unknown="popular"' if unknown == "raise" else None
-            codes, askers = _find(self._user_index, users, "user", hint)
+            filters = read_filters(exclude, candidates, self.user_ids_, self._item_index)
+            return self._result(self._rank_everyone(filters, n, exclude_seen), self.user_ids_)
+        hint = '; use recommend_new, or unknown="popular"' if unknown == "raise" else None
+        codes, askers = _find(self._user_index, users, "user", hint)
         filters = read_filters(exclude, candidates, askers, self._item_index)
         if exclude_seen:
-            filters = filters.blocking(
-                self._seen if users is None else select_rows(self._seen, codes)
-            )
+            filters = filters.blocking(rows_of(self._seen, codes))
         lists = self._empty_lists(filters, len(codes), n)
         if codes.min(initial=0) >= 0:
             self._rank(codes, lists)
@@ -215,10 +219,32 @@ class Recommender(HistoryKeeper, ABC):
         _LIST_LENGTH.check("n", n)
         users, askers = _find(self._user_index, [user], "user")
         items, _ = _find(self._item_index, [item], "item")
-        history = select_rows(self._history, users)
+        history = rows_of(self._history, users)
         parts = self._contributions(int(users[0]), history, int(items[0]))
         best = np.argsort(-parts, kind="stable")[None, :n]
         return self._result(TopLists(None, None, None, history.indices[best], parts[best]), askers)
+
+    def _rank_everyone(self, filters: Filters, n: int, exclude_seen: bool) -> TopLists:
+        lists, seen = self._empty_lists(filters, len(self._user_index), n), self._seen
+        model = self._without_partitions() if isinstance(seen, Partitioned) else self
+        options = (filters, lists.items.shape[1], exclude_seen)
+        items, scores = zip(
+            *collect_blocks(model._rank_block, seen, row_offsets(seen), *options), strict=True
+        )
+        np.concatenate(items, out=lists.items)
+        np.concatenate(scores, out=lists.scores)
+        return lists
+
+    def _rank_block(
+        self, seen: sp.csr_array, first: int, filters: Filters, length: int, exclude_seen: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        users = np.arange(first, first + seen.shape[0], dtype=np.int32)
+        filters = filters.for_rows(users)
+        lists = (filters.blocking(seen) if exclude_seen else filters).empty_lists(
+            len(users), length
+        )
+        self._rank(users, lists)
+        return lists.items, lists.scores
 
     def _rank_popular(self, _: Any, lists: TopLists) -> None:
         ones = np.ones((len(lists.items), 1), np.float32)

@@ -10,6 +10,8 @@ from .factors import FactorRecommender, Side
 
 
 class _WithoutFactors(FactorRecommender):
+    _accepts_dask = True
+
     def _set_biases(self, mean: float, users: np.ndarray, items: np.ndarray) -> None:
         self.global_mean_ = mean
         self.user_biases_, self.item_biases_ = users.astype(np.float32), items.astype(np.float32)

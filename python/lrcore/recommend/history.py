@@ -1,6 +1,7 @@
 """What a recommender remembers of its training data, and how new rows join it."""
 
 from collections.abc import Mapping
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,19 @@ from .._base import Estimator, derived
 from .._progress import warn
 from ..data.columns import as_values
 from ..data.ids import IdIndex
-from ..data.ratings import Ratings, as_ratings
-from ..data.sparse import entry_rows, from_pairs, merged, resized
-from ..solvers.blocks import sum_blocks, transpose_blocks
+from ..data.ratings import Ratings
+from ..data.sparse import (
+    as_csr,
+    column_counts,
+    entry_rows,
+    from_pairs,
+    merged,
+    resized,
+    select_rows,
+)
+from ..data.table import Rows
+from ..solvers.blocks import Partitioned, map_blocks, sum_blocks, take_rows, transpose_blocks
+from .sources import training_table
 from .top_lists import as_id_list
 
 # Models work in float32, which must hold the squares of ratings and their sums.
@@ -26,8 +37,29 @@ def _range_of(values: np.ndarray) -> np.ndarray:
     return limits
 
 
-def _column_counts(ratings: sp.csr_array) -> np.ndarray:
-    return np.bincount(ratings.indices, minlength=ratings.shape[1])
+def _matrices(
+    rows: Rows, n_items: int, predicts_ratings: bool, min_rating: float | None
+) -> tuple[sp.csr_array, sp.csr_array | None]:
+    users, items, values, times, n_users = rows
+    shape = (n_users, n_items)
+    if predicts_ratings:
+        return from_pairs(users, items, np.asarray(values, np.float32), shape, "last", times), None
+    counts = np.maximum(values, 0, dtype=np.float32)
+    if min_rating is None:
+        return from_pairs(users, items, counts, shape, "sum"), None
+    liked = values >= min_rating
+    history, dismissed = (
+        from_pairs(users[kept], items[kept], counts[kept], shape, "sum") for kept in (liked, ~liked)
+    )
+    return history, dismissed
+
+
+def rows_of(matrix: Any, rows: np.ndarray) -> sp.csr_array:
+    """These rows of a local or partitioned history; −1 gives an empty one."""
+    if isinstance(matrix, Partitioned):
+        matrix = as_csr(take_rows(matrix, np.maximum(rows, 0)))
+        rows = np.where(rows < 0, -1, np.arange(len(rows)))
+    return select_rows(matrix, rows)
 
 
 class HistoryKeeper(Estimator):
@@ -66,61 +98,55 @@ class HistoryKeeper(Estimator):
 
     @derived
     def _seen(self) -> Any:
-        return self._history if self._dismissed is None else merged(self._history, self._dismissed)
+        if self._dismissed is None:
+            return self._history
+        return map_blocks(merged, self._history, self._dismissed)
 
     @derived
     def _popularity(self) -> np.ndarray:
         """Each item's number of users."""
-        return sum_blocks(_column_counts, self._history).astype(np.float32)
+        return sum_blocks(column_counts, self._history).astype(np.float32)
 
-    def _matrices(
-        self, users: np.ndarray, items: np.ndarray, values: np.ndarray, n_users: int, times: Any
-    ) -> tuple[sp.csr_array, sp.csr_array | None]:
-        """(history, dismissed) for these rows."""
-        shape = (n_users, len(self._item_index))
-        if self.predicts_ratings:
-            return from_pairs(
-                users, items, np.asarray(values, np.float32), shape, "last", times
-            ), None
-        counts = np.maximum(values, 0, dtype=np.float32)
-        if (min_rating := getattr(self, "min_rating", None)) is None:
-            return from_pairs(users, items, counts, shape, "sum"), None
-        liked = values >= min_rating
-        history, dismissed = (
-            from_pairs(users[rows], items[rows], counts[rows], shape, "sum")
-            for rows in (liked, ~liked)
-        )
-        return history, dismissed
+    def _matrices(self, rows: Any) -> tuple[Any, Any]:
+        """(history, dismissed) for these `Rows`."""
+        min_rating = getattr(self, "min_rating", None)
+        both = map_blocks(_matrices, rows, len(self._item_index), self.predicts_ratings, min_rating)
+        dismissed = None if min_rating is None else map_blocks(itemgetter(1), both)
+        return map_blocks(itemgetter(0), both), dismissed
 
-    def _checked_range(self, ratings: Ratings) -> np.ndarray:
-        name = type(self).__name__
-        if self.predicts_ratings and not ratings.has_values:
+    def _check_values(self, has_values: bool) -> None:
+        if self.predicts_ratings and not has_values:
             raise ValueError(
-                f"{name} predicts ratings, but the data has none; clicks need ImplicitALS or EASE"
+                f"{type(self).__name__} predicts ratings, but the data has none; "
+                "clicks need ImplicitALS or EASE"
             )
-        if getattr(self, "min_rating", None) is not None and not ratings.has_values:
+        if getattr(self, "min_rating", None) is not None and not has_values:
             raise ValueError("min_rating needs ratings, but the data has only clicks")
-        return _range_of(ratings.values)
 
     def _remember(self, X: Any, y: Any) -> None:
         """The first step of every fit."""
-        ratings = as_ratings(X, y)
-        if not len(ratings):
-            raise ValueError(f"cannot fit {type(self).__name__}: the data has no rows")
-        self.rating_range_ = self._checked_range(ratings)
-        self._user_index, self._item_index = ratings.user_index, ratings.item_index
-        self._history, self._dismissed = self._matrices(
-            ratings.user_codes, ratings.item_codes, ratings.values, ratings.n_users, ratings.times
-        )
-        if not self._history.nnz:
-            raise ValueError(
-                f"min_rating is above every rating; the highest is {ratings.values.max()}"
-            )
-        if self.predicts_ratings and (repeats := len(ratings) - self._history.nnz):
+        name = type(self).__name__
+        table = training_table(X, y, name, self._accepts_dask)
+        if not table.n_rows:
+            raise ValueError(f"cannot fit {name}: the data has no rows")
+        self._check_values(table.has_values)
+        self.rating_range_ = _range_of(table.extremes)
+        self._user_index, self._item_index = table.user_index, table.item_index
+        self._history, self._dismissed = self._matrices(table.rows)
+        n_entries = sum_blocks(attrgetter("nnz"), self._history)
+        if not n_entries:
+            highest = self.rating_range_[1]
+            raise ValueError(f"min_rating is above every rating; the highest is {highest:g}")
+        if self.predicts_ratings and (repeats := table.n_rows - n_entries):
             warn(f"{repeats:,} repeated user-item pairs; the latest rating of each is kept")
 
     def _add_ids(self, users: Any = (), items: Any = ()) -> None:
         """Append any new ids, with empty histories."""
+        if isinstance(self._history, Partitioned):
+            raise TypeError(
+                "a model whose history is on Dask workers cannot be updated; "
+                "fit again, or save and load it to bring the history here"
+            )
         self._user_index = self._user_index.extended(users) if len(users) else self._user_index
         self._item_index = self._item_index.extended(items) if len(items) else self._item_index
         shape = (len(self._user_index), len(self._item_index))
@@ -131,13 +157,13 @@ class HistoryKeeper(Estimator):
 
     def _remember_more(self, ratings: Ratings) -> tuple[np.ndarray, np.ndarray]:
         """Merge new rows in, and return the users and items that they touch."""
-        limits = np.concatenate([self.rating_range_, self._checked_range(ratings)])
-        self.rating_range_ = np.array([limits.min(), limits.max()])
+        self._check_values(ratings.has_values)
+        self.rating_range_ = _range_of(np.append(self.rating_range_, ratings.values))
         self._add_ids(ratings.user_index, ratings.item_index)
         users = self._user_index.lookup(ratings.user_index)[ratings.user_codes]
         items = self._item_index.lookup(ratings.item_index)[ratings.item_codes]
         history, dismissed = self._matrices(
-            users, items, ratings.values, len(self._user_index), ratings.times
+            Rows(users, items, ratings.values, ratings.times, len(self._user_index))
         )
         self._history = merged(self._history, history, "last" if self.predicts_ratings else "sum")
         if dismissed is not None:
@@ -160,7 +186,7 @@ class HistoryKeeper(Estimator):
         users = np.zeros(np.count_nonzero(known), np.int32)
         if values is not None and len(values):
             _range_of(values)
-            return self._matrices(users, items[known], values[known], 1, None)
+            return self._matrices(Rows(users, items[known], values[known], None, 1))
         least = getattr(self, "min_rating", None)
         liked = 1 if not self.predicts_ratings and least is None else self.rating_range_[1]
-        return self._matrices(users, items[known], np.full(len(users), liked), 1, None)
+        return self._matrices(Rows(users, items[known], np.full(len(users), liked), None, 1))

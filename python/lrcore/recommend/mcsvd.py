@@ -105,6 +105,7 @@ class MCSVD(LeastSquaresRecommender):
         "_typical_counts": "float64[2]",
         "_factor_ridge": "real",
     }
+    _accepts_dask = True
 
     def __init__(
         self,

@@ -6,8 +6,10 @@ that block is stored; every other argument goes to all blocks. Functions given h
 and importable, since a lost block is computed again.
 """
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -47,6 +49,34 @@ class Partitioned(ABC):
     @abstractmethod
     def transposed(self) -> "Partitioned":
         """For CSR blocks, the transpose in blocks of its own rows: an all-to-all exchange."""
+
+    @abstractmethod
+    def handles(self) -> list[Any]:
+        """Per block, an argument that brings that block to the blocks of any other call."""
+
+    @abstractmethod
+    def gathered(self) -> Any:
+        """The whole matrix, here, if it fits."""
+
+    @abstractmethod
+    def to_collection(self) -> Any:
+        """The blocks as the kind of array that the caller passed in."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled model outlives its cluster."""
+        return itemgetter(0), ([self.gathered()],)
+
+
+def on_cluster(X: Any) -> bool:
+    """Whether `X` is a Dask collection and a client is running. Dask is not imported to tell."""
+    return hasattr(X, "__dask_graph__") and has_cluster()
+
+
+def has_cluster() -> bool:
+    try:
+        return "distributed" in sys.modules and bool(sys.modules["distributed"].default_client())
+    except ValueError:
+        return False
 
 
 def _first_partitioned(args: tuple[Any, ...]) -> Partitioned | None:
@@ -96,6 +126,11 @@ def split_like(rows: Any, local: np.ndarray) -> Any:
 def transpose_blocks(rows: Any) -> Any:
     """The transpose of a CSR matrix, stored as `rows` is."""
     return rows.transposed() if isinstance(rows, Partitioned) else transpose(rows)
+
+
+def whole(value: Any) -> Any:
+    """`value`, brought here if it is partitioned."""
+    return value.gathered() if isinstance(value, Partitioned) else value
 
 
 def _take(block: Any, offset: int, ascending: np.ndarray) -> Any:

@@ -1,0 +1,148 @@
+"""Blocks of rows as Dask futures.
+
+Every input of a task is either another task's result or part of the task itself, so the scheduler
+can compute a lost block again without help.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from operator import attrgetter, getitem
+from typing import Any
+
+import cloudpickle
+import dask
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+from distributed import Client, Future, wait
+
+from .._memory import require_memory
+from ..data.sparse import as_csr, column_counts, row_range, transpose
+from ..solvers.blocks import Partitioned, stack_blocks, sum_blocks
+from .tasks import run, usable
+
+# Shared arguments past this size are sent once, and not with every task.
+_MOST_INLINE_BYTES = 1 << 16
+# Building a block takes about this many bytes per entry, and may use a quarter of a worker.
+_BYTES_PER_ENTRY = 40
+_MOST_BLOCK_ENTRIES = 1 << 25
+
+
+def _n_bytes(block: Any) -> int:
+    return block.nbytes if isinstance(block, np.ndarray) else block.nnz * (block.dtype.itemsize + 4)
+
+
+def _transposed_pieces(block: sp.csr_array, bounds: np.ndarray) -> tuple[sp.csr_array, ...]:
+    flipped = transpose(block)
+    return tuple(row_range(flipped, begin, end) for begin, end in itertools.pairwise(bounds))
+
+
+def _side_by_side(*pieces: sp.csr_array) -> sp.csr_array:
+    return as_csr(sp.hstack(pieces, "csr"))
+
+
+class DaskBlocks(Partitioned):
+    """`parts` are futures, or values that travel with each task; `homes` the preferred workers."""
+
+    def __init__(self, client: Client, parts: list[Any], bounds: Any, homes: list[str]) -> None:
+        self.client, self.parts, self.bounds, self.homes = client, parts, np.asarray(bounds), homes
+
+    @classmethod
+    def of(cls, client: Client, pieces: Sequence[Any], sizes: Sequence[int]) -> "DaskBlocks":
+        """Compute delayed `pieces`, and give each worker an even share, moving as few as it can."""
+        client.wait_for_workers(1)
+        parts = client.compute(list(pieces))
+        wait(parts)
+        holders, workers = client.who_has(parts), client.nthreads()
+        share = {name: len(parts) * n / sum(workers.values()) for name, n in workers.items()}
+        loads: Counter[str] = Counter()
+        homes = []
+        for part in parts:
+            with_room = [name for name in holders[part.key] if loads[name] < share.get(name, 0)]
+            homes.append(min(with_room or workers, key=lambda name: loads[name] - share[name]))
+            loads[homes[-1]] += 1
+        return cls(client, parts, np.cumsum([0, *sizes]), homes)
+
+    @cached_property
+    def _form(self) -> tuple[tuple[int, ...], np.dtype]:
+        return self.client.submit(attrgetter("shape", "dtype"), self.parts[0]).result()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (int(self.bounds[-1]), *self._form[0][1:])
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._form[1]
+
+    def map(self, function: Callable[..., Any], *args: Any) -> "DaskBlocks":
+        varying = {i: arg for i, arg in enumerate(args) if isinstance(arg, DaskBlocks | Future)}
+        call = cloudpickle.dumps(
+            (function, [None if i in varying else arg for i, arg in enumerate(args)])
+        )
+        # Factors are meant to travel this way, which Dask would take for a mistake.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            if len(call) > _MOST_INLINE_BYTES:
+                call = self.client.submit(bytes, call, pure=False)
+            parts = [self._submit(call, varying, block) for block in range(len(self.homes))]
+        return self.scatter(parts)
+
+    def _submit(self, call: Any, varying: dict[int, Any], block: int) -> Future:
+        own = {
+            i: arg if isinstance(arg, Future) else arg.parts[block] for i, arg in varying.items()
+        }
+        stored = {i: own.pop(i) for i in list(own) if isinstance(own[i], Future)}
+        task = (run, call, cloudpickle.dumps(own), list(stored), *stored.values())
+        return self.client.submit(
+            *task, pure=False, workers=[self.homes[block]], allow_other_workers=True
+        )
+
+    def collect(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        results = self.client.gather(self.map(function, *args).parts, direct=True)
+        return [usable(result, "AW") for result in results]
+
+    def scatter(self, values: list[Any]) -> "DaskBlocks":
+        return DaskBlocks(self.client, values, self.bounds, self.homes)
+
+    def handles(self) -> list[Any]:
+        return self.parts
+
+    def exchanged(self, join: Callable[..., Any], bounds: np.ndarray) -> "DaskBlocks":
+        """From a tuple of pieces per block, new blocks: block b is join(every block's piece b)."""
+        workers = sorted(self.client.nthreads())
+        homes = [workers[block % len(workers)] for block in range(len(bounds) - 1)]
+        blocks = DaskBlocks(self.client, [], bounds, homes)
+        by_source = (
+            blocks.scatter([self.client.submit(getitem, part, b) for b in range(len(homes))])
+            for part in self.parts
+        )
+        return blocks.map(join, *by_source)
+
+    def even_bounds(self, counts: np.ndarray) -> np.ndarray:
+        """Bounds that give each worker as many blocks and entries, for rows with these counts."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        limit = min(worker["memory_limit"] or np.inf for worker in workers)
+        most = min(limit / 4 / _BYTES_PER_ENTRY, _MOST_BLOCK_ENTRIES)
+        # A row costs its solver about as much as a few entries do.
+        work = np.cumsum(counts + 4)
+        n_blocks = len(workers) * int(np.ceil(work[-1] / most / len(workers)))
+        inner = np.searchsorted(work, work[-1] * np.arange(1, n_blocks) / n_blocks)
+        return np.unique([0, *inner, len(counts)])
+
+    def transposed(self) -> "DaskBlocks":
+        bounds = self.even_bounds(sum_blocks(column_counts, self))
+        pieces = self.map(_transposed_pieces, self, bounds)
+        return pieces.exchanged(_side_by_side, bounds)
+
+    def gathered(self) -> Any:
+        require_memory(2 * sum_blocks(_n_bytes, self), "bringing the workers' rows to this machine")
+        return stack_blocks(usable, self)
+
+    def to_collection(self) -> da.Array:
+        forms = self.collect(attrgetter("shape", "dtype"), self)
+        blocks = (
+            da.from_delayed(part, *form) for part, form in zip(self.parts, forms, strict=True)
+        )
+        return da.concatenate(list(blocks))

@@ -1,0 +1,47 @@
+"""Dask's collections, on their way in."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import dask
+import numpy as np
+from distributed import default_client
+
+from .blocks import DaskBlocks
+
+
+def partition_array(array: Any, check: Callable[[Any], Any]) -> DaskBlocks:
+    """check(block) for each block of whole rows of a Dask array or dataframe."""
+    if hasattr(array, "to_dask_array"):
+        array = array.to_dask_array(lengths=True)
+    if array.ndim != 2:
+        raise ValueError(f"Expected a 2D array; got a Dask array of shape {array.shape}")
+    if np.isnan(array.shape).any():
+        array = array.copy().compute_chunk_sizes()
+    if 0 in array.shape:
+        raise ValueError(f"X needs a row and a column; got a Dask array of shape {array.shape}")
+    array = array.rechunk({1: -1})
+    sizes = np.array(array.chunks[0])
+    blocks = DaskBlocks.of(default_client(), array.to_delayed()[sizes > 0, 0], sizes[sizes > 0])
+    checked = blocks.map(check, blocks)
+    checked.collect(type, checked)  # raises whatever the check found
+    return checked
+
+
+def map_frame(function: Callable[[Any], np.ndarray], frame: Any) -> Any:
+    """A lazy Dask array of function(partition), which gives one float per row."""
+    meta = np.empty(0)
+    if hasattr(frame, "columns"):
+        return frame.map_partitions(_call, dask.delayed(function, pure=False), meta=meta)
+    return frame.rechunk({1: -1}).map_blocks(_call, dask.delayed(function), drop_axis=1, meta=meta)
+
+
+def _call(rows: Any, function: Callable[[Any], np.ndarray]) -> np.ndarray:
+    return function(rows)
+
+
+def read_parquet(folder: Path) -> Any:
+    import dask.dataframe as dd
+
+    return dd.read_parquet(folder.resolve())
