@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from .._backend import kernels
 from .blocks import collect_blocks
-from .products import row_major
+from .products import readable_runs
 
 
 class Moments(NamedTuple):
@@ -29,7 +29,12 @@ def _block_moments(block: Any) -> tuple[int, np.ndarray, np.ndarray]:
         kernels.sparse_column_sums(block, sums)
     else:
         origin = block[0].astype(np.float64) if count else origin
-        kernels.column_sums(row_major(block), origin, sums)
+        total = np.zeros_like(sums)
+        for _, rows in readable_runs(block, "f4" if np.can_cast(block.dtype, "f4") else "f8"):
+            kernels.column_sums(rows, origin, sums)
+            with np.errstate(invalid="ignore", over="ignore"):
+                total += sums
+        sums = total
     with np.errstate(invalid="ignore", over="ignore"):
         offsets, squares = sums / max(count, 1)
         return count, origin + offsets, np.maximum(squares - offsets**2, 0)

@@ -1,5 +1,6 @@
 """Threaded matrix products. Inside lrcore NumPy's `@` has one thread: large products come here."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import scipy.sparse as sp
 from .._backend import kernels
 from .._memory import require_memory
 from ..data.sparse import transpose
+
+_RUN_ENTRIES = 1 << 22
 
 
 def row_major(matrix: np.ndarray, dtype: Any = None) -> np.ndarray:
@@ -19,6 +22,19 @@ def row_major(matrix: np.ndarray, dtype: Any = None) -> np.ndarray:
         return matrix
     require_memory(matrix.size * dtype.itemsize, f"a {dtype} copy of a {matrix.shape} array")
     return np.array(matrix, dtype, order="C")
+
+
+def spans(n_rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows, each small enough to be copied or worked on in Python."""
+    step = max(_RUN_ENTRIES // max(width, 1), 1)
+    return (slice(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step))
+
+
+def readable_runs(matrix: np.ndarray, dtype: Any) -> Iterator[tuple[slice, np.ndarray]]:
+    """`row_major` without a copy of the whole: where one is needed, it is made run by run."""
+    whole = matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned
+    for span in [slice(None)] if whole else spans(*matrix.shape):
+        yield span, row_major(matrix[span], dtype)
 
 
 def aligned_empty(shape: tuple[int, int], dtype: Any) -> np.ndarray:
