@@ -32,3 +32,4 @@ from .recommend.implicit_als import ImplicitALS as ImplicitALS
 from .recommend.neighbors import ItemKNN as ItemKNN
 from .recommend.neighbors import UserKNN as UserKNN
 from .recommend.results import Recommendations as Recommendations
+from .recommend.nystrom_cf import NystromCF as NystromCF

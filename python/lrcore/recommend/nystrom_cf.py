@@ -1,0 +1,247 @@
+"""Recommendations from Nyström features of a Mahalanobis similarity."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._base import derived, generator, seed_from
+from .._progress import progress
+from .._rules import AUTO, integer, one_of, real
+from ..data.sparse import entry_rows, select_rows, transpose
+from ..kernel.nystrom import METHOD, SAMPLING, Nystrom
+from ..solvers.moments import column_moments
+from ..solvers.products import sampled_products
+from .biases import fit_biases, solve_biases
+from .factors import FactorRecommender, Side, grown
+from .least_squares import RowSystem, solve_rows
+from .mahalanobis import centred, coordinates, whitening_directions
+from .search import Scale, line_search
+from .validation import validation_split
+
+# The features have about unit length, so the ridge does not depend on the ratings' units.
+_ALPHA = Scale(typical=3.0, ratio=2.0, lowest=0.05, highest=1e4)
+_VALIDATION_SHARE, _FEWEST_VALIDATED, _MOST_FOLDS = 0.1, 15_000, 3
+_MOST_SEARCHED = 5_000_000
+# γ times the coordinates' total variance: a wide kernel predicts best.
+_SHARPNESS = 1 / 8
+
+
+class _Preferences(NamedTuple):
+    """What is learnt about the side that gets features. Pairs are (that side, the other)."""
+
+    mean: float
+    biases: np.ndarray
+    other_biases: np.ndarray
+    ridges: np.ndarray
+    directions: np.ndarray
+    nystrom: Nystrom
+    center: np.ndarray
+    features: np.ndarray
+
+
+def _with_ones(features: np.ndarray) -> np.ndarray:
+    return np.column_stack([features, np.ones(len(features), np.float32)])
+
+
+def _regress(
+    rows: sp.csr_array, vectors: np.ndarray, offsets: np.ndarray, alpha: float, bias_ridge: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's weights on the features, and its bias. `vectors` ends in a column of ones."""
+    shape = np.append(np.full(vectors.shape[1] - 1, alpha), bias_ridge)
+    solutions = solve_rows(RowSystem(rows, vectors, 1, offsets, ridge_shape=shape))
+    return np.ascontiguousarray(solutions[:, :-1]), solutions[:, -1].copy()
+
+
+class _Fold:
+    """Features from part of the ratings, and the ratings that were held out."""
+
+    def __init__(self, found: _Preferences, columns: sp.csr_array, held: sp.csr_array) -> None:
+        self.columns, self.held, self.bias_ridge = columns, held, found.ridges[1]
+        self.vectors, self.offsets = _with_ones(found.features), found.mean + found.biases
+        self.targets = held.data - self.offsets[entry_rows(held)]
+
+    def errors(self, alpha: float) -> np.ndarray:
+        solved = _regress(self.columns, self.vectors, self.offsets, alpha, self.bias_ridge)
+        return self.targets - sampled_products(self.held, self.vectors, np.column_stack(solved))
+
+
+class NystromCF(FactorRecommender):
+    """Predicts ratings from preference features of the users (or of the items).
+
+    Users are compared by a Gaussian kernel on the Mahalanobis distance between their bias-centred
+    ratings. `Nystrom` turns that similarity into features f_u without forming it. Each item then
+    minimises Σ_u (r_ui − mean − b_u − b_i − f_u·w_i)² + alpha ‖w_i‖² + α_i b_i², with α_i as in
+    `Baseline`.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of preference features; fewer if the similarity's rank is lower.
+    side : "user" or "item"
+        Whose similarity is used. The other side gets the regressions.
+    alpha : float or "auto"
+        The ridge. "auto" chooses it on validation ratings, and falls back to the biases unless the
+        features clearly beat them there.
+    n_directions : int
+        The rank of the covariance.
+    n_landmarks, sampling, method
+        As in `Nystrom`.
+    random_state, n_jobs, verbose
+        The seed, the threads (None for all), and whether to show progress.
+
+    Attributes
+    ----------
+    user_factors_, item_factors_ : arrays (n_users, rank) and (n_items, rank)
+        The preference features, less their mean, and the other side's weights on them.
+    global_mean_, user_biases_, item_biases_, alpha_
+    nystrom_ : Nystrom
+        The fitted feature map, with `eigenvalues_` and `trace_error_`.
+
+    Examples
+    --------
+    >>> from lrcore.datasets import make_ratings
+    >>> model = NystromCF().fit(make_ratings(300, 100, 9000, random_state=0))
+    >>> model.user_factors_.shape
+    (300, 32)
+
+    References
+    ----------
+    Yang and Liu, Nyström through QR with adaptive sampling.
+    """
+
+    _rules = {
+        "side": one_of("user", "item"),
+        "alpha": real(0, above=True) | AUTO,
+        "n_directions": integer(),
+        "n_landmarks": integer() | AUTO,
+        "sampling": SAMPLING,
+        "method": METHOD,
+    }
+    _state = {
+        "alpha_": "real",
+        "nystrom_": "estimator",
+        "_bias_ridges": "float64[2]",
+        "_directions": "float32[*, *]",
+        "_column_offsets": "float64[*]",
+        "_center": "float32[rank]",
+    }
+
+    def __init__(
+        self,
+        n_components: int = 32,
+        side: Side = "user",
+        *,
+        alpha: float | str = "auto",
+        n_directions: int = 20,
+        n_landmarks: int | str = "auto",
+        sampling: str = "auto",
+        method: str = "qr",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.side = side
+        self.alpha = alpha
+        self.n_directions = n_directions
+        self.n_landmarks = n_landmarks
+        self.sampling = sampling
+        self.method = method
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _oriented(self, of_users: Any, of_items: Any) -> tuple[Any, Any]:
+        """(the side with features, the other); or back again."""
+        return (of_users, of_items) if self.side == "user" else (of_items, of_users)
+
+    def _fit(self) -> None:
+        rng = generator(self.random_state)
+        seed, split_seed = seed_from(rng), seed_from(rng)
+        self.alpha_ = self._choose_alpha(split_seed) if self.alpha == "auto" else float(self.alpha)
+        rows, columns = self._oriented(self._history, self._by_item)
+        found = self._preferences(rows, columns, seed)
+        weights, other_biases = _regress(
+            columns,
+            _with_ones(found.features),
+            found.mean + found.biases,
+            self.alpha_,
+            found.ridges[1],
+        )
+        self.user_factors_, self.item_factors_ = self._oriented(found.features, weights)
+        biases = found.biases.astype(np.float32)
+        self.user_biases_, self.item_biases_ = self._oriented(biases, other_biases)
+        self.global_mean_, self._bias_ridges = found.mean, found.ridges
+        self._directions, self._column_offsets = found.directions, found.mean + found.other_biases
+        self.nystrom_, self._center = found.nystrom, found.center
+
+    def _preferences(self, rows: sp.csr_array, columns: sp.csr_array, seed: int) -> _Preferences:
+        mean, _, other_biases, ridges, noise, *_ = fit_biases(rows, columns)
+        offsets = mean + other_biases
+        biases = solve_biases(rows, offsets, ridges[0])
+        deviations = centred(rows, biases, offsets)
+        unit, rng = np.sqrt(noise) or 1.0, np.random.default_rng(seed)
+        directions = whitening_directions(
+            deviations, centred(columns, offsets, biases), self.n_directions, unit, rng
+        )
+        points = coordinates(deviations, directions)
+        del deviations
+        nystrom = Nystrom(
+            self.n_components,
+            self.n_landmarks,
+            gamma=_SHARPNESS / (float(column_moments(points).variances.sum()) or 1),
+            sampling=self.sampling,
+            method=self.method,
+            random_state=seed,
+        ).set_output(transform="default")
+        features = nystrom._fit_up_to_rank(points)
+        center = features.mean(axis=0, dtype=float).astype(np.float32)
+        features -= center
+        return _Preferences(
+            mean, biases, other_biases, ridges, directions, nystrom, center, features
+        )
+
+    def _choose_alpha(self, seed: int) -> float:
+        ratings = self._history
+        if ratings.nnz > _MOST_SEARCHED:
+            draws = np.random.default_rng(seed).random(ratings.shape[0])
+            ratings = select_rows(ratings, np.flatnonzero(draws < _MOST_SEARCHED / ratings.nnz))
+        n_folds = np.ceil(_FEWEST_VALIDATED / (_VALIDATION_SHARE * max(ratings.nnz, 1)))
+        folds = []
+        for fold in progress(range(int(min(n_folds, _MOST_FOLDS))), "NystromCF", self.verbose):
+            train, held = validation_split(ratings, _VALIDATION_SHARE, seed, fold)
+            rows, columns = self._oriented(train, transpose(train))
+            held = held if self.side == "user" else transpose(held)
+            folds.append(_Fold(self._preferences(rows, columns, seed), columns, held))
+
+        def squared_errors(alpha: float) -> np.ndarray:
+            return np.concatenate([fold.errors(alpha) for fold in folds]).astype(float) ** 2
+
+        def loss(alpha: float) -> float:
+            squares = squared_errors(alpha)
+            return len(squares) / 2 * np.log(max(squares.sum(), 1e-300))
+
+        alpha = line_search(loss, _ALPHA)
+        # The features are used only if they beat the biases by two standard errors.
+        gains = squared_errors(_ALPHA.highest) - squared_errors(alpha)
+        return alpha if gains.sum() > 2 * np.linalg.norm(gains) else _ALPHA.highest
+
+    @derived
+    def _regressors(self) -> tuple[np.ndarray, np.ndarray]:
+        features = self._oriented(self.user_factors_, self.item_factors_)[0]
+        biases = self._oriented(self.user_biases_, self.item_biases_)[0]
+        return _with_ones(features), biases.astype(float) + self.global_mean_
+
+    def _fold_in(
+        self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if side != self.side:
+            return _regress(rows, *self._regressors, self.alpha_, self._bias_ridges[1])
+        # Columns that came after the fit have a bias, but no place in the covariance.
+        later = self._oriented(self.user_biases_, self.item_biases_)[1][len(self._directions) :]
+        offsets = np.append(self._column_offsets, later.astype(float) + self.global_mean_)
+        directions = grown(self._directions, len(offsets)) if len(later) else self._directions
+        biases = solve_biases(rows, offsets, self._bias_ridges[0])
+        points = coordinates(centred(rows, biases, offsets), directions)
+        return self.nystrom_.transform(points) - self._center, biases
