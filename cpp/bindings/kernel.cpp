@@ -1,5 +1,4 @@
 #include "bindings/binding.hpp"
-#include "lrcore/kernel/moments.hpp"
 #include "lrcore/kernel/nystrom.hpp"
 
 // Reads lrcore.kernel.tiles.Packed.
@@ -29,5 +28,4 @@ LRCORE_BINDINGS(module) {
   def(module, "kernel_features", kernel_features<float>, kernel_features<double>);
   def(module, "nearest_landmarks", nearest_landmarks<float>, nearest_landmarks<double>);
   def(module, "accept_proposals", accept_proposals);
-  def(module, "add_moments", add_moments<float>, add_moments<double>);
 }

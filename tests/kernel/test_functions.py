@@ -9,7 +9,6 @@ from sklearn.metrics import pairwise_kernels
 from lrcore._threads import threads
 from lrcore.kernel.functions import FeatureMap, NamedKernel
 from lrcore.kernel.kmeans import lloyd, nearest
-from lrcore.kernel.tiles import moments
 
 pytestmark = pytest.mark.kernels
 DTYPES = st.sampled_from([np.dtype("f4"), np.dtype("f8")])
@@ -73,11 +72,3 @@ def test_lloyd_refills_empty_clusters():
     clusters = lloyd(X, X[:3], 10)
     assert len(set(clusters.labels)) == 3
     assert clusters.inertia == pytest.approx(0)
-
-
-@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sp.csr_array])
-def test_moments(form):
-    X = thinned(np.random.default_rng(0), (500, 13), 0.4, "f4")
-    shifted = X - np.arange(13.0)
-    found = moments(form(X), X.dtype, np.arange(13.0))
-    np.testing.assert_allclose(found, [shifted.sum(axis=0), (shifted**2).sum(axis=0)])

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from .._backend import kernels
 from .._memory import require_memory
-from ..solvers.products import aligned_empty, row_major
-from .tiles import Finish, Packed, Term, dense, pack, readable, spans, squared_norms
+from ..solvers.products import aligned_empty, row_major, spans
+from .tiles import Finish, Packed, Term, dense, pack, readable, squared_norms
 
 FLOAT64 = np.dtype(np.float64)
 

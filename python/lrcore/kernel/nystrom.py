@@ -14,10 +14,10 @@ from .._features import Transformer, as_features, clamp, compute_dtype, require_
 from .._progress import progress, warn
 from .._rules import AUTO, NONE, Rule, integer, one_of, real
 from ..solvers.blocks import map_blocks, stack_blocks, sum_blocks, take_rows
+from ..solvers.moments import column_moments
 from .approximation import Approximation, approximate, require_room
 from .functions import CallableKernel, FeatureMap, Kernel, NamedKernel, PrecomputedKernel
 from .sampling import SAMPLERS, Landmarks, Problem, row_entries
-from .tiles import dense, moments
 from .whitening import not_definite, whiten
 
 SAMPLING = one_of("auto", *SAMPLERS)
@@ -43,7 +43,7 @@ class Nystrom(Transformer):
     n_components : int or None
         The rank. None keeps every landmark direction, as scikit-learn's `Nystroem` does.
     n_landmarks : int or "auto"
-        "auto" grows with the rank, and is 408 for rank 100. With `tol`, the most to use.
+        "auto" grows with the rank, and is 432 for rank 100. With `tol`, the most to use.
     kernel : str or callable
         "rbf" exp(−γ‖x − y‖²), "laplacian" exp(−γ‖x − y‖₁), "polynomial" (γ x·y + coef0)^degree,
         "linear", "cosine", "precomputed" (X is K), or a function of two matrices or of two rows.
@@ -157,11 +157,19 @@ class Nystrom(Transformer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose landmarks among the rows of X (n × p), and the map to features."""
         self._fit(X, with_features=False)
+        self._warn_of_low_rank()
         return self
 
     @fitting
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the n × n_components_ features of X."""
+        features = self._fit(X, with_features=True)
+        self._warn_of_low_rank()
+        return features
+
+    @fitting
+    def _fit_up_to_rank(self, X: Any) -> Any:
+        """`fit_transform`, for a caller to whom a lower rank is no surprise."""
         return self._fit(X, with_features=True)
 
     @using
@@ -239,7 +247,7 @@ class Nystrom(Transformer):
             raise ValueError(f"a precomputed kernel must be square; got shape {X.shape}")
         if self.kernel_params and not callable(self.kernel):
             raise ValueError("kernel_params is for a callable kernel; set gamma, degree or coef0")
-        scaled = _gamma_from_data(X, dtype, self.kernel)
+        scaled = _gamma_from_data(X, self.kernel)
         self.gamma_ = float(scaled if self.gamma == "scale" else self.gamma or 1 / X.shape[1])
         kernel = self._kernel_for(X)
         rows = PrecomputedKernel.positions(X.shape[0]) if precomputed else X
@@ -282,6 +290,8 @@ class Nystrom(Transformer):
         self._active, self._projection, self._gram = result.active, result.projection, result.gram
         self.n_landmarks_, self.n_components_ = points.shape[0], len(result.projection)
         self.trace_error_ = result.trace_error
+
+    def _warn_of_low_rank(self) -> None:
         reason = f"a kernel of rank {self.n_components_} on {self.n_landmarks_} landmarks"
         clamp("n_components", self.n_components or 0, self.n_components_, reason)
 
@@ -292,7 +302,7 @@ class Nystrom(Transformer):
 
 
 def _landmarks_for(rank: int) -> int:
-    return min(max(4 * rank + 8, 128), 2 * rank + 208)
+    return min(max(4 * rank + 32, 120), 2 * rank + 232)
 
 
 def _check_definite(problem: Problem) -> None:
@@ -307,20 +317,18 @@ def _check_finite(block: Any) -> int:
     return 0
 
 
-def _gamma_from_data(X: Any, dtype: np.dtype, kernel: Any) -> float:
+def _gamma_from_data(X: Any, kernel: Any) -> float:
     """Also the check that X is finite: it shares this pass."""
-    origin = dense(take_rows(X, np.zeros(1, int)))[0].astype(float)
-    shift, squares = sum_blocks(moments, X, dtype, origin) / X.shape[0]
-    if not np.isfinite(squares).all():
+    moments = column_moments(X)
+    if not np.isfinite(moments.variances).all():
         sum_blocks(_check_finite, X)
         raise ValueError("X holds values whose squares overflow float64; scale it")
-    variances = np.maximum(squares - shift**2, 0)
     if kernel == "laplacian":
-        spread = np.sqrt(variances).sum()
+        spread = np.sqrt(moments.variances).sum()
     elif kernel in ("polynomial", "poly"):
-        spread = (variances + (origin + shift) ** 2).sum()
+        spread = moments.mean_square
     else:
-        spread = 2 * variances.sum()
+        spread = 2 * moments.variances.sum()
     return 1 / spread if spread > np.finfo(float).tiny else 1.0
 
 

@@ -91,17 +91,20 @@ def _best_cut(
         clusters = _cut(with_values(weights, raised), n_clusters, rng)
         is_tiny = np.bincount(clusters.labels, minlength=n_clusters) < tiny
         floors[is_tiny[clusters.labels]] = _OUTLIER_FLOOR
+        has_tiny = bool(is_tiny.any())
         # One cluster and crumbs is the last resort.
-        cost = clusters.inertia + _TINY_PENALTY * is_tiny.any() + (is_tiny.sum() == n_clusters - 1)
-        tried.append(_Candidate(cost, is_tiny.any(), Partition(clusters.labels, factor)))
-        return is_tiny.any()
+        cost = clusters.inertia + _TINY_PENALTY * has_tiny + (is_tiny.sum() == n_clusters - 1)
+        tried.append(_Candidate(cost, has_tiny, Partition(clusters.labels, factor)))
+        return has_tiny
 
     for factor in _BANDWIDTHS if bandwidth is None else [bandwidth]:
         if attempt(factor):
             attempt(factor)
-        if tried[-1].cost < _CLEAR_CUT:
+        best = min(tried, key=attrgetter("cost"))
+        # Once widening has made sound clusters worse, more of it does not help.
+        if best.cost < _CLEAR_CUT or (best.partition.bandwidth != factor and not best.has_tiny):
             break
-    if min(tried, key=attrgetter("cost")).has_tiny:
+    if best.has_tiny:
         floors[:] = _OUTLIER_FLOOR
         attempt(bandwidth or 1.0)
     return min(tried, key=attrgetter("cost")).partition
@@ -123,7 +126,7 @@ def _local_scales(neighbors: Neighbors) -> np.ndarray:
 
 def _cut(weights: sp.csr_array, n_clusters: int, rng: np.random.Generator) -> Clusters:
     matrix = laplacian(weights, normalized=True)
-    vectors = smallest_eigenpairs(matrix, n_clusters, rng, tol=1e-2).vectors
+    vectors = smallest_eigenpairs(matrix, n_clusters, rng, tol=3e-2).vectors
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     rows = np.divide(vectors, np.maximum(lengths, 1e-300), order="C").astype(np.float32)
     # Separate clusters lie along orthogonal directions, which pivoted QR finds one by one.

@@ -11,10 +11,10 @@ from .._backend import kernels
 from .._features import as_features
 from ..data.sparse import as_csr
 from ..solvers.blocks import take_rows
-from ..solvers.products import cross, multiply, row_major
+from ..solvers.products import cross, multiply, row_major, spans
 from .functions import FLOAT64, FeatureMap, Kernel, PrecomputedKernel
 from .kmeans import cluster_means, draw, lloyd, spread_centers
-from .tiles import dense, spans, squared_norms
+from .tiles import dense, squared_norms
 from .whitening import rounding_level
 
 # Samplers that look at a pool of rows take this many per landmark, within this many entries.

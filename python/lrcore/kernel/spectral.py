@@ -12,8 +12,8 @@ from .._features import FeatureEstimator, as_features, clamp
 from .._progress import progress, warn
 from .._rules import AUTO, integer, real
 from ..manifold.neighbors import NeighborIndex
+from ..solvers.products import spans
 from .partition import Partition, nearest_rows, partition
-from .tiles import spans
 
 _LANDMARKS, _LANDMARKS_PER_CLUSTER = 20_000, 50
 

@@ -9,10 +9,8 @@ import scipy.sparse as sp
 
 from .._backend import kernels
 from ..data.sparse import as_csr, transpose, with_values
-from ..solvers.products import aligned_empty, row_major
+from ..solvers.products import aligned_empty, readable_runs, row_major, spans
 
-# Rows that must be converted or evaluated in Python are taken this many entries at a time.
-CHUNK_ENTRIES = 1 << 22
 # Below this density, going through shared features beats the dense tiles.
 _SPARSE_BELOW = 0.08
 
@@ -85,27 +83,11 @@ def pack(points: Any, dtype: np.dtype, term: Term = Term.PRODUCT) -> Packed:
     return Packed(panels, norms, term, scale=scale)
 
 
-def spans(n_rows: int, width: int) -> Iterator[slice]:
-    """Runs of rows that hold about CHUNK_ENTRIES entries each."""
-    step = max(CHUNK_ENTRIES // max(width, 1), 1)
-    return (slice(begin, begin + step) for begin in range(0, n_rows, step))
-
-
-def readable(block: Any, dtype: np.dtype, sparse: bool = False) -> Iterator[tuple[slice, Any]]:
-    """`block` whole if a kernel can read it as `dtype` (and as CSR, if `sparse`), or in chunks."""
+def readable(block: Any, dtype: np.dtype, sparse: bool) -> Iterator[tuple[slice, Any]]:
+    """Runs of `block` that a kernel can read as `dtype`, and as CSR if `sparse`."""
     if sp.issparse(block):
-        yield slice(None), as_csr(block, dtype)
-    elif not sparse and block.dtype == dtype and block.flags.c_contiguous and block.flags.aligned:
-        yield slice(None), block
-    else:
-        for span in spans(*block.shape):
-            chunk = row_major(block[span], dtype)
-            yield span, as_csr(sp.csr_array(chunk)) if sparse else chunk
-
-
-def moments(block: Any, dtype: np.dtype, origin: np.ndarray) -> np.ndarray:
-    """Per column, Σ (x − origin) and Σ (x − origin)²."""
-    sums = np.zeros((2, block.shape[1]))
-    for _, rows in readable(block, dtype):
-        kernels.add_moments(rows, origin, sums)
-    return sums
+        return iter([(slice(None), as_csr(block, dtype))])
+    if sparse:
+        runs = ((span, row_major(block[span], dtype)) for span in spans(*block.shape))
+        return ((span, as_csr(sp.csr_array(rows))) for span, rows in runs)
+    return readable_runs(block, dtype)
