@@ -1,0 +1,160 @@
+"""Nystrom, SpectralClustering and NystromCF beside scikit-learn."""
+
+import functools
+import tempfile
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.cluster import SpectralClustering
+from sklearn.datasets import load_digits, make_moons
+from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score, pairwise_kernels
+from sklearn.utils.extmath import randomized_svd
+
+import lrcore
+
+from .. import data
+from ..harness import Case
+
+ERROR = "relative Frobenius error"
+
+
+def scale_gamma(X: Any) -> float:
+    return lrcore.Nystrom(None, 1).fit(X).gamma_
+
+
+def kernel_error(X: Any, gamma: float, kernel: str = "rbf") -> Callable[[np.ndarray], float]:
+    """‖K − F Fᵀ‖ / ‖K‖ as a function of F, on up to 4,000 random rows."""
+    rows = np.sort(np.random.default_rng(1).permutation(X.shape[0])[:4000])
+    exact = pairwise_kernels(X[rows], metric=kernel, gamma=gamma)
+    return lambda F: float(np.linalg.norm(exact - F[rows] @ F[rows].T) / np.linalg.norm(exact))
+
+
+def full_rank(X: Any, count: int, kernel: str = "rbf", target: str = "") -> Case:
+    gamma = lrcore.Nystrom(None, 1, kernel).fit(X).gamma_
+    ours = lrcore.Nystrom(None, count, kernel, gamma, "uniform")
+    peer = Nystroem(kernel, gamma=gamma, n_components=count, random_state=0)
+    contenders = {
+        "lrcore": lambda: ours.fit_transform(X),
+        "scikit-learn": lambda: peer.fit_transform(X),
+    }
+    return Case(contenders, ERROR, kernel_error(X, gamma, kernel), target)
+
+
+def low_rank(X: Any, rank: int, target: str = "") -> Case:
+    """Our defaults, against 1,000 landmarks and a randomized SVD."""
+    gamma = scale_gamma(X)
+
+    def peer() -> np.ndarray:
+        features = Nystroem(gamma=gamma, n_components=1000, random_state=0).fit_transform(X)
+        left, values, _ = randomized_svd(features, rank, random_state=0)
+        return left * values
+
+    contenders = {"lrcore": lambda: lrcore.Nystrom(rank).fit_transform(X), "scikit-learn": peer}
+    return Case(contenders, ERROR, kernel_error(X, gamma), target)
+
+
+def gemm_rate(X: np.ndarray, target: str = "") -> Case:
+    """The peer is one product with as many operations: 2 n p c, and n c² for the triangle."""
+    model = lrcore.Nystrom(None, 1000, sampling="uniform")
+    right = np.ones((X.shape[1], 1000 + 1000**2 // (2 * X.shape[1])), X.dtype)
+    out = X @ right
+    contenders = {
+        "lrcore": lambda: model.fit_transform(X),
+        "one GEMM": lambda: np.matmul(X, right, out=out),
+    }
+    return Case(contenders, target=target)
+
+
+def memory_mapped(n_rows: int) -> Case:
+    with tempfile.TemporaryFile() as file:
+        X = np.memmap(file, np.float32, "w+", shape=(n_rows, 100))
+    np.random.default_rng(0).random(dtype=np.float32, out=X)  # so its pages count as the input's
+    model = lrcore.Nystrom(100, 1000)
+    target = f"linear time; peak under {n_rows * 400 // 10**6:,} MB of output + 300"
+    return Case({"lrcore": lambda: model.fit_transform(X)}, target=target)
+
+
+def transform_one_row() -> Case:
+    X = data.mnist("test")[0]
+    ours = lrcore.Nystrom(None, 500, gamma=0.01, sampling="uniform").fit(X)
+    peer = Nystroem(gamma=0.01, n_components=500, random_state=0).fit(X)
+    row = X[:1]
+    contenders = {
+        "lrcore": lambda: ours.transform(row),
+        "scikit-learn": lambda: peer.transform(row),
+    }
+    return Case(contenders, calls=100)
+
+
+def word_counts() -> sp.csr_array:
+    """20,000 generated documents of 80 words, from a vocabulary of 100,000."""
+    words = np.random.default_rng(0).zipf(1.1, 1_600_000) % 100_000
+    pairs = (np.arange(len(words), dtype=np.int32) // 80, words.astype(np.int32))
+    return sp.csr_array((np.ones(len(words), np.float32), pairs), (20_000, 100_000))
+
+
+def clustering(X: np.ndarray, y: np.ndarray, target: str = "") -> Case:
+    count = len(set(y))
+
+    def peer() -> np.ndarray:
+        model = SpectralClustering(count, affinity="nearest_neighbors", random_state=0, n_jobs=-1)
+        with warnings.catch_warnings(action="ignore"):
+            return model.fit_predict(X)
+
+    ours = lrcore.SpectralClustering(count)
+    contenders = {"lrcore": lambda: ours.fit_predict(X), "scikit-learn": peer}
+    return Case(contenders, "NMI", functools.partial(normalized_mutual_info_score, y), target)
+
+
+def million_moons() -> Case:
+    X, y = make_moons(1_000_000, noise=0.08, random_state=0)
+    contenders = {"lrcore": lambda: lrcore.SpectralClustering(2).fit_predict(X)}
+    quality = functools.partial(adjusted_rand_score, y)
+    return Case(contenders, "adjusted Rand index", quality, "right, under 1 GB")
+
+
+def ratings(name: str, target: str = "") -> Case:
+    train, test = data.ratings_split(name)
+    contenders = {"lrcore": lambda: lrcore.NystromCF().fit(train)}
+    return Case(contenders, "RMSE", lambda model: -model.score(test), target)
+
+
+def _noise(n_rows: int, n_features: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((n_rows, n_features), np.float32)
+
+
+CASES: dict[str, Callable[[], Case]] = {
+    "Nystrom, MNIST, rank 100": lambda: low_rank(data.mnist()[0], 100, "≥ 8×, no more error"),
+    "Nystrom, pendigits, rank 100": lambda: low_rank(
+        data.libsvm("pendigits")[0], 100, "≥ 8×, no more error"
+    ),
+    "Nystrom, COIL-20, rank 8": lambda: low_rank(data.coil20()[0], 8),
+    "Nystrom, pendigits, rank 256": lambda: low_rank(data.libsvm("pendigits")[0], 256),
+    "Nystrom, MNIST, 1,000 uniform landmarks": lambda: full_rank(
+        data.mnist()[0], 1000, target="≥ 2.2×"
+    ),
+    "Nystrom, MNIST, against the GEMM rate": lambda: gemm_rate(data.mnist()[0], "≥ 0.8×"),
+    "Nystrom, 60,000 × 784 without zeros, against the GEMM rate": lambda: gemm_rate(
+        _noise(60_000, 784), "≥ 0.8×"
+    ),
+    "Nystrom, sparse word counts, 500 uniform landmarks": lambda: full_rank(word_counts(), 500),
+    "Nystrom, Laplacian kernel, DNA, 300 uniform landmarks": lambda: full_rank(
+        data.libsvm("dna.scale")[0], 300, "laplacian"
+    ),
+    "Nystrom, 200 × 10, 50 uniform landmarks": lambda: full_rank(_noise(200, 10), 50),
+    "Nystrom, transform of one row": transform_one_row,
+    "Nystrom, memory-mapped 200,000 × 100, 1,000 landmarks": lambda: memory_mapped(200_000),
+    "Nystrom, memory-mapped 2,000,000 × 100, 1,000 landmarks": lambda: memory_mapped(2_000_000),
+    "SpectralClustering, 20,000 MNIST rows": lambda: clustering(
+        *(part[:20_000] for part in data.mnist()), "≥ 10×, NMI within 0.01"
+    ),
+    "SpectralClustering, digits": lambda: clustering(*load_digits(return_X_y=True)),
+    "SpectralClustering, the compound shape": lambda: clustering(*data.shape("compound")),
+    "SpectralClustering, 1,000,000 points on two moons": million_moons,
+    "NystromCF, u1": lambda: ratings("u1", "≤ 0.935"),
+    "NystromCF, ML-1M": lambda: ratings("ml-1m"),
+}
