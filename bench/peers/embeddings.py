@@ -74,15 +74,15 @@ CASES = {
     "LaplacianEigenmaps, 10,000 MNIST rows, 10 components": partial(
         eigenmaps_case, partial(mnist, 10_000), 10, "≥ 10×, the same subspace"
     ),
-    "LaplacianEigenmaps, 50,000 swiss-roll points": partial(
-        eigenmaps_case, partial(swiss_roll, 50_000), 2
+    "LaplacianEigenmaps, 20,000 swiss-roll points": partial(
+        eigenmaps_case, partial(swiss_roll, 20_000), 2
     ),
     "LaplacianEigenmaps, 1,797 × 64 digits": partial(eigenmaps_case, digits, 2),
     "LLE, 10,000 MNIST rows, 10 components": partial(
         lle_case, partial(mnist, 10_000), 10, "≥ 10×, the same objective"
     ),
-    "LLE, 50,000 swiss-roll points": partial(lle_case, partial(swiss_roll, 50_000), 2),
-    "LLE, 5,000 points in a 5-cube, 5 components": partial(lle_case, partial(cube, 5000, 5), 5),
+    "LLE, 20,000 swiss-roll points": partial(lle_case, partial(swiss_roll, 20_000), 2),
+    "LLE, 3,000 points in a 5-cube, 5 components": partial(lle_case, partial(cube, 3000, 5), 5),
     "LLE, 300 swiss-roll points": partial(lle_case, partial(swiss_roll, 300), 2),
     "Isomap, 5,000 MNIST rows, 10 components": partial(
         isomap_case, partial(mnist, 5000), 10, "≥ 10×, trustworthiness within 0.01"

@@ -62,11 +62,14 @@ def svd_case(load: Callable[[], Any], rank: int, target: str = "≥ 2× at equal
     return _case(load(), models, target)
 
 
-def nmf_case(load: Callable[[], Any], rank: int, target: str = "", **limits: Any) -> Case:
-    """lrcore always runs at its defaults; `limits` are for scikit-learn."""
+def nmf_case(load: Callable[[], Any], rank: int, target: str = "") -> Case:
+    """Both at their defaults. For a target, scikit-learn gets 100 iterations and lrcore also 25."""
     from sklearn.decomposition import NMF
 
-    models = {"lrcore": lrcore.NMF(rank), "scikit-learn": NMF(rank, random_state=0, **limits)}
+    models = {"lrcore": lrcore.NMF(rank), "scikit-learn": NMF(rank, random_state=0)}
+    if target:
+        models["scikit-learn"].set_params(max_iter=100)
+        models["lrcore, 25 iterations"] = lrcore.NMF(rank, max_iter=25)
     return _case(load(), models, target)
 
 
@@ -96,11 +99,9 @@ CASES = {
         svd_case, lambda: data.tox171()[0], 10, ""
     ),
     "TruncatedSVD, 1,797 × 64 digits, rank 8": partial(svd_case, digits, 8, ""),
-    "NMF, 20,000 MNIST rows, rank 50": partial(
-        nmf_case, lambda: mnist(20_000), 50, _NMF_TARGET, max_iter=100
-    ),
+    "NMF, 20,000 MNIST rows, rank 50": partial(nmf_case, lambda: mnist(20_000), 50, _NMF_TARGET),
     "NMF, 20,000 sparse MNIST rows, rank 50": partial(
-        nmf_case, lambda: sp.csr_array(mnist(20_000)), 50, _NMF_TARGET, max_iter=100
+        nmf_case, lambda: sp.csr_array(mnist(20_000)), 50, _NMF_TARGET
     ),
     "NMF, sparse 20,000 × 10,000 text, rank 20": partial(
         nmf_case, partial(word_counts, 20_000, 10_000), 20

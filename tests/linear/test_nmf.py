@@ -25,10 +25,10 @@ def parts(n_rows=150, n_columns=60, noise=0.1, missing=0.0):
 def test_ends_at_a_stationary_point_of_its_objective(store, missing, graph_weight):
     full, X = parts(missing=missing)
     graph = lrcore.knn_graph(full, 5)
-    model = NMF(3, graph_weight, tol=0)
+    model = NMF(3, graph_weight, missing_weight=0.05, max_iter=5000, tol=0)
     W = model.fit_transform(store(X), graph=graph if graph_weight else None)
     H = model.components_
-    value, *gradients = nmf_gradients(X, W, H, graph_weight * heat_laplacian(graph.toarray()))
+    value, *gradients = nmf_gradients(X, W, H, graph_weight * heat_laplacian(graph.toarray()), 0.05)
     assert model.loss_history_[-1] == pytest.approx(value, rel=1e-6)
     assert model.reconstruction_err_ == pytest.approx(np.linalg.norm(np.nan_to_num(X - W @ H)))
     assert np.diff(model.loss_history_).max() < 1e-10
@@ -51,9 +51,20 @@ def test_recovers_missing_cells(missing):
     assert_allclose(model.inverse_transform(model.fit_transform(X)), full, atol=0.01)
 
 
+@pytest.mark.parametrize("missing", [0.5, 0.85])
+def test_missing_cells_of_real_data_are_filled_no_worse_than_by_means(missing):
+    full = load_digits().data[:400]
+    X = np.where(np.random.default_rng(0).random(full.shape) < missing, np.nan, full)
+    X[0] = np.nan
+    model = NMF(10)
+    errors = model.inverse_transform(model.fit_transform(X)) - full
+    baseline = full - np.nanmean(X, axis=0)
+    assert np.linalg.norm(errors[np.isnan(X)]) < np.linalg.norm(baseline[np.isnan(X)])
+
+
 def test_new_rows_get_their_best_weights():
     _, X = parts(missing=0.2)
-    model = NMF(4).fit(X[:100])
+    model = NMF(4, missing_weight=0).fit(X[:100])
     expected = nonnegative_rows(X[100:], model.components_)
     assert_allclose(model.transform(X[100:]), expected, atol=1e-6)
 
@@ -73,7 +84,7 @@ def test_new_rows_are_drawn_to_their_neighbours(tmp_path):
 def test_empty_rows_and_columns_get_zeros(value):
     X, _ = parts()
     X[3], X[:, 7] = value, value
-    model = NMF(6)
+    model = NMF(6, missing_weight=0)
     assert_array_equal(model.fit_transform(X)[3], 0)
     assert_array_equal(model.components_[:, 7], 0)
 

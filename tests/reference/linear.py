@@ -28,9 +28,11 @@ def heat_laplacian(distances):
     return np.diag(weights.sum(axis=1)) - weights
 
 
-def nmf_gradients(X, W, H, laplacian):
+def nmf_gradients(X, W, H, laplacian, missing_weight):
     """The objective of NMF, and its gradients in W and H."""
-    residual = np.nan_to_num(W @ H - X)
+    weights = np.where(np.isnan(X), missing_weight, 1)
+    difference = W @ H - np.where(np.isnan(X), np.nanmean(X, axis=0), X)
+    residual = weights * difference
     lengths, roughness = (H**2).sum(axis=1), np.diag(W.T @ laplacian @ W)
-    value = ((residual**2).sum() + lengths @ roughness) / 2
+    value = ((residual * difference).sum() + lengths @ roughness) / 2
     return value, residual @ H.T + laplacian @ W * lengths, W.T @ residual + roughness[:, None] * H

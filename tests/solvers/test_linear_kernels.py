@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lrcore.data.sparse import as_csr
-from lrcore.linear.hals import split_missing
+from lrcore.linear.missing import Observations
 from lrcore.solvers.krylov import largest_eigenpairs
 from lrcore.solvers.moments import column_moments
-from lrcore.solvers.nonnegative import row_problems
+from lrcore.solvers.nonnegative import RowProblems
 from lrcore.solvers.operators import MatrixOperator
 from lrcore.solvers.pivoting import pivoted_rows
 from tests.reference.linear import nonnegative_rows, with_spectrum
@@ -48,8 +48,9 @@ def test_nonnegative_solve_matches_active_sets(n_rows, rank, dtype, missing):
     rng = np.random.default_rng(n_rows)
     X, H = rng.normal(size=(n_rows, 90)), rng.normal(size=(rank, 90))
     X[rng.random(X.shape) < missing] = np.nan
-    known, mask = split_missing(X.astype(dtype))
-    assert_allclose(row_problems(known, H.T, mask).solve(), nonnegative_rows(X, H), atol=1e-4)
+    operator, mask = Observations.of(X.astype(dtype)).weighted(np.zeros(90), 0)
+    problems = RowProblems.of(H.T.astype(dtype), operator.matmat(H.T), mask)
+    assert_allclose(problems.solve(), nonnegative_rows(X, H), atol=1e-4)
 
 
 @pytest.mark.parametrize("sparse", [False, True])

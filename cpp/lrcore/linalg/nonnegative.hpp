@@ -79,22 +79,17 @@ void nonnegative_sweeps(Dense<const T> gram, Span<const T> ridges, Dense<const T
   });
 }
 
-// The same where row i's Gram matrix is gram + sign · Σ_e b_e b_eᵀ, over the rows b_e of `basis`
-// that row i of `cells` lists: either its observed cells, or (sign −1) its missing ones.
-// No step assumes a curvature below `least_share` of that of as many typical cells.
+// The same where row i's Gram matrix is gram + weight · Σ_e b_e b_eᵀ, over the rows b_e of `basis`
+// that row i of `cells` lists: its observed cells, or at a negative weight its missing ones.
 template <class T>
 void masked_nonnegative_sweeps(Dense<const T> gram, Span<const T> ridges, Dense<const T> targets,
-                               Pattern cells, T sign, Dense<const T> basis, T least_share,
-                               Index sweeps, T tol, Dense<T> factors) {
+                               Pattern cells, T weight, Dense<const T> basis, Index sweeps, T tol,
+                               Dense<T> factors) {
   const Index rank = factors.cols;
   require(gram.rows == rank && gram.cols == rank && targets.rows == factors.rows &&
               targets.cols == rank && (ridges.size == 0 || ridges.size == factors.rows) &&
               cells.rows == factors.rows && cells.cols == basis.rows && basis.cols == rank,
           "masked_nonnegative_sweeps: shapes do not match");
-  std::vector<T> least_per_cell(rank);
-  for (Index e = 0; e < basis.rows; ++e)
-    for (Index j = 0; j < rank; ++j)
-      least_per_cell[j] += least_share / basis.rows * basis(e, j) * basis(e, j);
   const Index tile = rows_for_work(cells, double(rank) * sweeps, 1 << 19);
   parallel_for_with<Buffer<T>>(factors.rows, tile, [&](Index begin, Index end, Buffer<T>& buffer) {
     std::vector<T> curvatures(rank);
@@ -103,7 +98,6 @@ void masked_nonnegative_sweeps(Dense<const T> gram, Span<const T> ridges, Dense<
       const Dense<T> listed = scratch(buffer, rank + 1, count);
       T *w = factors.row(i), *fitted = listed.row(rank);
       const T ridge = ridges.size ? ridges[i] : 0;
-      const Index observed = sign > 0 ? cells.count(i) : cells.cols - cells.count(i);
       for (Index e = 0; e < cells.count(i); ++e) {
         const T* source = basis.row(cells.indices[cells.begin(i) + e]);
         for (Index j = 0; j < rank; ++j) listed(j, e) = source[j];
@@ -112,15 +106,17 @@ void masked_nonnegative_sweeps(Dense<const T> gram, Span<const T> ridges, Dense<
       std::fill_n(fitted, count, T(0));
       for (Index j = 0; j < rank; ++j) {
         if (w[j] != 0) add_scaled(fitted, w[j], listed.row(j), count);
-        const T own = gram(j, j) + sign * dot(listed.row(j), listed.row(j), count);
-        curvatures[j] = ridge + (observed ? std::max(own, observed * least_per_cell[j]) : 0);
+        const T own = gram(j, j) + weight * dot(listed.row(j), listed.row(j), count);
+        // Where the missing cells take all of it, only rounding is left.
+        curvatures[j] =
+            ridge + (own > 32 * std::numeric_limits<T>::epsilon() * gram(j, j) ? own : 0);
       }
       T excess = 1;
       for (Index sweep = 0; sweep < sweeps && excess > 0; ++sweep) {
         excess = 0;
         for (Index j = 0; j < rank; ++j) {
           const T slope = targets(i, j) - ridge * w[j] - dot(gram.row(j), w, rank) -
-                          sign * dot(listed.row(j), fitted, count);
+                          weight * dot(listed.row(j), fitted, count);
           const T value = curvatures[j] > 0 ? std::max<T>(w[j] + slope / curvatures[j], 0) : 0;
           const T step = value - w[j];
           if (step != 0) add_scaled(fitted, step, listed.row(j), count);

@@ -42,6 +42,8 @@ def has_settled(
     noise = max(eps, 1e-10) * energy / 10
     # On sparse data most of the loss is beyond any small model, and would hide the progress.
     scale = min(losses[-1], abs(energy / 2 - losses[-1]))
+    # A loss that tends to zero falls by the same share for ever.
+    scale = max(scale, 1e-5 * energy)
     return losses[-1 - window] - losses[-1] <= window * tol * scale + noise
 
 

@@ -1,26 +1,29 @@
 """The iteration of NMF: alternating coordinate descent on W and H, with momentum on H.
 
-Minimises ½‖X − W H‖² over the observed cells + ½ Σ_j ‖h_j‖² w_jᵀ L w_j, for W, H ≥ 0. Writing the
+Minimises ½‖X − W H‖² with weighted cells + ½ Σ_j ‖h_j‖² w_jᵀ L w_j, for W, H ≥ 0. Writing the
 graph term with ‖h_j‖² makes it blind to a scale moved between W and H, so H can keep unit rows.
 An iteration costs two products with X and O((n + p) k²).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..data.sparse import MOST_ENTRIES, entry_rows, from_pairs, transpose, with_values, wrap
+from ..data.sparse import entry_rows, transpose
 from ..manifold.weights import degrees
-from ..solvers.moments import Moments
-from ..solvers.nonnegative import Mask, RowProblems, row_problems
-from ..solvers.operators import MatrixOperator
+from ..solvers.moments import Moments, column_moments
+from ..solvers.nonnegative import RowProblems
 from ..solvers.principal import principal_axes
-from ..solvers.products import multiply
+from ..solvers.products import multiply, pair_products
+from .base import has_settled
+from .missing import Observations
 
 _W_SWEEPS, _H_SWEEPS, _GRAPH_ROUNDS = 2, 8, 4
+_MISSING_WEIGHTS = (0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
+_VALIDATION_ROWS = 4000
 
 
 class Factors(NamedTuple):
@@ -29,39 +32,6 @@ class Factors(NamedTuple):
     weights: np.ndarray
     loadings: np.ndarray
     loss: float
-
-
-def _cells(chosen: np.ndarray, X: np.ndarray) -> sp.csr_array:
-    positions = np.flatnonzero(chosen)
-    if len(positions) > MOST_ENTRIES:
-        raise ValueError(f"NMF's limit is {MOST_ENTRIES:,} missing cells, or as many observed ones")
-    starts = np.arange(X.shape[0] + 1) * X.shape[1]
-    indptr = np.searchsorted(positions, starts)
-    columns = positions - starts[:-1].repeat(np.diff(indptr))
-    return wrap(X.take(positions), columns.astype(np.int32), indptr.astype(np.int32), X.shape)
-
-
-def cheapest_form(X: Any) -> Any:
-    """`X`, or a CSR copy if it is dense but so empty that the copy multiplies faster."""
-    if sp.issparse(X) or X.size < 1 << 18:
-        return X
-    filled = X != 0
-    return _cells(filled, X) if np.count_nonzero(filled) < min(0.3 * X.size, MOST_ENTRIES) else X
-
-
-def split_missing(X: Any) -> tuple[Any, Mask | None]:
-    """`X` with zeros in place of its NaNs, and where those were."""
-    values = X.data if sp.issparse(X) else X
-    if not np.isnan(values.min(initial=0)):
-        return X, None
-    missing = np.isnan(values)
-    if sp.issparse(X):
-        cells = from_pairs(entry_rows(X)[missing], X.indices[missing], X.data[missing], X.shape)
-        return with_values(X, np.where(missing, 0, X.data)), Mask(cells, observed=False)
-    if 2 * np.count_nonzero(missing) > missing.size:
-        observed = _cells(~missing, X)
-        return observed, Mask(observed, observed=True)
-    return np.where(missing, 0, X), Mask(_cells(missing, X), observed=False)
 
 
 def unit_columns(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,18 +52,24 @@ class Alternation:
     """One pass over W and then H. `edges` are the graph's symmetric weights, or None."""
 
     def __init__(
-        self, X: Any, mask: Mask | None, edges: sp.csr_array | None, moments: Moments
+        self,
+        data: Observations,
+        moments: Moments,
+        missing_weight: float,
+        edges: sp.csr_array | None = None,
     ) -> None:
-        self.operator, self.mask, self.edges = MatrixOperator(X), mask, edges
-        self.column_mask = mask and Mask(transpose(mask.cells), mask.observed)
+        means, self.edges = data.means(moments), edges
+        self.operator, self.mask = data.weighted(means, missing_weight)
+        self.column_mask = self.mask and self.mask._replace(cells=transpose(self.mask.cells))
         self.degrees = np.empty(0) if edges is None else degrees(edges)
-        self.energy = moments.mean_square * X.shape[0]
-        self.used_columns = moments.means > 0
+        self.energy = moments.mean_square * data.known.shape[0]
+        self.energy += missing_weight * data.missing_counts() @ means**2
+        self.used_columns = means > 0
 
     def __call__(self, weights: np.ndarray, loadings: np.ndarray, sweeps: int) -> Factors:
         loadings, lengths = unit_columns(loadings)
         weights = weights * lengths
-        rows = row_problems(self.operator.matrix, loadings, self.mask)
+        rows = RowProblems.of(loadings, self.operator.matmat(loadings), self.mask)
         if self.edges is None:
             rows.improve(weights, sweeps)
         else:
@@ -107,7 +83,7 @@ class Alternation:
         columns.improve(loadings, sweeps if self.mask else _H_SWEEPS)
         return Factors(weights, loadings, max(self.energy / 2 + columns.value(loadings), 0))
 
-    def iterate(self, loadings: np.ndarray, rng: np.random.Generator) -> Iterator[Factors]:
+    def _iterate(self, loadings: np.ndarray, rng: np.random.Generator) -> Iterator[Factors]:
         """Ever better factors. A step with momentum that does harm is taken again without."""
         weights = np.zeros((self.operator.shape[0], loadings.shape[1]), loadings.dtype)
         best, velocity, streak = self(weights, loadings, 4 * _W_SWEEPS), 0, 0
@@ -124,3 +100,39 @@ class Alternation:
             lengths = unit_columns(trial.loadings)[1]
             velocity = trial.loadings - unit_columns(best.loadings)[0] * lengths
             best, streak = trial, streak + 1
+
+    def run(
+        self, start: np.ndarray, steps: Iterable[int], tol: float, rng: np.random.Generator
+    ) -> tuple[Factors, list[float], bool]:
+        """The factors after at most `steps`, the losses on the way, and whether they settled."""
+        losses, eps = [], float(np.finfo(start.dtype).eps)
+        for _, factors in zip(steps, self._iterate(start, rng), strict=False):
+            losses.append(factors.loss)
+            if settled := has_settled(losses, tol, self.energy, eps, window=5):
+                break
+        return factors, losses, settled
+
+
+def choose_missing_weight(X: Any, rank: int, rng: np.random.Generator) -> float:
+    """Hides a tenth of the observed cells, and lowers the weight while their error falls."""
+    sample = X[np.sort(rng.permutation(X.shape[0])[: max(_VALIDATION_ROWS, rank)])]
+    values = sample.data if sp.issparse(X) else sample
+    hidden = (rng.random(values.shape, np.float32) < 0.1) & ~np.isnan(values)
+    rows, columns = (
+        (entry_rows(sample)[hidden], sample.indices[hidden]) if sp.issparse(X) else hidden.nonzero()
+    )
+    truth, values[hidden] = values[hidden].astype(np.float64), np.nan
+    data = Observations.of(sample).compressed()
+    moments = column_moments(data.known)
+    loadings = start_loadings(data.known, rank, moments, rng)
+    chosen, least = _MISSING_WEIGHTS[0], np.inf
+    for weight in _MISSING_WEIGHTS:
+        weights, loadings, _ = Alternation(data, moments, weight).run(
+            loadings, range(40), 1e-3, rng
+        )[0]
+        error = np.square(pair_products(rows, columns, weights, loadings) - truth).sum()
+        # Harm from a low weight grows as the fit goes on, so a lower one must be clearly better.
+        if error > 0.99 * least:
+            break
+        chosen, least = weight, error
+    return chosen

@@ -7,15 +7,18 @@ import scipy.sparse as sp
 
 from .._base import fitting, generator, using
 from .._progress import progress, warn_unconverged
-from .._rules import real
+from .._rules import AUTO, real
 from ..data.sparse import as_csr, entry_rows, with_values
 from ..manifold.base import GraphEstimator
 from ..manifold.weights import degrees, heat_weights, local_scales, symmetrize
-from ..solvers.moments import Moments
-from ..solvers.nonnegative import Mask, row_problems
-from ..solvers.products import multiply
-from .base import Decomposition, checked_moments, has_settled
-from .hals import Alternation, cheapest_form, split_missing, start_loadings, unit_columns
+from ..solvers.nonnegative import RowProblems
+from ..solvers.products import multiply, row_major
+from .base import Decomposition, checked_moments
+from .hals import Alternation, choose_missing_weight, start_loadings, unit_columns
+from .missing import Observations, filled
+
+# For new rows with NaNs, where the training rows had none to choose a weight by.
+_USUAL_MISSING_WEIGHT = 0.03
 
 
 def _require_nonnegative(X: Any) -> None:
@@ -28,32 +31,19 @@ def _require_nonnegative(X: Any) -> None:
         )
 
 
-def _observed_means(moments: Moments, mask: Mask | None, n_rows: int) -> np.ndarray:
-    if mask is None:
-        return moments.means
-    listed = np.bincount(mask.cells.indices, minlength=len(moments.means))
-    return moments.means * n_rows / np.maximum(listed if mask.observed else n_rows - listed, 1)
-
-
-def _filled(X: Any, means: np.ndarray) -> Any:
-    """Neighbours are sought with each missing cell at its column's mean."""
-    means = means.astype(X.dtype)
-    if sp.issparse(X):
-        return with_values(X, np.where(np.isnan(X.data), means[X.indices], X.data))
-    return np.where(np.isnan(X), means, X)
-
-
 class NMF(Decomposition, GraphEstimator):
     """Minimises ½‖X − W H‖² + ½ λ tr(Wᵀ L W) over W ≥ 0 and H ≥ 0 with unit rows.
 
-    NaNs are missing cells, and left out of the first term; a sparse matrix's absent cells are
-    zeros. L is the Laplacian of the rows' neighbour graph (GNMF: Cai, He, Han and Huang 2011).
+    NaNs are missing cells; a sparse matrix's absent cells are zeros.
+    L is the Laplacian of the rows' neighbour graph (GNMF: Cai, He, Han and Huang 2011).
     Solved by HALS (Cichocki and Phan 2009) with extrapolation (Ang and Gillis 2019).
 
     Parameters
     ----------
     n_components : the rank.
     graph_weight : λ. With 0 no graph is built. It does not depend on the units of X.
+    missing_weight : a missing cell counts as its column's mean at this weight, which stops
+        overfitting; 0 leaves it out. "auto" validates it on observed cells.
     n_neighbors, metric : of the graph; "euclidean" or "cosine".
     max_iter, tol : stop once iterations lower the loss by less than `tol` of it each
         (or of the part of X that is explained, if that is less).
@@ -65,27 +55,29 @@ class NMF(Decomposition, GraphEstimator):
     ----------
     components_ : (n_components, n_features), H. A component that is not needed may be zero.
     reconstruction_err_ : ‖X − W H‖ over the observed cells.
+    missing_weight_ : the weight that is used.
     embedding_ : (n, n_components), W; kept only with a graph.
     n_iter_, loss_history_ : the iterations, and the objective after each.
 
     Examples
     --------
     >>> X = np.array([[1, 2, 3], [2, 4, 6], [3, np.nan, 9]])
-    >>> model = NMF(1)
+    >>> model = NMF(1, missing_weight=0)
     >>> float(model.inverse_transform(model.fit_transform(X))[2, 1].round(2))
     6.0
     """
 
-    _rules = {"graph_weight": real(0)}
+    _rules = {"graph_weight": real(0), "missing_weight": AUTO | real(0, 1)}
     _state = {
         "reconstruction_err_": "real",
+        "missing_weight_": "real",
+        "column_means_": "float64[features]",
         "n_iter_": "size:iterations",
         "loss_history_": "float64[iterations]",
         "training_rows_": "matrix[rows, features]?",
         "n_neighbors_": "integer?",
         "embedding_": "float[rows, rank]?",
         "scales_": "float[rows]?",
-        "column_means_": "float64[features]?",
     }
     _accepts_nan = True
 
@@ -94,6 +86,7 @@ class NMF(Decomposition, GraphEstimator):
         n_components: int = 10,
         graph_weight: float = 0,
         *,
+        missing_weight: float | str = "auto",
         n_neighbors: int = 5,
         metric: str = "euclidean",
         max_iter: int = 1000,
@@ -104,6 +97,7 @@ class NMF(Decomposition, GraphEstimator):
     ) -> None:
         self.n_components = n_components
         self.graph_weight = graph_weight
+        self.missing_weight = missing_weight
         self.n_neighbors = n_neighbors
         self.metric = metric
         self.max_iter = max_iter
@@ -127,9 +121,9 @@ class NMF(Decomposition, GraphEstimator):
     def transform(self, X: Any) -> np.ndarray:
         """The n × `n_components_` weights that minimise the objective for each row of `X`."""
         X = self._validate(X, reset=False)
-        known, mask = split_missing(X)
-        _require_nonnegative(known)
-        problems = row_problems(known, self.components_.T, mask)
+        data = Observations.of(X)
+        _require_nonnegative(data.known)
+        problems = self._problems(data, self.missing_weight_)
         if not hasattr(self, "embedding_"):
             return problems.solve()
 
@@ -138,7 +132,12 @@ class NMF(Decomposition, GraphEstimator):
             edges = as_csr(self._edges(heat_weights(distances, scales, self.scales_)), X.dtype)
             return problems.pulled(degrees(edges), multiply(edges, self.embedding_)).solve()
 
-        return self._place(_filled(X, self.column_means_), self.embedding_, extend)
+        return self._place(filled(X, self.column_means_), self.embedding_, extend)
+
+    def _problems(self, data: Observations, missing_weight: float) -> RowProblems:
+        operator, mask = data.weighted(self.column_means_, missing_weight)
+        basis = row_major(self.components_.T, operator.dtype)
+        return RowProblems.of(basis, operator.matmat(basis), mask)
 
     def _edges(self, weights: sp.csr_array) -> sp.csr_array:
         return with_values(weights, weights.data * float(self.graph_weight))
@@ -147,37 +146,42 @@ class NMF(Decomposition, GraphEstimator):
         if graph is not None and not self.graph_weight:
             raise ValueError("a graph was given, but graph_weight is 0, which would ignore it")
         X = self._validate(X, reset=True)
-        known, mask = split_missing(X)
-        _require_nonnegative(known)
-        known = cheapest_form(known)
-        moments, rng = checked_moments(known, squared=True), generator(self.random_state)
-        edges = None
+        data, rank, rng = Observations.of(X), self._fit_rank(X), generator(self.random_state)
+        _require_nonnegative(data.known)
+        data = data.compressed()
+        moments, edges = checked_moments(data.known, squared=True), None
+        self.column_means_ = data.means(moments)
         if self.graph_weight:
-            self.column_means_ = _observed_means(moments, mask, X.shape[0])
-            distances = self._fit_graph(_filled(X, self.column_means_) if mask else X, graph)
+            distances = self._fit_graph(filled(X, self.column_means_) if data.mask else X, graph)
             self.scales_ = local_scales(distances)
             edges = self._edges(symmetrize(heat_weights(distances, self.scales_)))
-
-        alternation = Alternation(known, mask, edges, moments)
-        steps = alternation.iterate(start_loadings(known, self._fit_rank(X), moments, rng), rng)
-        losses = []
-        for _ in progress(range(self.max_iter), "NMF", self.verbose):
-            factors = next(steps)
-            losses.append(factors.loss)
-            if has_settled(losses, self.tol, alternation.energy, np.finfo(X.dtype).eps, window=5):
-                break
+        if isinstance(self.missing_weight, str):
+            weight = choose_missing_weight(X, rank, rng) if data.mask else _USUAL_MISSING_WEIGHT
         else:
+            weight = float(self.missing_weight)
+
+        start = start_loadings(data.known, rank, moments, rng)
+        steps = progress(range(self.max_iter), "NMF", self.verbose)
+        factors, losses, settled = Alternation(data, moments, weight, edges).run(
+            start, steps, self.tol, rng
+        )
+        if not settled:
             warn_unconverged("NMF", self.max_iter)
-        self.n_iter_, self.loss_history_ = len(losses), np.array(losses)
+        self.missing_weight_, self.n_iter_, self.loss_history_ = (
+            weight,
+            len(losses),
+            np.array(losses),
+        )
 
         loadings, lengths = unit_columns(factors.loadings)
         self.components_, weights = np.ascontiguousarray(loadings.T), factors.weights * lengths
-        problems = row_problems(known, loadings, mask)
         if edges is None:
-            problems.solve(weights)
+            self._problems(data, weight).solve(weights)
         else:
             self.embedding_ = weights.copy()
-        squared_error = alternation.energy + 2 * problems.value(weights)
+        squared_error = moments.mean_square * X.shape[0] + 2 * self._problems(data, 0).value(
+            weights
+        )
         self.reconstruction_err_ = max(squared_error, 0) ** 0.5
         return weights
 

@@ -1,7 +1,7 @@
 """Non-negative least squares for every row of a matrix at once: X ≈ W Bᵀ with W ≥ 0."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,24 +10,28 @@ from .._backend import kernels
 from .products import gram, multiply, row_major, sampled_products
 
 _MOST_SWEEPS = 2000
-# Short steps where a row's observed cells say little keep its missing ones from shooting up.
-_LEAST_CURVATURE = 0.05
 
 
-@dataclass(frozen=True)
-class Mask:
+class Mask(NamedTuple):
     """The `cells` that are observed, or, where that list is shorter, those that are missing."""
 
     cells: sp.csr_array
     observed: bool
+    missing_weight: float = 0
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        """The weight of every cell, and what the listed ones have in addition."""
+        rest = 1 - self.missing_weight
+        return (self.missing_weight, rest) if self.observed else (1, -rest)
 
 
 @dataclass(frozen=True)
 class RowProblems:
-    """Minimise ½‖x_i − B w_i‖² + ½ w_iᵀ (penalty + ridges_i I) w_i, over x_i's observed cells.
+    """Minimise ½‖x_i − B w_i‖² + ½ ridges_i ‖w_i‖², with cells weighted by the mask.
 
-    `targets` is X B with missing cells as zeros, plus any further linear term. `gram` is BᵀB,
-    unless the mask lists observed cells, plus the penalty.
+    `targets` is (weights ∘ X) B, plus any further linear term. `gram` is BᵀB at the weight of
+    unlisted cells, plus any further quadratic term.
     """
 
     basis: np.ndarray
@@ -38,8 +42,7 @@ class RowProblems:
 
     @classmethod
     def of(cls, basis: np.ndarray, targets: np.ndarray, mask: Mask | None = None) -> "RowProblems":
-        rank = basis.shape[1]
-        products = np.zeros((rank, rank)) if mask and mask.observed else gram(basis)
+        products = gram(basis) * (mask.weights[0] if mask else 1)
         return cls(row_major(basis), products, targets, mask)
 
     def pulled(self, strengths: np.ndarray, sums: np.ndarray) -> "RowProblems":
@@ -54,10 +57,8 @@ class RowProblems:
         if self.mask is None:
             kernels.nonnegative_sweeps(*shared, sweeps, tol, factors)
             return factors
-        cells, sign = self.mask.cells, 1 if self.mask.observed else -1
-        kernels.masked_nonnegative_sweeps(
-            *shared, cells, sign, self.basis, _LEAST_CURVATURE, sweeps, tol, factors
-        )
+        listed = (self.mask.cells, self.mask.weights[1], self.basis)
+        kernels.masked_nonnegative_sweeps(*shared, *listed, sweeps, tol, factors)
         return factors
 
     def solve(self, start: np.ndarray | None = None) -> np.ndarray:
@@ -72,10 +73,11 @@ class RowProblems:
         if self.mask:
             fitted = sampled_products(self.mask.cells, factors, self.basis)
             squares = np.square(fitted, out=fitted).sum(dtype=np.float64)
-            total += squares / 2 if self.mask.observed else -squares / 2
+            total += self.mask.weights[1] * squares / 2
         return float(total)
 
 
-def row_problems(rows: Any, basis: np.ndarray, mask: Mask | None = None) -> RowProblems:
+def row_problems(rows: Any, basis: np.ndarray) -> RowProblems:
+    """The problems of rows without missing cells."""
     basis = row_major(basis, rows.dtype)
-    return RowProblems.of(basis, multiply(rows, basis), mask)
+    return RowProblems.of(basis, multiply(rows, basis))

@@ -1,5 +1,6 @@
 """Matrices as the block solvers see them: through products alone."""
 
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -56,12 +57,15 @@ def _column_totals(block: np.ndarray) -> np.ndarray:
 
 
 class MatrixOperator:
-    """A dense or CSR matrix, local or partitioned, less its column means if those are given."""
+    """A dense or CSR matrix, local or partitioned, less `mean` in every row if that is given."""
 
     def __init__(self, matrix: Any, mean: np.ndarray | None = None) -> None:
         self.matrix, self.shape, self.dtype = matrix, matrix.shape, matrix.dtype
         self.mean = mean
-        self.transposed = map_blocks(_transposed, matrix)
+
+    @cached_property
+    def transposed(self) -> Any:
+        return map_blocks(_transposed, self.matrix)
 
     def matmat(self, right: np.ndarray) -> Any:
         return map_blocks(project, self.matrix, right, self.mean)
@@ -73,7 +77,7 @@ class MatrixOperator:
         return product.astype(self.dtype, copy=False)
 
     def normal(self, right: np.ndarray) -> np.ndarray:
-        """Aᵀ A @ right, in one visit to each block."""
+        """Aᵀ A @ right, in one visit to each block. `mean` must be the rows' own."""
         product = sum_blocks(_normal_product, self.matrix, self.transposed, right)
         if self.mean is not None:
             product -= np.outer(self.mean, self.shape[0] * (self.mean @ right))
