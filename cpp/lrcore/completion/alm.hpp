@@ -41,26 +41,62 @@ struct AlmPass : AlmShared<T> {
 // Sums of squares: of training residuals, of held-out ones, and of y' − y.
 using AlmSquares = std::array<double, 3>;
 
+// Calls body(e, dense.row(indices[e])) for each e. Addresses are found eight at a time, because on
+// many CPUs a load waits until the address of every earlier store is known.
+template <class T, class Body>
+[[gnu::always_inline]] inline void for_each_target(const Code* indices, Index count, Dense<T> dense,
+                                                   Body&& body) {
+  constexpr int batch = 8;
+  Index e = 0;
+  for (; e + batch <= count; e += batch) {
+    T* targets[batch];
+    unroll<batch>([&](int b) { targets[b] = dense.row(indices[e + b]); });
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // keeps the compiler to this order
+    unroll<batch>([&](int b) { body(e + b, targets[b]); });
+  }
+  for (; e < count; ++e) body(e, dense.row(indices[e]));
+}
+
+// dense.row(indices[e]) += weights[e] · vector, with a panel of `vector` held in registers.
+template <class T>
+[[gnu::noinline]] void scatter_rows(const Code* indices, const T* weights, Index count,
+                                    const T* vector, Dense<T> dense) {
+  constexpr int most_packs = 8, width = lanes<T>;
+  const Index whole = dense.cols / width * width;
+  for (Index column = 0; column < whole; column += most_packs * width) {
+    with_constant<most_packs>((whole - column) / width, [&](auto packs) {
+      Pack<T> part[packs];
+      unroll<packs>([&](int p) { part[p] = load(vector + column + p * width); });
+      for_each_target(indices, count, dense.col_range(column, whole), [&](Index e, T* target) {
+        const Pack<T> weight = broadcast(weights[e]);
+        unroll<packs>(
+            [&](int p) { store(target + p * width, load(target + p * width) + weight * part[p]); });
+      });
+    });
+  }
+  for (Index column = whole; column < dense.cols; ++column)
+    for (Index e = 0; e < count; ++e) dense(indices[e], column) += weights[e] * vector[column];
+}
+
 template <class T>
 class AlmPart {
  public:
   Buffer<T> product, column_sums;
   AlmSquares squares{};
 
-  void sparse_rows(const AlmPass<T>& pass, Index begin, Index end) {
+  [[gnu::noinline]] void sparse_rows(const AlmPass<T>& pass, Index begin, Index end) {
     const Index width = pass.right.cols;
     const Index used = std::min(round_up(pass.rank, lanes<T>), width);
     T* change = scratch(tile_, 1, width).data;
     for (Index i = begin; i < end; ++i) {
       const Code* indices = pass.data.indices + pass.data.begin(i);
       const Index count = pass.data.count(i);
-      T *entries = scratch(entries_, 1, count).data, *left = pass.left.row(i);
+      T *entries = scratch(entries_, 1, round_up(count, lanes<T>)).data, *left = pass.left.row(i);
       dot_rows(left, pass.right.col_range(0, used), indices, count, entries);
       step_entries(pass, i, entries);
       combine_rows(indices, entries, count, pass.right, change);
       add_scaled(left, T(1), change, width);
-      for (Index e = 0; e < count; ++e)
-        add_scaled(product.data() + indices[e] * width, entries[e], left, width);
+      scatter_rows(indices, entries, count, left, {product.data(), pass.data.cols, width, width});
     }
   }
 
@@ -68,7 +104,7 @@ class AlmPart {
   void dense_rows(const AlmPass<T>& pass, Index begin, Index end) {
     constexpr Index tile_rows = 128;
     const Index cols = pass.data.cols, width = pass.right.cols;
-    T* entries = scratch(entries_, 1, cols).data;
+    T* entries = scratch(entries_, 1, round_up(cols, lanes<T>)).data;
     for (Index top = begin; top < end; top += tile_rows) {
       const Dense<T> left = pass.left.row_range(top, std::min(end, top + tile_rows));
       const Dense<T> tile = scratch(tile_, left.rows, cols);
@@ -89,40 +125,55 @@ class AlmPart {
   }
 
  private:
-  Buffer<T> entries_, weights_, tile_;
+  Buffer<T> entries_, tile_, row_;
 
-  // Turns row i's entries of B into those of S.
-  void step_entries(const AlmPass<T>& pass, Index i, T* __restrict entries) {
+  // Turns row i's entries of B into those of S. They are padded to whole packs.
+  [[gnu::noinline]] void step_entries(const AlmPass<T>& pass, Index i, T* entries) {
     const Index first = pass.data.begin(i), count = pass.data.count(i);
+    const Index padded = round_up(count, lanes<T>);
     const Code* indices = pass.data.indices + first;
-    const T *values = pass.data.values + first, *old = pass.multipliers.data + first;
-    T* __restrict updated = pass.new_multipliers.data + first;
-    T* __restrict weights = scratch(weights_, 1, count).data;
-    const T row_weight = pass.row_weights[i], unit = pass.unit, slack = pass.slack;
-    T sum = 0, kept = 0;
+    const Dense<T> row = scratch(row_, 4, padded);
+    T *residuals = row.row(0), *weights = row.row(1), *y = row.row(2), *trains = row.row(3);
+    const T unit = pass.unit, *values = pass.data.values + first;
+    const Dense<const T> columns = pass.columns;
     for (Index e = 0; e < count; ++e) {
-      const T* column = pass.columns.row(indices[e]);
-      weights[e] = row_weight * column[1];
-      entries[e] = values[e] * unit - column[0] - entries[e] / weights[e];
-      if (!std::isnan(old[e])) sum += entries[e], ++kept;
+      const T* column = columns.row(indices[e]);
+      residuals[e] = values[e] * unit - column[0], weights[e] = column[1];
     }
-    const T bias = pass.row_biases[i] = kept ? sum / (kept + pass.row_ridge) : 0;
-    T training = 0, held_out = 0, moved = 0;
-    for (Index e = 0; e < count; ++e) {
-      const T residual = entries[e] - bias;
-      if (std::isnan(old[e])) {
-        held_out += residual * residual;
-        updated[e] = old[e], entries[e] = 0;
-        continue;
-      }
-      const T give = slack * weights[e] * weights[e], r = residual * weights[e];
-      const T before = pass.settle ? r / give : old[e], after = (before + r) / (1 + give);
-      updated[e] = after, entries[e] = 2 * after - before;
-      training += residual * residual, moved += (after - before) * (after - before);
-      T* sums = column_sums.data() + 2 * Index(indices[e]);
-      sums[0] += residual, sums[1] += 1;
+    std::copy_n(pass.multipliers.data + first, count, y);
+    for (Index e = count; e < padded; ++e)
+      entries[e] = residuals[e] = 0, weights[e] = 1, y[e] = NAN;
+
+    const Pack<T> zero{}, one = broadcast(T(1)), row_weight = broadcast(pass.row_weights[i]);
+    Pack<T> sum{}, kept{};
+    for (Index e = 0; e < padded; e += lanes<T>) {
+      const Pack<T> weight = row_weight * load(weights + e), old = load(y + e);
+      const Pack<T> residual = load(residuals + e) - load(entries + e) / weight;
+      const Pack<T> train = old == old ? one : zero;
+      store(weights + e, weight), store(residuals + e, residual), store(trains + e, train);
+      sum += train * residual, kept += train;
     }
-    squares[0] += training, squares[1] += held_out, squares[2] += moved;
+    const T n_kept = sum_lanes(kept);
+    const T bias = pass.row_biases[i] = n_kept ? sum_lanes(sum) / (n_kept + pass.row_ridge) : 0;
+    std::fill(residuals + count, residuals + padded, bias);
+
+    const T slack = pass.slack;
+    const bool settle = pass.settle;
+    Pack<T> training{}, held_out{}, moved{};
+    for (Index e = 0; e < padded; e += lanes<T>) {
+      const Pack<T> weight = load(weights + e), old = load(y + e), any = load(residuals + e) - bias;
+      const Pack<T> residual = load(trains + e) * any, give = slack * weight * weight;
+      const Pack<T> before = settle ? residual * weight / give : (old == old ? old : zero);
+      const Pack<T> after = (before + residual * weight) / (one + give), change = after - before;
+      store(y + e, old == old ? after : old), store(entries + e, after + change);
+      store(residuals + e, residual);
+      training += residual * residual, held_out += any * (any - residual), moved += change * change;
+    }
+    squares[0] += sum_lanes(training), squares[1] += sum_lanes(held_out);
+    squares[2] += sum_lanes(moved);
+    std::copy_n(y, count, pass.new_multipliers.data + first);
+    for_each_target(indices, count, Dense<T>{column_sums.data(), columns.rows, 2, 2},
+                    [&](Index e, T* sums) { sums[0] += residuals[e], sums[1] += trains[e]; });
   }
 };
 

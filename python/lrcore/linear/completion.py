@@ -46,8 +46,9 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, FeatureEstimator)
         In the units of X, after any standardising; "auto" picks it on held-out observed cells.
     standardize : bool
         Whether to centre and scale the columns inside. Results are in the units of X.
-    max_iter, tol : int, float
-        ALM stops once its relative primal and dual residuals are within `tol`.
+    max_iter, tol : int, float or "auto"
+        ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 5e-3,
+        or 1e-5 at `alpha=0`.
     random_state : int, optional
         Seeds the starting block and the held-out cells.
     verbose : bool
@@ -75,7 +76,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, FeatureEstimator)
     """
 
     _accepts_nan = True
-    _rules = {"alpha": real(0) | AUTO, "standardize": BOOLEAN}
+    _rules = {"alpha": real(0) | AUTO, "tol": real(0) | AUTO, "standardize": BOOLEAN}
     _state = {
         "U_": "float[*, rank]",
         "singular_values_": "float[rank]",
@@ -94,7 +95,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, FeatureEstimator)
         standardize: bool = True,
         *,
         max_iter: int = 5000,
-        tol: float = 1e-3,
+        tol: float | str = "auto",
         random_state: Any = 0,
         verbose: bool = False,
         n_jobs: int | None = None,

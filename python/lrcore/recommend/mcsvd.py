@@ -57,8 +57,9 @@ class MCSVD(LeastSquaresRecommender):
         Whether to model the mean and the biases apart from the low-rank term.
     n_components : int, optional
         Keep this many components in place of `energy`, or all if the completion has fewer.
-    max_iter, tol : int, float
-        ALM stops once its relative primal and dual residuals are within `tol`.
+    max_iter, tol : int, float or "auto"
+        ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 5e-3,
+        or 1e-5 at `alpha=0`.
     random_state : int, optional
         Seeds the starting block and the held-out ratings.
     verbose : bool
@@ -90,6 +91,7 @@ class MCSVD(LeastSquaresRecommender):
         "completion": one_of("alm", "mean", None),
         "energy": real(0, 1, above=True),
         "alpha": real(0) | AUTO,
+        "tol": real(0) | AUTO,
         "center": BOOLEAN,
         "n_components": integer() | NONE,
     }
@@ -115,8 +117,8 @@ class MCSVD(LeastSquaresRecommender):
         center: bool = True,
         n_components: int | None = None,
         *,
-        max_iter: int = 1000,
-        tol: float = 5e-3,
+        max_iter: int = 5000,
+        tol: float | str = "auto",
         random_state: Any = 0,
         verbose: bool = False,
         n_jobs: int | None = None,

@@ -20,6 +20,7 @@ from .blocks import map_blocks, row_offsets, split_like, stack_blocks, sum_block
 from .products import aligned_empty, cross, gram, multiply
 
 _FIRST_WIDTH = 16
+_LEAST_BALANCED_SLACK = 0.1  # below it the iteration rings
 
 
 class Axis(NamedTuple):
@@ -69,7 +70,7 @@ class Alm:
     """The iterate. Everything in it is in units of `scale`, the data's root mean square.
 
     After a step, `values` are B's singular values, `training` and `held_out` are sums of squared
-    residuals before it, and `movement` is how far B and Y/μ moved.
+    residuals before it, and `primal` and `dual` are how far Y/μ and B moved.
     """
 
     training: float
@@ -95,7 +96,7 @@ class Alm:
 
     def step(self, alpha: float, settle: bool = False) -> None:
         """Step E, Y and the biases, and then B. `settle` first puts Y where B would lead it."""
-        products, pull, multiplier_movement = self._visit_entries(settle)
+        products, pull, self.primal = self._visit_entries(settle)
         # With Q = basis · whitening, `pull` becomes SᵀQ and `projected` (B + S)ᵀQ.
         whitening = _whitening(products, self.dtype)
         pull = multiply(pull, whitening)
@@ -108,7 +109,7 @@ class Alm:
         self.top, self.values = float(values[0]), values[:rank] - threshold
         # B gains S and loses what the threshold clips. Taken this way, nothing large cancels.
         multiply(projected, turn * -np.minimum(1, threshold / values) @ turn.T, pull, keep=1)
-        self.movement = float(np.hypot(multiplier_movement, np.linalg.norm(pull)))
+        self.dual = float(np.linalg.norm(pull))
         width = _next_width(rank, self.right.shape[1])
         known = min(width, int(np.count_nonzero(values > max(1e-7 * values[0], 1e-30))))
         vectors = multiply(projected, turn[:, :known] / values[:known])
@@ -151,6 +152,16 @@ class Alm:
                 multiply(vectors, -cross(vectors, fresh), fresh, keep=1)
             fresh = multiply(fresh, _whitening(gram(fresh), self.dtype))
             self.right[:, known : known + fresh.shape[1]] = fresh
+
+    @property
+    def movement(self) -> float:
+        return float(np.hypot(self.primal, self.dual))
+
+    def balance(self) -> None:
+        """Lower μ, which lengthens the steps, if B moves far more than Y/μ does."""
+        if self.dual > 3 * self.primal and self.slack > _LEAST_BALANCED_SLACK:
+            self.slack *= 0.7
+            self.rescale_multipliers(1 / 0.7)
 
     @property
     def rounding(self) -> float:

@@ -44,11 +44,13 @@ def _largest_alpha(alm: Alm) -> float:
 
 
 def _penalised_steps(alm: Alm, start: float, alpha: float, tol: float) -> Iterator[Step]:
-    """ALM at a fixed αμ. Coming down from `start` keeps the rank from overshooting."""
+    """ALM itself. Coming down from `start` keeps the rank from overshooting."""
     while True:
         start = max(0.75 * start, alpha)
         alm.step(start)
         yield Step(alm.training, start == alpha and alm.has_settled(tol))
+        if start == alpha:
+            alm.balance()
 
 
 def _constrained_steps(alm: Alm, start: float, alpha: float, tol: float) -> Iterator[Step]:
@@ -89,7 +91,22 @@ def _safest_alpha(alphas: list[float], errors: list[float], n_held_out: float) -
     places, heights = -np.log(alphas), np.log(np.maximum(errors, 1e-30))
     grid = np.linspace(places[0], places[-1], 16 * len(places))
     curve = make_interp_spline(places, heights, k=min(2, len(places) - 1))(grid)
-    return float(np.exp(-grid[np.argmax(curve <= curve.min() + np.log1p(4 / n_held_out))]))
+    allowance = max(4 / n_held_out, 5e-4)  # a smaller gain is not worth the rank that it takes
+    return float(np.exp(-grid[np.argmax(curve <= curve.min() + np.log1p(allowance))]))
+
+
+def _follow_path(alm: Alm, alpha: float) -> None:
+    """Move to `alpha`, closely enough to judge it. Past the best α the rank soars: leave early."""
+    errors, first_rank = [alm.held_out], len(alm.values)
+    for count in range(40):
+        alm.step(alpha)
+        errors.append(alm.held_out)
+        if count >= 2:
+            is_rising = errors[-1] > errors[-2] > errors[-3] and errors[-1] > errors[0]
+            is_overfitting = is_rising and len(alm.values) > 1.2 * first_rank
+            if is_overfitting or alm.has_settled(0.15 * alm.slack):
+                return
+            alm.balance()
 
 
 def _choose_alpha(folds: list[Alm], verbose: Any) -> tuple[float, float]:
@@ -100,13 +117,10 @@ def _choose_alpha(folds: list[Alm], verbose: Any) -> tuple[float, float]:
     for _ in progress(itertools.count(), "Choosing alpha", verbose):
         alphas.append(ratio * alphas[-1])
         for alm in folds:
-            for count in range(1, 40):
-                alm.step(alphas[-1])
-                if count > 2 and alm.has_settled(0.15 * alm.slack):
-                    break
+            _follow_path(alm, alphas[-1])
         errors.append(sum(alm.held_out for alm in folds))
         # At a low rank, a flat error may only mean that an outlier set the largest α.
-        is_flat = errors[-1] >= (1 - 5e-4) * min(errors[:-1])
+        is_flat = errors[-1] >= (1 - 2e-3) * min(errors[:-1])
         if alphas[-1] <= _PATH_END * alphas[0] or (is_flat and len(alm.values) >= enough_rank):
             break
         ratio = 0.5 if errors[-1] < 0.75 * errors[-2] else 0.75
@@ -136,7 +150,7 @@ def complete(
     rng: np.random.Generator,
     *,
     max_iter: int,
-    tol: float,
+    tol: float | str,
     name: str,
     verbose: Any = False,
 ) -> Completion:
@@ -144,6 +158,9 @@ def complete(
 
     At `alpha=0` the axes must have no biases.
     """
+    if isinstance(tol, str):
+        # Under a penalty, the noise in the data dwarfs what further iterations would change.
+        tol = 1e-5 if alpha == 0 else 5e-3
     # The shorter side is the cheaper one to hold in cache and to orthogonalise.
     is_wide = problem.data.shape[0] < problem.data.shape[1]
     problem = problem.transposed() if is_wide else problem
