@@ -137,3 +137,17 @@ def test_it_beats_the_column_means_on_real_tables(load):
         for imputer in (MatrixCompletion(), SimpleImputer())
     )
     assert ours < 0.85 * means
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("alpha", [20, 0.5], ids=["low rank", "high rank"])
+def test_new_rows_are_ridge_regressions_on_the_components(alpha, dtype):
+    X = make_low_rank(213, 150, 10, missing=0.1, noise=0.5)[0].astype(dtype)
+    model = MatrixCompletion(alpha, standardize=False).fit(X[:200])
+    assert (model.rank_ > 120) == (alpha < 1)
+    vectors = model.Vt_.T * np.sqrt(model.singular_values_, dtype=float)
+    for row, filled in zip(X[200:], model.transform(X[200:]), strict=True):
+        seen = ~np.isnan(row)
+        normal = vectors[seen].T @ vectors[seen] + alpha * np.eye(model.rank_)
+        expected = vectors @ np.linalg.solve(normal, vectors[seen].T @ row[seen])
+        assert_allclose(filled[~seen], expected[~seen], atol=1e-3)

@@ -15,6 +15,7 @@ from ..data.sparse import entry_rows, observed_entries, row_range, with_values
 from ..recommend.least_squares import RowSystem, solve_rows
 from ..solvers.alm import Axis, Problem
 from ..solvers.alm_schedule import complete
+from ..solvers.cg import block_cg
 from ..solvers.products import multiply, pair_products, sampled_products
 from ..solvers.svd import product_svd
 
@@ -31,6 +32,35 @@ def _column_moments(observed: sp.csr_array, counts: np.ndarray) -> tuple[np.ndar
     deviations = np.sqrt(np.bincount(columns, squares, len(counts)) / divisors)
     is_rounding = deviations <= counts * np.finfo(np.float64).eps * np.abs(means)
     return means, np.where(is_rounding, 0, deviations)
+
+
+def _regress_by_cholesky(targets: sp.csr_array, vectors: np.ndarray, ridge: float) -> np.ndarray:
+    ridges = np.maximum(ridge, _LEAST_RIDGE * np.diff(targets.indptr) / targets.shape[1])
+    factors, residuals = np.zeros((targets.shape[0], vectors.shape[1])), targets.data
+    # Solving again for the residual takes out both the larger ridge and float32's rounding.
+    for remaining in reversed(range(1 if ridge >= _LEAST_RIDGE else 4)):
+        rows = with_values(targets, residuals.astype(np.float32))
+        factors += solve_rows(RowSystem(rows, vectors, ridges, pulls=-ridge * factors))
+        if remaining:
+            residuals = targets.data - sampled_products(targets, factors, vectors)
+    return factors
+
+
+def _regress_by_cg(
+    targets: sp.csr_array, vectors: np.ndarray, ridge: float, density: float
+) -> np.ndarray:
+    """The same with every row as one column of a block, so that each step is two GEMMs."""
+    n_rows, transposed = targets.shape[0], vectors.T.copy()
+    observed = with_values(targets, np.ones(targets.nnz, bool)).T.toarray(order="C")
+
+    def apply(block: np.ndarray, out: np.ndarray) -> None:
+        cells = multiply(vectors, block)
+        cells[:, :n_rows] *= observed
+        out[:] = block
+        multiply(transposed, cells, out, keep=ridge)
+
+    diagonal = density * np.square(vectors).sum(axis=0) + ridge
+    return block_cg(apply, diagonal, multiply(targets, vectors).T, 1e-6, 2000).T
 
 
 class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, FeatureEstimator):
@@ -194,15 +224,14 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, FeatureEstimator)
         if not self.rank_:
             return np.broadcast_to(self.mean_, observed.shape)
         top, vectors = float(self.singular_values_[0]), self._column_factors
-        targets, ridge = self._standardized(observed).data / np.float64(top), self.alpha_ / top
-        ridges = np.maximum(ridge, _LEAST_RIDGE * np.diff(observed.indptr) / observed.shape[1])
-        factors, residuals = np.zeros((observed.shape[0], self.rank_)), targets
-        # Solving again for the residual takes out both the larger ridge and float32's rounding.
-        for left in reversed(range(1 if ridge >= _LEAST_RIDGE else 4)):
-            rows = with_values(observed, residuals.astype(np.float32))
-            factors += solve_rows(RowSystem(rows, vectors, ridges, pulls=-ridge * factors))
-            if left:
-                residuals = targets - sampled_products(observed, factors, vectors)
+        targets = with_values(observed, self._standardized(observed).data / np.float64(top))
+        ridge, density = self.alpha_ / top, observed.nnz / observed.shape[0] / observed.shape[1]
+        # A row costs entries × rank² by Cholesky, and some 100 × columns × rank by CG.
+        is_large = density * self.rank_ > 100 and ridge >= _LEAST_RIDGE
+        if is_large:
+            factors = _regress_by_cg(targets, vectors.astype(observed.dtype), ridge, density)
+        else:
+            factors = _regress_by_cholesky(targets, vectors, ridge)
         return multiply(factors, vectors.T) * (top * self.scale_) + self.mean_
 
     def __sklearn_tags__(self) -> Any:

@@ -247,27 +247,19 @@ class MCSVD(LeastSquaresRecommender):
         sums -= counts * self.item_biases_
         return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / counts.sum())
 
-    @derived
-    def _regressors(self) -> dict[Side, tuple[np.ndarray, np.ndarray]]:
-        return {}
-
-    def _other_side(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
-        """The other side's factors, with ones for the bias if there is one, and its offsets."""
-        if side not in self._regressors:
-            other = "item" if side == "user" else "user"
-            factors = getattr(self, f"{other}_factors_")
-            vectors = np.pad(factors, ((0, 0), (0, int(self.center))), constant_values=1)
-            offsets = getattr(self, f"{other}_biases_") + np.float32(self.global_mean_)
-            self._regressors[side] = (vectors, offsets)
-        return self._regressors[side]
+    def _other_side(self, side: Side) -> tuple[np.ndarray, np.ndarray, float | None]:
+        """The other side's factors and offsets, and the ridge on this side's biases, if any."""
+        other = "item" if side == "user" else "user"
+        offsets = getattr(self, f"{other}_biases_") + np.float32(self.global_mean_)
+        ridge = float(self._bias_ridges[int(side == "item")]) if self.center else None
+        return getattr(self, f"{other}_factors_"), offsets, ridge
 
     def _row_system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
-        (vectors, offsets), index = self._other_side(side), int(side == "item")
-        is_bias = np.arange(vectors.shape[1]) == self.n_components_
-        penalties = self._penalties(index, np.diff(rows.indptr)) if self.alpha_ else 1
-        base = np.diag(is_bias * self._bias_ridges[index])
-        ridges = self._factor_ridge * penalties
-        return RowSystem(rows, vectors, ridges, offsets, ridge_shape=~is_bias, base=base)
+        factors, offsets, bias_ridge = self._other_side(side)
+        penalties = self._penalties(int(side == "item"), np.diff(rows.indptr)) if self.alpha_ else 1
+        return RowSystem(
+            rows, factors, self._factor_ridge * penalties, offsets, bias_ridge=bias_ridge
+        )
 
     def _projection(
         self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
@@ -276,10 +268,9 @@ class MCSVD(LeastSquaresRecommender):
 
         Returns the rated cells' deviations, the axes, the fills' part of that, and the biases.
         """
-        (vectors, offsets), biases = self._other_side(side), np.zeros(rows.shape[0])
-        axes = vectors[:, : self.n_components_] / self.singular_values_.astype(np.float32)
-        if self.center:
-            biases = solve_biases(rows, offsets, self._bias_ridges[int(side == "item")])
+        factors, offsets, ridge = self._other_side(side)
+        axes = factors / self.singular_values_.astype(np.float32)
+        biases = np.zeros(rows.shape[0]) if ridge is None else solve_biases(rows, offsets, ridge)
         if side == "user":
             return _less(rows, biases, offsets + self._fills), axes, self._fills @ axes, biases
         fills = (self._fills + self.item_biases_)[codes] - biases

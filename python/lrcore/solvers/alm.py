@@ -84,8 +84,9 @@ class Alm:
         self.n_entries = sum_blocks(attrgetter("nnz"), data)
         scale = (sum_blocks(alm_pass.squared_norm, data) / self.n_entries) ** 0.5
         self.scale = scale if scale > np.finfo(self.dtype).tiny else 1.0
+        self.density = self.n_entries / data.shape[0] / data.shape[1]
         # αμ. ALM is fastest near the root of the least and greatest curvature: density, and 1.
-        self.slack = max(0.7 * (self.n_entries / data.shape[0] / data.shape[1]) ** 0.5, 0.07)
+        self.slack = max(0.7 * self.density**0.5, 0.07)
         self.ridge_factor = 1.0
         self.rows = map_blocks(alm_pass.first_rows, data, row_offsets(data), fold)
         self.row_weights = split_like(data, problem.rows.weights.astype(self.dtype))
@@ -100,20 +101,21 @@ class Alm:
         # With Q = basis · whitening, `pull` becomes SᵀQ and `projected` (B + S)ᵀQ.
         whitening = _whitening(products, self.dtype)
         pull = multiply(pull, whitening)
-        projected = multiply(self.right, products @ whitening - cross(self.right, pull))
+        projected = multiply(self.right, multiply(products, whitening) - cross(self.right, pull))
         projected += pull
         squares, turn = la.eigh(gram(projected), driver="evd", check_finite=False)
         values, turn = np.sqrt(np.maximum(squares[::-1], 1e-60)), turn[:, ::-1]
         threshold = max(alpha / self.slack, 1e-30, 1e-7 * values[0])
         rank = int(np.count_nonzero(values > threshold))
         self.top, self.values = float(values[0]), values[:rank] - threshold
-        # B gains S and loses what the threshold clips. Taken this way, nothing large cancels.
-        multiply(projected, turn * -np.minimum(1, threshold / values) @ turn.T, pull, keep=1)
-        self.dual = float(np.linalg.norm(pull))
         width = _next_width(rank, self.right.shape[1])
         known = min(width, int(np.count_nonzero(values > max(1e-7 * values[0], 1e-30))))
-        vectors = multiply(projected, turn[:, :known] / values[:known])
-        self._set_block(vectors, whitening @ turn[:, :rank] * self.values, width)
+        turn = np.ascontiguousarray(turn[:, :known])
+        vectors = multiply(projected, turn / values[:known])
+        # B gains S and loses what the threshold clips. Taken this way, nothing large cancels.
+        clipped = vectors * np.minimum(values[:known], threshold).astype(self.dtype)
+        self.dual = float(np.linalg.norm(multiply(pull, turn, clipped, keep=-1)))
+        self._set_block(vectors, multiply(whitening, turn[:, :rank] * self.values), width)
 
     def _visit_entries(self, settle: bool) -> tuple[np.ndarray, np.ndarray, float]:
         """basisᵀ basis, Sᵀ basis, and how far Y/μ moved."""

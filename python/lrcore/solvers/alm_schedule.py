@@ -113,7 +113,9 @@ def _choose_alpha(folds: list[Alm], verbose: Any) -> tuple[float, float]:
     """The α chosen by held-out error along a warm path, and the α where that ended."""
     alphas = [max(_largest_alpha(alm) for alm in folds)]
     errors = [sum(alm.held_out for alm in folds)]
-    ratio, enough_rank = 0.75, min(8, *folds[0].targets.shape)
+    # Where most cells are observed, the error varies slowly with α and an overshoot costs little.
+    ratio = usual_ratio = 0.5 if folds[0].density > 0.4 else 0.75
+    enough_rank = min(8, *folds[0].targets.shape)
     for _ in progress(itertools.count(), "Choosing alpha", verbose):
         alphas.append(ratio * alphas[-1])
         for alm in folds:
@@ -123,7 +125,7 @@ def _choose_alpha(folds: list[Alm], verbose: Any) -> tuple[float, float]:
         is_flat = errors[-1] >= (1 - 2e-3) * min(errors[:-1])
         if alphas[-1] <= _PATH_END * alphas[0] or (is_flat and len(alm.values) >= enough_rank):
             break
-        ratio = 0.5 if errors[-1] < 0.75 * errors[-2] else 0.75
+        ratio = 0.5 if errors[-1] < 0.75 * errors[-2] else usual_ratio
     n_held_out = len(folds) * _HELD_OUT_SHARE * alm.n_entries
     return _safest_alpha(alphas, errors, n_held_out), alphas[-1]
 
