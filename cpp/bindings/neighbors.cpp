@@ -56,6 +56,7 @@ struct type_caster<lrcore::KdTree<T>> : StructCaster<lrcore::KdTree<T>> {};
 LRCORE_BINDINGS(module) {
   def(module, "centre_rows", centre_rows<float>, centre_rows<double>);
   def(module, "search_tiles", search_tiles<float>, search_tiles<double>);
+  def(module, "search_directly", search_directly<float>, search_directly<double>);
   def(module, "search_sparse", search_sparse<float>, search_sparse<double>);
   def(module, "kd_order", kd_order<float>, kd_order<double>);
   def(module, "fill_tree", fill_tree<float>, fill_tree<double>);

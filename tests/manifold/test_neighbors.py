@@ -94,6 +94,11 @@ def test_float32_points_far_from_the_origin_and_from_one_another(search):
     assert_nearest(*run(search, X, 5), reference.distances(X))
 
 
+def test_queries_against_more_rows_than_one_block_of_tiles():
+    X, queries = curved(2500, 1100, "f4"), curved(20, 1100, "f4", seed=1)
+    assert_nearest(*run("tiles", X, 5, queries), reference.distances(X, queries))
+
+
 def test_the_search_follows_the_data():
     noise = np.random.default_rng(0).normal(size=(3000, 300))
     words = as_csr(sp.random_array((500, 5000), density=0.002, random_state=0))

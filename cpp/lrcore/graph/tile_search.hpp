@@ -141,6 +141,25 @@ class TileScan {
   float shrink_;
 };
 
+// For a handful of queries one pass over the rows, with no screening, is the quickest.
+template <class T>
+void search_directly(Dense<const T> queries, Dense<const T> rows, NeighborLists<T> lists) {
+  lists.check(queries.rows);
+  require(queries.cols == rows.cols, "search_directly: shapes do not match");
+  std::mutex guard;
+  const Index tile = rows_for_work(queries.rows * rows.cols);
+  parallel_for_with<Buffer<T>>(rows.rows, tile, [&](Index begin, Index end, Buffer<T>& buffer) {
+    const Dense<T> distances = scratch(buffer, queries.rows, end - begin);
+    for (Index j = begin; j < end; ++j)
+      for (Index q = 0; q < queries.rows; ++q)
+        distances(q, j - begin) = squared_distance(queries, q, rows, j);
+    const std::lock_guard lock(guard);
+    for (Index q = 0; q < queries.rows; ++q)
+      for (Index j = begin; j < end; ++j)
+        if (distances(q, j - begin) <= lists.radius(q)) lists.offer(q, distances(q, j - begin), j);
+  });
+}
+
 // Where the queries are the rows, each product serves both of its ends.
 template <class T>
 void search_tiles(Screened<T> queries, Screened<T> rows, T scale, NeighborLists<T> lists) {
@@ -150,9 +169,11 @@ void search_tiles(Screened<T> queries, Screened<T> rows, T scale, NeighborLists<
   rows.check(features);
   const bool mutual = queries.centred.data == rows.centred.data && n_queries == n_rows;
   const TileScan<T> scan(queries, rows, scale, lists);
-  const Index side = features > 1 << 14 ? 128 : features > 128 && n_rows > 2048 ? 512 : 256;
-  const Index height = mutual ? side : std::clamp<Index>(ceil_div(n_queries, 2), 32, side);
-  const Index breadth = mutual ? side : side * (side / height);
+  // Small sets take small tiles, to keep every thread busy.
+  const Index most = features > 1 << 14 ? 128 : features > 128 ? 512 : 256;
+  const Index side = std::clamp<Index>(round_up(n_rows / 8, 16), 64, most);
+  const Index height = mutual ? side : std::min(n_queries, std::max<Index>(side, 128));
+  const Index breadth = mutual ? side : std::max<Index>(side, 128);
   const Index down = ceil_div(n_queries, height), across = ceil_div(n_rows, breadth);
   // The lists have one right answer, so the order in which tiles reach them is free.
   std::vector<std::mutex> guards(down);
@@ -163,14 +184,8 @@ void search_tiles(Screened<T> queries, Screened<T> rows, T scale, NeighborLists<
     const Index top = a * height, bottom = std::min(n_queries, top + height);
     const Index left = b * breadth, right = std::min(n_rows, left + breadth);
     const Dense<float> products = scratch(work.products, bottom - top, right - left);
-    if (products.rows <= 2) {  // packing for GEMM would cost more than the products
-      for (Index j = left; j < right; ++j)
-        for (Index q = top; q < bottom; ++q)
-          products(q - top, j - left) = dot(queries.centred.row(q), rows.centred.row(j), features);
-    } else {
-      blas::gemm<float>(queries.centred.row_range(top, bottom), blas::plain,
-                        rows.centred.row_range(left, right), blas::transposed, products);
-    }
+    blas::gemm<float>(queries.centred.row_range(top, bottom), blas::plain,
+                      rows.centred.row_range(left, right), blas::transposed, products);
     {
       const std::lock_guard lock(guards[a]);
       scan.forward(products, top, left, work.line);

@@ -67,7 +67,7 @@ def _directions(rows: Any) -> Any:
 
 def _safe_unit(rows: Any) -> float:
     """1, or the power of two that keeps squares of such values from overflow and underflow."""
-    values = rows.data if sp.issparse(rows) else spread_sample(rows, 256)
+    values = rows.data if sp.issparse(rows) else spread_sample(rows, 32)
     exponent = int(np.frexp(np.abs(values).max(initial=0))[1])
     limit = np.finfo(rows.dtype).maxexp
     return 2.0 ** min(exponent, limit - 1) if abs(exponent) > limit // 4 else 1.0

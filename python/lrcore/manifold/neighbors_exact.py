@@ -102,15 +102,26 @@ class SketchSearch:
 
 
 class TileSearch:
-    """All pairs, at the speed of a matrix product."""
+    """All pairs, at the speed of a matrix product. It builds nothing ahead."""
 
     def __init__(self, rows: np.ndarray) -> None:
-        self.rows, self.frame = rows, Frame(rows)
-        self.screened = self.frame.screen(rows)
+        self.rows = rows
 
     def improve(self, queries: np.ndarray, lists: Lists) -> None:
-        screened = self.screened if queries is self.rows else self.frame.screen(queries)
-        kernels.search_tiles(screened, self.screened, self.frame.scale, lists)
+        if len(queries) <= 8:
+            kernels.search_directly(queries, self.rows, lists)
+            return
+        frame = Frame(self.rows)
+        asking = frame.screen(queries)
+        if queries is self.rows:
+            kernels.search_tiles(asking, asking, frame.scale, lists)
+            return
+        # A few megabytes of rows at a time stay in cache, and need no copy of the whole.
+        step = max((1 << 20) // self.rows.shape[1], 1024)
+        for begin in range(0, len(self.rows), step):
+            block = frame.screen(self.rows[begin : begin + step])
+            shifted = lists._replace(first_row=lists.first_row + begin)
+            kernels.search_tiles(asking, block, frame.scale, shifted)
 
 
 class SparseSearch:

@@ -21,7 +21,7 @@ class Frame:
     """An origin and a unit in which float32 products of rows lose little to rounding."""
 
     def __init__(self, rows: np.ndarray) -> None:
-        sample = spread_sample(rows, 256)
+        sample = spread_sample(rows, 32)
         self.centre = sample.mean(axis=0)
         self.scale = 2.0 ** -int(np.frexp(np.abs(sample - self.centre).max())[1])
 
