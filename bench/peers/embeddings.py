@@ -40,7 +40,7 @@ def eigenmaps_case(load: Load, rank: int, target: str = "") -> Case:
 
     def angle(model: Any) -> float:
         if model is theirs:
-            return 0
+            return 0  # it is the reference, by definition
         weights = model.affinity_matrix_
         exact = manifold.spectral_embedding(weights, n_components=rank, random_state=0)
         return la.subspace_angles(exact, model.embedding_.astype(float)).max()
