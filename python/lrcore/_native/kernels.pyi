@@ -214,6 +214,8 @@ def top_weighted_sums(
 ) -> None: ...
 def pair_weighted_sums(
     histories: csr_array, weights: ndarray, rows: ndarray, columns: ndarray, out: ndarray, /
+) -> None: ...
+
 # gibbs.cpp
 def draw_rows(
     ratings: csr_array,
