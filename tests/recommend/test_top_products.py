@@ -12,13 +12,14 @@ from lrcore.recommend.top_lists import Filters
 
 @pytest.mark.kernels
 @given(
-    st.sampled_from([1, 40, 530]),
+    st.sampled_from([1, 2, 40, 530]),
     st.sampled_from([9, 600, 1400]),
     st.integers(0, 19),
     st.sampled_from([1, 10, 300]),
     st.booleans(),
+    st.booleans(),
 )
-def test_stopping_early_changes_no_list(n_rows, n_items, rank, length, filtered):
+def test_stopping_early_changes_no_list(n_rows, n_items, rank, length, filtered, measured):
     # Small integers make every product exact, and give many ties.
     rng = np.random.default_rng(rank)
     queries = rng.integers(-2, 3, (n_rows, rank)).astype(np.float32)
@@ -30,7 +31,7 @@ def test_stopping_early_changes_no_list(n_rows, n_items, rank, length, filtered)
         filters = Filters(as_csr(sp.csr_array(blocked)), None, available)
         scores[blocked | ~available] = -np.inf
     lists = filters.empty_lists(n_rows, min(length, n_items))
-    kernels.top_products(queries, vectors, lists)
+    kernels.top_products(queries, vectors, lists, *[np.linalg.norm(vectors, axis=1)] * measured)
     best = np.argsort(-scores, axis=1, kind="stable")[:, :length]
     listed = np.isfinite(np.take_along_axis(scores, best, 1))
     assert_array_equal(lists.items, np.where(listed, best, -1))

@@ -14,17 +14,12 @@ namespace lrcore {
 inline void top_of_every_product(Dense<const float> queries, Dense<const float> vectors,
                                  TopLists lists) {
   const Index tile_rows = std::clamp<Index>(round_up(ceil_div(queries.rows, 8), 8), 32, 192);
-  fill_top_lists<char>(queries.rows, vectors.rows, tile_rows, 1040, lists,
-                       [&](Index first_row, Index first_item, Dense<float> tile, char&) {
-                         const auto items = vectors.row_range(first_item, first_item + tile.cols);
-                         if (tile.rows > 2)
-                           return blas::gemm(queries.row_range(first_row, first_row + tile.rows),
-                                             blas::plain, items, blas::transposed, tile);
-                         // BLAS would spend longer packing the items than multiplying.
-                         for (Index i = 0; i < tile.rows; ++i)
-                           for (Index j = 0; j < tile.cols; ++j)
-                             tile(i, j) = dot(queries.row(first_row + i), items.row(j), items.cols);
-                       });
+  fill_top_lists<char>(
+      queries.rows, vectors.rows, tile_rows, 1040, lists,
+      [&](Index first_row, Index first_item, Dense<float> tile, char&) {
+        blas::gemm(queries.row_range(first_row, first_row + tile.rows), blas::plain,
+                   vectors.row_range(first_item, first_item + tile.cols), blas::transposed, tile);
+      });
 }
 
 // At least the true length, whatever the rounding here and in a product. NaN counts as infinite.
@@ -112,8 +107,45 @@ inline void top_of_long_products(Dense<const float> queries, Dense<const float> 
       });
 }
 
-inline void top_products(Dense<const float> queries, Dense<const float> vectors, TopLists lists) {
+// For a query or two, where BLAS would spend longer packing the items than multiplying. Given the
+// vectors' `lengths`, it reads only those that could enter the list.
+inline void top_of_few_products(Dense<const float> queries, Dense<const float> vectors,
+                                std::optional<Span<const float>> lengths, TopLists lists) {
+  lists.check(queries.rows, vectors.rows);
+  require(!lengths || lengths->size == vectors.rows, "top_products: shapes do not match");
+  constexpr Index tile = 256;
+  Buffer<float> scores(lengths ? tile : vectors.rows);
+  TopK<float> best;
+  for (Index i = 0; i < queries.rows; ++i) {
+    const float* query = queries.row(i);
+    best.reset(lists.items.cols);
+    if (!lengths) {
+      parallel_for(vectors.rows, rows_for_work(vectors.cols, 1 << 17), [&](Index begin, Index end) {
+        for (Index j = begin; j < end; ++j) scores[j] = dot(query, vectors.row(j), vectors.cols);
+      });
+      lists.offer(i, scores.data(), 0, vectors.rows, best);
+    }
+    const float reach = length_bound(query, queries.cols);
+    for (Index first = 0; lengths && first < vectors.rows; first += tile) {
+      const Index count = std::min(tile, vectors.rows - first);
+      Code candidates[tile], found = 0;
+      for (Code j = 0; j < count; ++j) {
+        candidates[found] = j;
+        found += !(reach * (*lengths)[first + j] < best.threshold());
+      }
+      std::fill_n(scores.data(), count, -std::numeric_limits<float>::infinity());
+      for (const Code j : Span<Code>{candidates, found})
+        scores[j] = dot(query, vectors.row(first + j), vectors.cols);
+      lists.offer(i, scores.data(), first, count, best);
+    }
+    lists.write(i, best);
+  }
+}
+
+inline void top_products(Dense<const float> queries, Dense<const float> vectors, TopLists lists,
+                         std::optional<Span<const float>> lengths = {}) {
   require(queries.cols == vectors.cols, "top_products: shapes do not match");
+  if (queries.rows <= 2) return top_of_few_products(queries, vectors, lengths, lists);
   const bool worth_sorting = queries.rows >= 512 && vectors.rows >= 512 && !lists.allowed;
   (worth_sorting ? top_of_long_products : top_of_every_product)(queries, vectors, lists);
 }

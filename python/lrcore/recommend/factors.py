@@ -90,6 +90,15 @@ class FactorRecommender(Recommender):
         return vectors
 
     @derived
+    def _item_lengths(self) -> np.ndarray:
+        squares = np.einsum("ij,ij->i", self._item_vectors, self._item_vectors, dtype=np.float64)
+        return np.sqrt(squares).astype(np.float32)
+
+    @derived
+    def _has_factors(self) -> bool:
+        return bool(self.item_factors_.any())
+
+    @derived
     def _unit_items(self) -> np.ndarray:
         factors = self.item_factors_.astype(np.float64)
         norms = np.linalg.norm(factors, axis=1, keepdims=True)
@@ -98,7 +107,7 @@ class FactorRecommender(Recommender):
     def _rank_factors(self, factors: np.ndarray, biases: np.ndarray, lists: TopLists) -> None:
         queries = np.ones((len(factors), self._item_vectors.shape[1]), np.float32)
         queries[:, : factors.shape[1]] = factors
-        kernels.top_products(queries, self._item_vectors, lists)
+        kernels.top_products(queries, self._item_vectors, lists, self._item_lengths)
         np.add(lists.scores, biases[:, None] + self.global_mean_, out=lists.scores)
 
     def _rank(self, users: np.ndarray, lists: TopLists) -> None:
@@ -108,6 +117,6 @@ class FactorRecommender(Recommender):
         self._rank_factors(*self._fold_in("user", history, None), lists)
 
     def _rank_similar(self, items: np.ndarray, lists: TopLists) -> None:
-        if not self._unit_items.any():
+        if not self._has_factors:
             return super()._rank_similar(items, lists)
         return kernels.top_products(self._unit_items[items], self._unit_items, lists)
