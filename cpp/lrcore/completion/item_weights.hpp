@@ -18,6 +18,8 @@ void shared_counts(Pattern a, Pattern transposed, Dense<T> out) {
       for (Index e = a.begin(i); e < a.end(i); ++e) {
         const Code* column = transposed.indices + transposed.begin(a.indices[e]);
         const Code* last = transposed.indices + transposed.end(a.indices[e]);
+        for (; last - column >= 8 && column[7] <= i; column += 8)
+          unroll<8>([&](int k) { ++counts[column[k]]; });
         for (; column != last && *column <= i; ++column) ++counts[*column];
       }
       std::copy(counts.begin(), counts.end(), out.row(i));
