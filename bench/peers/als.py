@@ -1,0 +1,190 @@
+"""ALS, ImplicitALS and EASE beside cmfrec, irspack and implicit."""
+
+import copy
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
+
+import lrcore
+from bench.data import ratings_split
+from bench.harness import Case
+from lrcore._threads import thread_count
+from lrcore.evaluation.measures import ndcg_of_lists
+
+warnings.filterwarnings("ignore", ".*unknown user or item")
+
+
+@functools.cache
+def matrices(name: str, clicks: bool = False) -> tuple[sp.csr_matrix, sp.csr_matrix]:
+    """The training matrix, and the test rows that it has a place for."""
+    train, test = ratings_split(name)
+    users, items = train.user_index.lookup(test.users), train.item_index.lookup(test.items)
+    known = (users >= 0) & (items >= 0)
+    matrix = sp.csr_matrix(train.to_sparse(), dtype=np.float32, copy=True)
+    held = sp.csr_matrix((test.values[known], (users[known], items[known])), matrix.shape)
+    if clicks:
+        matrix.data[:] = 1
+    return matrix, held
+
+
+def ratings_case(name: str, rank: int, target: str = "", **options: Any) -> Case:
+    import cmfrec
+
+    train, test = matrices(name)
+    entries, held = train.tocoo(), test.tocoo()
+    peer = cmfrec.CMF(
+        k=rank,
+        lambda_=0.05 if name == "10M" else 0.1,
+        scale_lam=True,
+        finalize_chol=False,
+        niter=10,
+        use_float=True,
+        precompute_for_predictions=False,
+        nthreads=thread_count(),
+    )
+
+    def rmse(model: Any) -> float:
+        predicted = model.predict(held.row, held.col) if model is peer else model.predict(held)
+        return lrcore.metrics.rmse(held.data, predicted.clip(1, 5))
+
+    contenders = {
+        "lrcore": lambda: lrcore.ALS(rank, **options).fit(train),
+        "cmfrec": lambda: peer.fit(entries),
+    }
+    if name == "10M":
+        contenders["lrcore, 3 sweeps"] = lambda: lrcore.ALS(rank, 0.72, max_iter=3, tol=0).fit(
+            train
+        )
+        contenders['lrcore, alpha="auto"'] = lambda: lrcore.ALS(rank).fit(train)
+    return Case(contenders, "RMSE", rmse, target)
+
+
+def ndcg_on(name: str) -> Callable[[Any], float]:
+    """NDCG@10 of a model of lrcore, irspack or implicit, for at most 6,040 users."""
+    train, test = matrices(name, True)
+    users = np.arange(min(train.shape[0], 6040))
+
+    def ndcg(model: Any) -> float:
+        if isinstance(model, lrcore.ImplicitALS | lrcore.EASE):
+            items = model.recommend(users).items
+        elif hasattr(model, "get_score_remove_seen"):
+            items = np.argsort(-model.get_score_remove_seen(users), axis=1)[:, :10].ravel()
+        else:
+            items = model.recommend(users, train[users])[0].ravel()
+        rows, places = np.divmod(np.arange(len(items)), 10)
+        return ndcg_of_lists(rows, items, places + 1, sp.csr_array(test[users]), 10)
+
+    return ndcg
+
+
+def implicit_model(rank: int, **options: Any) -> Any:
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    with threadpool_limits(1, "blas"):
+        return AlternatingLeastSquares(rank, num_threads=thread_count(), random_state=0, **options)
+
+
+def clicks_case(name: str, rank: int, target: str = "", **options: Any) -> Case:
+    """The peers get about the confidence and the ridge that lrcore uses, and 10 sweeps."""
+    from irspack import IALSRecommender
+
+    train, _ = matrices(name, True)
+    scale = lrcore.ImplicitALS(8, 0.45, max_iter=1, tol=0).fit(train).confidence_scale_
+    ridge = 0.45 * (1 + scale) * np.sqrt(train.nnz / np.array(train.shape)).sum()
+
+    def irspack() -> Any:
+        reg = ridge / np.sqrt(np.prod(train.shape))
+        settings = {"alpha0": 1 / scale, "reg": reg, "train_epochs": 10}
+        return IALSRecommender(train, rank, n_threads=thread_count(), **settings).learn()
+
+    def implicit() -> Any:
+        peer = implicit_model(rank, regularization=ridge, alpha=1 + scale, iterations=10)
+        with threadpool_limits(1, "blas"):
+            peer.fit(train, show_progress=False)
+        return peer
+
+    contenders = {
+        "lrcore": lambda: lrcore.ImplicitALS(rank, **options).fit(train),
+        "irspack": irspack,
+        "implicit": implicit,
+    }
+    return Case(contenders, "NDCG@10", ndcg_on(name), target)
+
+
+def ease_case() -> Case:
+    from irspack import DenseSLIMRecommender
+
+    train, _ = matrices("ml-1m", True)
+    contenders = {
+        "lrcore": lambda: lrcore.EASE(500).fit(train),
+        'lrcore, alpha="auto"': lambda: lrcore.EASE().fit(train),
+        "irspack": lambda: DenseSLIMRecommender(train, reg=500).learn(),
+    }
+    return Case(contenders, "NDCG@10", ndcg_on("ml-1m"), "NDCG ≥ 0.326 with defaults")
+
+
+@functools.cache
+def twins() -> tuple[Any, Any, sp.csr_matrix]:
+    """A model of the 10M set, a model of implicit with the same factors, and the clicks."""
+    train, _ = matrices("10M", True)
+    ours, peer = lrcore.ImplicitALS(64, 0.45, max_iter=4, tol=0).fit(train), implicit_model(64)
+    peer.user_factors, peer.item_factors = ours.user_factors_.copy(), ours.item_factors_.copy()
+    return ours, peer, train
+
+
+def serving_case(call: str, calls: int = 1, target: str = "") -> Case:
+    ours, peer, train = twins()
+    everyone, row = np.arange(train.shape[0]), train[[7]]
+    items = row.indices.tolist()
+    pairs = matrices("10M")[1].tocoo()
+    new = lrcore.Ratings([7, 7], [3, 4])
+    by_item, updated = train[:, [3, 4]].T.tocsr(), copy.deepcopy(peer)
+
+    def peer_predict() -> np.ndarray:
+        return np.einsum("ij,ij->i", peer.user_factors[pairs.row], peer.item_factors[pairs.col])
+
+    def peer_update() -> None:
+        # implicit keeps no history, so its user must add the new clicks to the matrix.
+        history = train + sp.csr_matrix(([1, 1], ([7, 7], [3, 4])), train.shape, np.float32)
+        updated.partial_fit_users([7], history[[7]])
+        updated.partial_fit_items([3, 4], by_item)
+
+    mine, theirs = {
+        "all": (ours.recommend, lambda: peer.recommend(everyone, train)),
+        "one": (lambda: ours.recommend(7), lambda: peer.recommend(7, train[7])),
+        "new": (
+            lambda: ours.recommend_new(items),
+            lambda: peer.recommend(0, row, recalculate_user=True),
+        ),
+        "similar": (lambda: ours.similar_items(3), lambda: peer.similar_items(3, 11)),
+        "predict": (lambda: ours.predict(pairs), peer_predict),
+        "update": (lambda: copy.copy(ours).update(new), peer_update),
+    }[call]
+    mine()
+    return Case({"lrcore": mine, "implicit": theirs}, target=target, calls=calls)
+
+
+TEN_SWEEPS = {"alpha": 0.45, "max_iter": 10, "tol": 0}
+CASES: dict[str, Callable[[], Case]] = {
+    "ALS fit, 10M, given alpha": lambda: ratings_case("10M", 64, "≥ 10× cmfrec", alpha=0.72),
+    "ALS fit, ML-1M, defaults": lambda: ratings_case("ml-1m", 64, "RMSE ≤ 0.843"),
+    "ALS fit, u1, defaults": lambda: ratings_case("u1", 64, "RMSE ≤ 0.920"),
+    "ALS fit, u1, rank 8": lambda: ratings_case("u1", 8, alpha=0.72),
+    "ALS fit, u1, rank 256": lambda: ratings_case("u1", 256, alpha=0.72),
+    "ImplicitALS fit, 10M, 10 sweeps": lambda: clicks_case("10M", 64, "≥ 3× irspack", **TEN_SWEEPS),
+    "ImplicitALS fit, ML-1M, defaults": lambda: clicks_case("ml-1m", 64, "NDCG ≥ 0.316"),
+    "ImplicitALS fit, u1, rank 8": lambda: clicks_case("u1", 8, **TEN_SWEEPS),
+    "ImplicitALS fit, u1, rank 256": lambda: clicks_case("u1", 256, **TEN_SWEEPS),
+    "EASE fit, ML-1M": ease_case,
+    "Serving: top 10 for 70,000 users": lambda: serving_case("all", target="≥ 5× implicit"),
+    "Serving: one user's top 10": lambda: serving_case("one", 200, "no slower than implicit"),
+    "Serving: recommend_new": lambda: serving_case("new", 100),
+    "Serving: similar_items of one item": lambda: serving_case("similar", 200),
+    "Serving: predict 1M pairs": lambda: serving_case("predict"),
+    "Serving: update with two clicks": lambda: serving_case("update"),
+}
