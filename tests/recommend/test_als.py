@@ -132,3 +132,9 @@ def test_defaults_clearly_beat_the_floors_on_real_data(name):
     assert error < -Baseline().fit(train).score(test) - 0.02
     assert name != "u1" or error <= 0.920
     assert ImplicitALS().fit(train).score(test) > 1.05 * lrcore.Popular().fit(train).score(test)
+
+
+def test_defaults_reach_the_tuned_peers_on_ml_1m():
+    train, test = ratings_split("ml-1m")
+    assert -ALS().fit(train).score(test) <= 0.843
+    assert ImplicitALS().fit(train.with_values(None)).score(test) >= 0.316

@@ -91,9 +91,9 @@ class AlternatingRecommender(LeastSquaresRecommender):
         return self
 
     def _fit(self, given: Any = (None, None)) -> None:
-        n_rows = sum(self._history.shape)
-        purpose = f"{self.n_components:,} factors for each of {n_rows:,} users and items"
-        require_memory(12 * n_rows * int(self.n_components), purpose)
+        n_rows, rank = sum(self._history.shape), int(self.n_components)
+        purpose = f"{rank:,} factors for each of {n_rows:,} users and items"
+        require_memory(12 * rank * (n_rows + rank), purpose)
 
         def graphs(rows: Any) -> Graphs:
             return [
