@@ -99,6 +99,13 @@ def test_queries_against_more_rows_than_one_block_of_tiles():
     assert_nearest(*run("tiles", X, 5, queries), reference.distances(X, queries))
 
 
+@every_search
+def test_a_few_distinct_rows_among_many_equal_ones(search):
+    X = np.full((640, 9), 0.1)
+    X[1:16] = 1e4 * curved(15, 9)
+    assert_nearest(*run(search, X, 5), reference.distances(X))
+
+
 def test_the_search_follows_the_data():
     noise = np.random.default_rng(0).normal(size=(3000, 300))
     words = as_csr(sp.random_array((500, 5000), density=0.002, random_state=0))

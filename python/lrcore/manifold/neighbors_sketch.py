@@ -23,7 +23,8 @@ class Frame:
     def __init__(self, rows: np.ndarray) -> None:
         sample = spread_sample(rows, 32)
         self.centre = sample.mean(axis=0)
-        self.scale = 2.0 ** -int(np.frexp(np.abs(sample - self.centre).max())[1])
+        # Not the spread, which is mere rounding if the sampled rows happen to be equal.
+        self.scale = 2.0 ** -int(np.frexp(np.abs(sample).max())[1])
 
     def screen(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, their float32 copy in this frame, and half its squared lengths."""
