@@ -10,6 +10,7 @@ import pytest
 
 import lrcore
 from lrcore.cli import COMMANDS
+from lrcore.cli.models import EMBEDDINGS, RECOMMENDERS
 
 FIT = "fit ratings.csv --model item-knn --param n_neighbors=7 -o model.npz"
 
@@ -42,6 +43,32 @@ def test_evaluate_reports_what_the_library_does(run):
     [folds] = json.loads(run("evaluate ratings.csv -m baseline --folds 3 --json").out)
     expected = lrcore.model_selection.cross_validate(lrcore.Baseline(), ratings, 3)
     assert folds["rmse"] == pytest.approx(expected["rmse"].mean())
+
+
+def test_every_model_has_a_name():
+    classes = {name for name in lrcore.__all__ if hasattr(getattr(lrcore, name), "fit")}
+    named = {*RECOMMENDERS.values(), *EMBEDDINGS.values()}
+    assert classes == named | {"SpectralClustering", "MatrixCompletion"}
+
+
+def test_evaluate_picks_models_that_suit_the_data(run):
+    rated = {one["model"] for one in json.loads(run("evaluate ratings.csv --json").out)}
+    clicked = {one["model"] for one in json.loads(run("evaluate ratings.csv --clicks --json").out)}
+    assert {"baseline", "popular", "mcsvd", "als", "ease"} <= rated
+    assert clicked == {"popular", "implicit-als", "ease"}
+
+
+def test_a_user_known_only_from_a_graph_gets_recommendations(run):
+    Path("friends.csv").write_text("source,target\n99,1\n99,2\n3,4\n")
+    assert not run("fit ratings.csv -m als --user-graph friends.csv -o model.npz").err
+    assert len(json.loads(run("recommend model.npz --user 99 --json").out)) == 10
+
+
+def test_in_the_demo_each_method_beats_its_plain_alternative(run):
+    results = {one["method"].split()[0]: one["value"] for one in json.loads(run("demo --json").out)}
+    assert results["MCSVD"] < results["Baseline"]
+    assert results["Nystrom"] < results["Random"]
+    assert results["ManifoldMF"] > results["PCA"]
 
 
 def test_fit_predict_recommend_similar_and_info(run):

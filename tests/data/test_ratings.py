@@ -66,6 +66,13 @@ def test_unreadable_times_stop_only_a_caller_who_named_them():
         Ratings.from_frame(frame, time="date")
 
 
+def test_long_columns_keep_their_rows():
+    users, items = np.random.default_rng(0).integers(0, 5000, (2, 2**19 + 1))
+    part = Ratings(users, items)[users > 9]
+    assert np.array_equal(part.users, users[users > 9])
+    assert np.array_equal(part.items, items[users > 9])
+
+
 def test_unclear_columns_name_the_option():
     frame = pd.DataFrame([range(4)], columns=["user", "item", "price", "age"])
     with pytest.raises(ValueError, match="rating="):

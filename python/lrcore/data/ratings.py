@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import narwhals as nw
@@ -10,6 +13,7 @@ import scipy.sparse as sp
 
 from .._progress import warn
 from .._rules import one_of
+from .._threads import thread_count
 from .columns import as_times, as_values, make_frame
 from .ids import IdIndex, compact_codes, factorize
 from .roles import Choice, assign_roles
@@ -51,9 +55,14 @@ class Ratings:
     """
 
     def __init__(self, users: Any, items: Any, values: Any = None, times: Any = None) -> None:
+        (user_index, user_codes), (item_index, item_codes) = _for_both(
+            factorize, (users, "user id"), (items, "item id")
+        )
         self._adopt(
-            *factorize(users, "user id"),
-            *factorize(items, "item id"),
+            user_index,
+            user_codes,
+            item_index,
+            item_codes,
             None if values is None else as_values(values),
             None if times is None else as_times(times),
         )
@@ -175,8 +184,13 @@ class Ratings:
             raise TypeError(f"Ratings are indexed by a mask, positions or a slice, not {rows!r}")
         if not isinstance(rows, slice):
             rows = np.atleast_1d(rows) if np.size(rows) else slice(0)
-        users, user_codes = compact_codes(self.user_codes[rows], self.n_users)
-        items, item_codes = compact_codes(self.item_codes[rows], self.n_items)
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.shape == self.shape:
+            rows = np.flatnonzero(rows)  # found once, not once per column
+        (users, user_codes), (items, item_codes) = _for_both(
+            lambda codes, size: compact_codes(codes[rows], size),
+            (self.user_codes, self.n_users),
+            (self.item_codes, self.n_items),
+        )
         return self._from_codes(
             self.user_index[users],
             user_codes,
@@ -222,6 +236,15 @@ class Ratings:
         if self.times is not None:
             columns["time"] = self.times
         return make_frame(columns, backend)
+
+
+def _for_both(work: Callable[..., Any], users: tuple[Any, ...], items: tuple[Any, ...]) -> Any:
+    """`work(*users), work(*items)`; at the same time if the column that comes first is long."""
+    if operator.length_hint(users[0]) < 2**19 or thread_count() < 2:
+        return work(*users), work(*items)
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(work, *items)
+        return work(*users), other.result()
 
 
 def as_ratings(X: Any, y: Any = None, *, ids_only: bool = False) -> Ratings:

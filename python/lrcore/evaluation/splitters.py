@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base import generator
 from .._rules import RANDOM_STATE, integer, real
 from ..data.ratings import Ratings, as_ratings
 
@@ -124,7 +125,7 @@ class LeaveLastOut(Splitter):
 
 def _generator(random_state: Any) -> np.random.Generator:
     RANDOM_STATE.check("random_state", random_state)
-    return np.random.default_rng(random_state)
+    return generator(random_state)
 
 
 def _count(name: str, size: float, total: Any) -> Any:
