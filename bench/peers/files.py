@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
+from threadpoolctl import threadpool_limits
 
 import lrcore
 
@@ -124,12 +125,18 @@ def evaluate() -> Case:
     known = (users >= 0) & (items >= 0)
     test, seen = test[known], sp.csr_matrix(train.to_sparse())
     wanted = sp.csr_matrix((test.values, (users[known], items[known])), shape=seen.shape)
-    peer = AlternatingLeastSquares(64)
+    with threadpool_limits(1, "blas"):
+        peer = AlternatingLeastSquares(64)
     peer.user_factors, peer.item_factors = model.user_factors_, model.item_factors_
+
+    def with_implicit() -> Any:
+        with threadpool_limits(1, "blas"):  # as its documentation asks
+            return ranking_metrics_at_k(peer, seen, wanted, 10, show_progress=False)
+
     return Case(
         {
             "lrcore": lambda: lrcore.evaluate(model, test),
-            "implicit": lambda: ranking_metrics_at_k(peer, seen, wanted, 10, show_progress=False),
+            "implicit": with_implicit,
         },
         "NDCG@10",
         lambda result: result["ndcg"],
