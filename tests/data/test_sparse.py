@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -39,3 +40,13 @@ def test_selected_rows(entries, rows):
     matrix = build(entries, "last")
     dense = np.vstack([matrix.toarray(), np.zeros(SHAPE[1])])
     assert (sparse.select_rows(matrix, np.array(rows, int)).toarray() == dense[rows]).all()
+
+
+def test_a_few_entries_merge_into_a_large_matrix():
+    rng = np.random.default_rng(0)
+    old = rng.random((300, 200)) * (rng.random((300, 200)) < 0.6)
+    new = np.zeros_like(old)
+    new[[0, 0, 7, 7, 299], [0, 1, 5, 6, 199]] = 2
+    old[0, :2] = old[-1, -1] = 0
+    result = sparse.merged(*(sparse.as_csr(sp.csr_array(one)) for one in (old, new)), "sum")
+    np.testing.assert_array_equal(result.toarray(), old + new)

@@ -76,6 +76,14 @@ def resized(matrix: sp.csr_array, shape: tuple[int, int]) -> sp.csr_array:
     return wrap(matrix.data, matrix.indices, np.concatenate([matrix.indptr, added]), shape)
 
 
+def _inserted(array: np.ndarray, ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """np.insert, whose copy through a mask is slower than copying a few long slices."""
+    if 5000 * len(ascending) >= len(array):
+        return np.insert(array, ascending, values)
+    pieces = zip(np.split(array, ascending), [*values[:, None], values[:0]], strict=True)
+    return np.concatenate([piece for pair in pieces for piece in pair], dtype=array.dtype)
+
+
 def merged(old: sp.csr_array, new: sp.csr_array, repeats: Repeats = "last") -> sp.csr_array:
     """The entries of both, at the cost of one copy of `old` where `new` is small."""
     _check_size(old.shape, old.nnz + new.nnz)
@@ -86,10 +94,10 @@ def merged(old: sp.csr_array, new: sp.csr_array, repeats: Repeats = "last") -> s
     found = np.searchsorted(old_keys, new_keys)
     is_new = np.append(old_keys, -1)[found] != new_keys
     positions = found - touched.indptr[slots] + old.indptr[rows[slots]]
-    data = np.insert(old.data, positions[is_new], 0)
+    data = _inserted(old.data, positions[is_new], new.data[is_new] * 0)
     targets = positions + np.cumsum(is_new) - is_new
     data[targets] = new.data + (data[targets] if repeats == "sum" else 0)
-    indices = np.insert(old.indices, positions[is_new], new.indices[is_new])
+    indices = _inserted(old.indices, positions[is_new], new.indices[is_new])
     return wrap(data, indices, old.indptr + select_entries(new, is_new).indptr, old.shape)
 
 
