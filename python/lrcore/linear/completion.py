@@ -78,7 +78,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, FeatureEstimator)
         Whether to centre and scale the columns inside. Results are in the units of X.
     max_iter, tol : int, float or "auto"
         ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 5e-3,
-        or 1e-5 at `alpha=0`.
+        or 1e-4 at `alpha=0`.
     random_state : int, optional
         Seeds the starting block and the held-out cells.
     verbose : bool

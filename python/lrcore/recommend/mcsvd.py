@@ -59,7 +59,7 @@ class MCSVD(LeastSquaresRecommender):
         Keep this many components in place of `energy`, or all if the completion has fewer.
     max_iter, tol : int, float or "auto"
         ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 5e-3,
-        or 1e-5 at `alpha=0`.
+        or 1e-4 at `alpha=0`.
     random_state : int, optional
         Seeds the starting block and the held-out ratings.
     verbose : bool

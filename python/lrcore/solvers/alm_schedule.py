@@ -162,7 +162,7 @@ def complete(
     """
     if isinstance(tol, str):
         # Under a penalty, the noise in the data dwarfs what further iterations would change.
-        tol = 1e-5 if alpha == 0 else 5e-3
+        tol = 1e-4 if alpha == 0 else 5e-3
     # The shorter side is the cheaper one to hold in cache and to orthogonalise.
     is_wide = problem.data.shape[0] < problem.data.shape[1]
     problem = problem.transposed() if is_wide else problem
