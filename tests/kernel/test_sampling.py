@@ -72,3 +72,10 @@ def test_rpcholesky_finds_a_single_stray_row_and_then_stops(dtype):
     model = Nystrom(None, 50, "linear", sampling="rpcholesky").fit(X)
     assert model.n_components_ == 4
     assert 1234 in model.landmark_indices_
+
+
+def test_a_wild_row_does_not_spoil_the_clustered_landmarks():
+    X = np.random.default_rng(0).normal(size=(700, 5)).astype("f4")
+    clean = Nystrom(10, gamma=0.1).fit(X).trace_error_
+    X[0] = 1e7
+    assert Nystrom(10, gamma=0.1).fit(X).trace_error_ < clean + 0.003

@@ -11,13 +11,13 @@ import numpy as np
 
 from .._memory import require_memory
 from ..solvers.blocks import Partitioned, map_blocks, sum_blocks
+from ..solvers.krylov import dense_eigenpairs
 from ..solvers.products import aligned_empty, multiply
 from ..solvers.svd import leading_signs
 from .functions import FeatureMap
 from .sampling import Landmarks, Problem, uniform
 from .whitening import (
     CLEARLY_WRONG,
-    leading_eigenpairs,
     not_definite,
     rounding_level,
     whiten,
@@ -95,7 +95,7 @@ def approximate(
 
     captured, final = held, whitened
     if rank is not None:
-        values, rotation = leading_eigenpairs(gram, rank)
+        values, rotation = dense_eigenpairs(gram, rank)
         projection = multiply(rotation.T, projection)
         signs = leading_signs(projection.T)
         projection *= signs[:, None]

@@ -171,7 +171,8 @@ def _sketch(sample: Any, rng: np.random.Generator) -> np.ndarray:
         signs = rng.integers(2, size=(sample.shape[1], _SKETCH_WIDTH)) * 2.0 - 1
         sample = multiply(sample, signs)
     sample = dense(sample)
-    centred = sample - sample.mean(axis=0, dtype=float).astype(sample.dtype)
+    # An outlier would drag a mean away from the other rows, whose distances would then cancel.
+    centred = sample - np.median(sample[:: len(sample) // 256 + 1], axis=0)
     return (centred / (abs(centred).max() or 1)).astype(np.float32, copy=False)
 
 

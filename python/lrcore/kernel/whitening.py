@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg as la
 
+from ..solvers.krylov import dense_eigenpairs
 from ..solvers.operators import MatrixOperator
 from ..solvers.products import multiply
 from ..solvers.svd import block_svd
@@ -53,22 +54,16 @@ def whiten(W: np.ndarray, dtype: np.dtype, trusted: bool) -> Whitening:
     return Whitening(active, np.tril(inverse.astype(dtype, order="C")), True)
 
 
-def leading_eigenpairs(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
-    """The largest eigenvalues of a symmetric matrix, largest first, and their vectors."""
-    values, vectors = la.eigh(matrix, driver="evd", check_finite=False)
-    return values[::-1][:rank], vectors[:, ::-1][:, :rank]
-
-
 def whiten_leading(
     W: np.ndarray, rank: int, dtype: np.dtype, rng: np.random.Generator | None
 ) -> Whitening:
     """Λ^-½ Uᵀ for W's `rank` leading eigenpairs: exact ones, or with `rng` randomized ones."""
     if rng is None:
-        values, vectors = leading_eigenpairs(W, rank)
+        values, vectors = dense_eigenpairs(W, rank)
     else:
         # Ritz pairs make Uᵀ W U diagonal, which keeps the residual positive semidefinite.
         basis = block_svd(MatrixOperator(W), min(rank + 8, len(W)), rng, steps=2).right
-        values, rotation = leading_eigenpairs(basis.T @ multiply(W, basis), rank)
+        values, rotation = dense_eigenpairs(basis.T @ multiply(W, basis), rank)
         vectors = basis @ rotation
     kept = max(np.count_nonzero(values > rounding_level(dtype) * abs(W.diagonal()).max()), 1)
     roots = np.sqrt(np.where(values[:kept] > 0, values[:kept], np.inf))
