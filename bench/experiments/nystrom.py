@@ -64,7 +64,7 @@ def panels(n_rows: int, n_columns: int) -> tuple[Figure, np.ndarray]:
 
 def save(figure: Figure, name: str) -> None:
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
+    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), fontsize=9)
     figure.savefig(PLOTS / f"nystrom-{name}.png", dpi=72)
 
 
@@ -86,6 +86,7 @@ def compare_samplers() -> None:
             errors, times = np.transpose(curves[sampling])
             plot.semilogx(times, errors, "o-", label=sampling, markersize=4)
         plot.set(title=name, xlabel="seconds", ylabel="relative Frobenius error")
+        plot.tick_params("x", which="minor", labelbottom=False)
         print_table(f"{name}: landmarks", SAMPLER_COUNTS, curves)
     save(figure, "samplers")
 
