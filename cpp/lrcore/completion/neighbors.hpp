@@ -143,7 +143,10 @@ inline void neighbor_scores(Neighborhood hood, Span<const Code> rows, Span<const
   starts.push_back(rows.size);
   parallel_for_with<NeighborRow>(starts.size() - 1, 1, [&](Index run, Index, NeighborRow& row) {
     row.compute(hood.similarity, rows[starts[run]]);
-    for (Index e = starts[run]; e < starts[run + 1]; ++e) out[e] = row.score(hood, columns[e]);
+    for (Index e = starts[run]; e < starts[run + 1]; ++e) {
+      out[e] = row.score(hood, columns[e]);
+      if (e % 64 == 0) poll_interrupt();
+    }
   });
 }
 

@@ -116,7 +116,7 @@ class SimilaritySums {
     }
     const bool shrinks = similarity.shrinkage > 0;
     const double above = shrinks ? ab * (n - 1) : ab;
-    if (above == 0 || aa * bb == 0) return 0;
+    if (above == 0 || !(aa * bb > 0) || !std::isfinite(above)) return 0;
     const double below = std::sqrt(aa * bb) * (shrinks ? n - 1 + similarity.shrinkage : 1);
     // The offset keeps simple fractions, such as 1/2, away from the point where rounding turns.
     const double raised = std::clamp(above / below, -1.0, 1.0) * top_level + (top_level + 0.53);
