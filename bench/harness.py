@@ -63,7 +63,7 @@ def measure(case: Case) -> dict[str, Any]:
             result, seconds, peak_mb = run_once(call, case.calls)
             so_far.times.append(seconds)
             so_far.peak_mb = max(so_far.peak_mb, peak_mb)
-            if run == 0 and case.quality:
+            if run == 0 and case.quality and result is not None:
                 so_far.quality = float(case.quality(result))
             del result
     return {
