@@ -33,7 +33,7 @@ def _dense_svd(matrix: Any) -> Callable[[], None]:
 
 
 def _test_rmse(test: lrcore.Ratings, model: Any) -> float:
-    return np.nan if model is None else -_quietly(model.score, test)
+    return -_quietly(model.score, test)
 
 
 def mcsvd_case(name: str, target: str = "", dense: bool = True, **options: Any) -> Case:
@@ -59,8 +59,6 @@ def exact_case(n: int, dense: bool, target: str, rank: int = 10) -> Case:
     observed = sp.csr_array((values, cells), shape=(n, n))
 
     def error(model: Any) -> float:
-        if model is None:
-            return np.nan
         # The norm of a difference of two thin products, from the triangles of their QRs.
         lefts = np.hstack([left, -model.U_ * model.singular_values_])
         a, b = (np.linalg.qr(part, "r") for part in (lefts, np.hstack([right, model.Vt_.T])))
