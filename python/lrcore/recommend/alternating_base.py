@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -60,6 +61,7 @@ class AlternatingRecommender(LeastSquaresRecommender):
     tol: float
     random_state: Any
     verbose: bool | int
+    _bias_ridges: Any
 
     @abstractmethod
     def _problem(self, history: Any, graphs: Callable[[Any], Graphs]) -> Problem:
@@ -133,7 +135,7 @@ class AlternatingRecommender(LeastSquaresRecommender):
             return judge(fit.problem)
 
         for name in progress(unknown, "Choosing parameters", self.verbose):
-            chosen = line_search(lambda value, name=name: loss(name, value), scales[name])
+            chosen = line_search(partial(loss, name), scales[name])
             settings = settings._replace(**{name: chosen})
         return settings
 
@@ -201,10 +203,10 @@ class AlternatingRecommender(LeastSquaresRecommender):
             system = system._replace(base=base, confidence=self._confidence)
         if codes is None or (graph := getattr(self, f"_{side}_graph", None)) is None:
             return system
-        own = (getattr(self, f"{side}_{name}_") for name in ("factors", "biases"))
+        factors, biases = (getattr(self, f"{side}_{name}_") for name in ("factors", "biases"))
         counts = self._popularity if place else row_counts(self._history)
         party = self._cached(
-            "party", side, lambda: Party(*own, counts, law, system.bias_ridge, graph)
+            "party", side, lambda: Party(factors, biases, counts, law, system.bias_ridge, graph)
         )
         settings = Settings(self.alpha_, self.graph_weight_)
         return system._replace(pulls=party.pulls(settings, self._ridge_shape, codes))
