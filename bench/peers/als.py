@@ -37,6 +37,7 @@ def ratings_case(name: str, rank: int, target: str = "", **options: Any) -> Case
 
     train, test = matrices(name)
     entries, held = train.tocoo(), test.tocoo()
+    lrcore.ALS(8, 0.72).fit(train[:200])  # so that no import is timed
     peer = cmfrec.CMF(
         k=rank,
         lambda_=0.05 if name == "10M" else 0.1,
