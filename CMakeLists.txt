@@ -37,11 +37,11 @@ install(TARGETS probe DESTINATION lrcore/_native)
 
 # One module per instruction set, sharing no object file: mixed flags break Eigen's alignment.
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+set_source_files_properties(cpp/bindings/module.cpp PROPERTIES
+  COMPILE_DEFINITIONS "LRCORE_MODULE=$<TARGET_PROPERTY:NAME>")
 foreach(level IN LISTS LRCORE_LEVELS)
   pybind11_add_module(kernels_${level} NO_EXTRAS ${binding_sources})
   target_link_libraries(kernels_${level} PRIVATE lrcore_headers)
-  set_source_files_properties(cpp/bindings/module.cpp PROPERTIES
-    COMPILE_DEFINITIONS "LRCORE_MODULE=$<TARGET_PROPERTY:NAME>")
   if(NOT level STREQUAL "baseline")
     target_compile_options(kernels_${level} PRIVATE -march=x86-64-${level})
   endif()

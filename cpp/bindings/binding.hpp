@@ -100,10 +100,13 @@ template <>
 struct type_caster<lrcore::Pattern> : lrcore::bindings::ViewCaster<lrcore::Pattern> {};
 }  // namespace pybind11::detail
 
-// Opens a file's list of bindings, which the module collects at import.
-#define LRCORE_BINDINGS(module)                                                     \
-  using namespace lrcore;                                                           \
-  using lrcore::bindings::def;                                                      \
-  static void bind_topic(pybind11::module_&);                                       \
-  static const bool topic_added = (bindings::topics().push_back(bind_topic), true); \
-  static void bind_topic(pybind11::module_& module)
+// Opens a file's list of bindings, which the module collects at import. The number keeps the
+// names apart when files are compiled together.
+#define LRCORE_BINDINGS(module) LRCORE_NUMBERED_BINDINGS(module, __COUNTER__)
+#define LRCORE_NUMBERED_BINDINGS(module, number) LRCORE_TOPIC(module, number)
+#define LRCORE_TOPIC(module, number)                                                      \
+  using namespace lrcore;                                                                 \
+  using lrcore::bindings::def;                                                            \
+  static void bind_##number(pybind11::module_&);                                          \
+  static const bool added_##number = (bindings::topics().push_back(bind_##number), true); \
+  static void bind_##number(pybind11::module_& module)
