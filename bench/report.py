@@ -7,7 +7,7 @@ from typing import Any
 RESULTS = Path(__file__).parent / "results"
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 MARK = "<!-- Below this line is written by `python -m bench`. -->"
-_HEADER = """| Case | lrcore | Peers | Speed-up | Quality | Peak MB | Target |
+_HEADER = """| Case | lrcore | Beside | Speed-up | Quality | Peak MB | Target |
 |---|--:|---|--:|---|--:|---|"""
 
 
@@ -19,12 +19,14 @@ def _duration(seconds: float) -> str:
 def _speed_ups(result: dict[str, Any]) -> dict[str, float]:
     contenders = result["contenders"]
     ours = contenders["lrcore"]["seconds"]
-    return {name: peer["seconds"] / ours for name, peer in contenders.items() if name != "lrcore"}
+    peers = {name: peer for name, peer in contenders.items() if not name.startswith("lrcore")}
+    return {name: peer["seconds"] / ours for name, peer in peers.items()}
 
 
 def _row(title: str, result: dict[str, Any]) -> str:
     ours = result["contenders"]["lrcore"]
-    peers = {name: peer for name, peer in result["contenders"].items() if name != "lrcore"}
+    others = sorted(result["contenders"].items(), key=lambda pair: pair[0].startswith("lrcore"))
+    peers = {name: peer for name, peer in others if name != "lrcore"}
     qualities = [
         "–" if one["quality"] is None else f"{one['quality']:.4g}"
         for one in (ours, *peers.values())

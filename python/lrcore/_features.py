@@ -50,7 +50,7 @@ def as_features(
             raise TypeError("sparse input is not supported here; pass X.toarray()")
         X = as_csr(X, dtype or compute_dtype(X.dtype))
     elif isinstance(X, np.ma.MaskedArray):
-        X = X.astype(compute_dtype(X.dtype)).filled(np.nan)
+        X = np.ma.filled(X.astype(compute_dtype(X.dtype)), np.nan)
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if not sp.issparse(X) and (cast or X.dtype.kind not in "biuf"):
         X = row_major(X, dtype or compute_dtype(X.dtype))

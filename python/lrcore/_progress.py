@@ -28,7 +28,9 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     frames = []
     frame = inspect.currentframe()
     while frame:
-        frames.append(frame.f_code.co_filename.startswith(_PACKAGE))
+        file = frame.f_code.co_filename
+        # scikit-learn wraps our transform methods, so its wrapper is not the caller either.
+        frames.append(file.startswith(_PACKAGE) or file.endswith("_set_output.py"))
         frame = frame.f_back
     outermost = max(depth for depth, ours in enumerate(frames) if ours)
     warnings.warn(message, category, stacklevel=outermost + 2)

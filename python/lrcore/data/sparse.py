@@ -135,7 +135,7 @@ def _as_codes(indices: np.ndarray) -> np.ndarray:
     wide = indices.dtype != np.int32 and indices.size
     if wide and (indices.min() < 0 or indices.max() > MOST_ENTRIES):
         raise ValueError("an index lies outside the matrix")
-    return np.require(indices, np.int32, "CA")
+    return np.require(indices, np.int32, ("C", "A"))
 
 
 def _empty(shape: tuple[int, int], n_entries: int, dtype: np.dtype) -> sp.csr_array:
@@ -175,7 +175,7 @@ def _as_values(values: np.ndarray, dtype: Any = None) -> np.ndarray:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     default = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
-    return np.require(values, dtype or default, "CA")
+    return np.require(values, np.dtype(dtype or default), ("C", "A"))
 
 
 def from_pairs(

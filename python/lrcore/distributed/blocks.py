@@ -6,7 +6,7 @@ can compute a lost block again without help.
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from operator import attrgetter, getitem
 from typing import Any
@@ -50,7 +50,7 @@ class DaskBlocks(Partitioned):
         self.client, self.parts, self.bounds, self.homes = client, parts, np.asarray(bounds), homes
 
     @classmethod
-    def of(cls, client: Client, pieces: Sequence[Any], sizes: Sequence[int]) -> "DaskBlocks":
+    def of(cls, client: Client, pieces: Iterable[Any], sizes: Iterable[int]) -> "DaskBlocks":
         """Compute delayed `pieces`, and give each worker an even share, moving as few as it can."""
         client.wait_for_workers(1)
         parts = client.compute(list(pieces))

@@ -15,7 +15,7 @@ from ..data.sparse import wrap
 _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
-def usable(value: Any, requirements: str = "A") -> Any:
+def usable(value: Any, requirements: Any = "A") -> Any:
     """`value` with its arrays aligned: one that was sent may start anywhere in a buffer."""
     if isinstance(value, np.ndarray):
         return np.require(value, requirements=requirements)

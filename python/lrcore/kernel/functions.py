@@ -10,8 +10,9 @@ import scipy.sparse as sp
 
 from .._backend import kernels
 from .._memory import require_memory
+from ..data.sparse import densified
 from ..solvers.products import aligned_empty, row_major, spans
-from .tiles import Finish, Packed, Term, dense, pack, readable, squared_norms
+from .tiles import Finish, Packed, Term, pack, readable, squared_norms
 
 FLOAT64 = np.dtype(np.float64)
 
@@ -147,10 +148,10 @@ class CallableKernel(EvaluatedKernel):
         # Small integers would wrap around in the caller's arithmetic.
         rows, points = (x if x.dtype.kind == "f" else x.astype(float) for x in (rows, points))
         if self.takes_matrices:
-            values = np.asarray(dense(self.function(rows, points)))
+            values = np.asarray(densified(self.function(rows, points)))
         else:
-            columns = dense(points)
-            values = np.array([[self.function(x, y) for y in columns] for x in dense(rows)])
+            columns = densified(points)
+            values = np.array([[self.function(x, y) for y in columns] for x in densified(rows)])
         if values.shape != (rows.shape[0], points.shape[0]):
             raise ValueError("a callable kernel must return one number for each pair of rows")
         if not np.isfinite(values).all():

@@ -9,12 +9,12 @@ import scipy.sparse as sp
 
 from .._backend import kernels
 from .._features import as_features
-from ..data.sparse import as_csr
+from ..data.sparse import as_csr, densified
 from ..solvers.blocks import take_rows
 from ..solvers.products import cross, multiply, row_major, spans
 from .functions import FLOAT64, FeatureMap, Kernel, PrecomputedKernel
 from .kmeans import cluster_means, draw, lloyd, spread_centers
-from .tiles import dense, squared_norms
+from .tiles import squared_norms
 from .whitening import rounding_level
 
 # Samplers that look at a pool of rows take this many per landmark, within this many entries.
@@ -68,7 +68,7 @@ def _adaptive(problem: Problem, count: int, rng: np.random.Generator, greedy: bo
         columns = problem.kernel.matrix(problem.at(pool).points, probes, problem.dtype)
 
     def over_columns(measure: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        chunks = (row_major(dense(columns[span]), FLOAT64) for span in spans(*columns.shape))
+        chunks = (row_major(densified(columns[span]), FLOAT64) for span in spans(*columns.shape))
         return np.concatenate([squared_norms(measure(chunk)) for chunk in chunks])
 
     norms = over_columns(lambda chunk: chunk)
@@ -80,7 +80,7 @@ def _adaptive(problem: Problem, count: int, rng: np.random.Generator, greedy: bo
         weights[chosen] = 0
         picked = np.argsort(-weights, kind="stable")[:size] if greedy else draw(weights, size, rng)
         chosen = np.concatenate([chosen, picked])
-        added = _new_directions(basis, row_major(dense(columns[picked]).T, FLOAT64))
+        added = _new_directions(basis, row_major(densified(columns[picked]).T, FLOAT64))
         if added.shape[1] and len(chosen) < count:
             norms -= over_columns(lambda chunk, added=added: multiply(chunk, added))  # type: ignore[misc]
             basis = np.hstack([basis, added])
@@ -170,7 +170,7 @@ def _sketch(sample: Any, rng: np.random.Generator) -> np.ndarray:
             sample = as_csr(sp.csr_array((sample.data, columns, sample.indptr), shape))
         signs = rng.integers(2, size=(sample.shape[1], _SKETCH_WIDTH)) * 2.0 - 1
         sample = multiply(sample, signs)
-    sample = dense(sample)
+    sample = densified(sample)
     # An outlier would drag a mean away from the other rows, whose distances would then cancel.
     centred = sample - np.median(sample[:: len(sample) // 256 + 1], axis=0)
     return (centred / (abs(centred).max() or 1)).astype(np.float32, copy=False)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
-from ..data.sparse import as_csr, transpose, with_values
+from ..data.sparse import as_csr, densified, transpose, with_values
 from ..solvers.products import aligned_empty, readable_runs, row_major, spans
 
 # Below this density, going through shared features beats the dense tiles.
@@ -46,10 +46,6 @@ class Packed(NamedTuple):
     degree: int = 1
 
 
-def dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sp.issparse(matrix) else matrix
-
-
 def squared_norms(rows: Any) -> np.ndarray:
     """Each row's squared norm, in float64."""
     if sp.issparse(rows):
@@ -61,7 +57,7 @@ def pack(points: Any, dtype: np.dtype, term: Term = Term.PRODUCT) -> Packed:
     """`points` scaled by a power of two, which is exact, so that no square leaves the range."""
     count, n_features = points.shape
     is_sparse = sp.issparse(points) and points.nnz < _SPARSE_BELOW * count * n_features
-    points = as_csr(points) if is_sparse else dense(points)
+    points = as_csr(points) if is_sparse else densified(points)
     values = points.data if is_sparse else points
     largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     most = np.finfo(dtype).maxexp // 2 - 4

@@ -89,18 +89,18 @@ def _decode(node: Any, arrays: Any) -> Any:
     parts = {name: _decode(part, arrays) for name, part in content.items()}
     if kind == "csr":
         return as_csr(wrap(parts["data"], parts["indices"], parts["indptr"], tuple(parts["shape"])))
-    return {"ids": IdIndex.from_arrays, "dict": dict}[kind](parts)
+    return IdIndex.from_arrays(parts) if kind == "ids" else parts
 
 
 def _decode_estimator(node: dict[str, Any], arrays: Any) -> Estimator:
-    cls = getattr(lrcore, node["class"]) if node["class"] in lrcore.__all__ else None
+    cls = getattr(lrcore, node["class"]) if node["class"] in dir(lrcore) else None
     if not (isinstance(cls, type) and issubclass(cls, Estimator)):
         raise ValueError(f"{node['class']!r} is not an estimator of this version of lrcore")
     model = cls(**_decode(node["parameters"], arrays))
     model._check_parameters()
     state = _decode(node["state"], arrays)
     check_state(cls._state, state)
-    vars(model).update(state, _derived={})
+    model.__dict__ = vars(model) | state | {"_derived": {}}
     return model.set_output(transform=node["output"]) if node["output"] else model
 
 

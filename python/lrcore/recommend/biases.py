@@ -59,7 +59,8 @@ def fit_biases(
     ridges = np.full(2, _PRIOR_RIDGE if ridge is None else ridge, np.float64)
     mean = stack_blocks(residual_sums, by_user, biases[1])[:, 0].sum() / total
     variance = stack_blocks(residual_sums, by_user, biases[1] + mean)[:, 1].sum() / total
-    noise, losses, moved = variance, [], variance
+    noise, moved = variance, variance
+    losses: list[float] = []
     while (moved > tol**2 * variance and len(losses) < max_iter) or not losses:
         moved, freedom = 0.0, np.zeros(2)
         for side in (1, 0):

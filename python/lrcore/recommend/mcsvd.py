@@ -106,6 +106,7 @@ class MCSVD(LeastSquaresRecommender):
         "_bias_ridges": "float64[2]",
         "_typical_counts": "float64[2]",
         "_factor_ridge": "real",
+        "_mean_rating": "real",
     }
     _accepts_dask = True
 
@@ -137,6 +138,8 @@ class MCSVD(LeastSquaresRecommender):
     def _fit(self) -> None:
         counts = (row_counts(self._history), row_counts(self._by_item))
         self._typical_counts = np.array([count.mean() + _EXTRA_COUNT for count in counts])
+        sums = stack_blocks(residual_sums, self._history, np.zeros(len(counts[1])))
+        self._mean_rating = float(sums[:, 0].sum() / counts[0].sum())
         self.global_mean_, self._bias_ridges = 0.0, np.zeros(2)
         biases = [np.zeros(len(count)) for count in counts]
         if self.center:
@@ -204,11 +207,6 @@ class MCSVD(LeastSquaresRecommender):
         if not self.center and (unknown := (users | items) < 0).any():
             scores[unknown] = self._mean_rating  # there are no biases to fall back on
         return scores
-
-    @derived
-    def _mean_rating(self) -> float:
-        sums = stack_blocks(residual_sums, self._history, np.zeros(len(self.item_biases_)))
-        return float(sums[:, 0].sum() / self._popularity.sum(dtype=np.float64))
 
     def _truncate(self, svd: Svd, total: float) -> Svd:
         if self.n_components is None:
