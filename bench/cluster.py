@@ -18,7 +18,7 @@ SWEEPS = 10
 
 
 def nystrom() -> Workload:
-    rows = da.random.default_rng(0).random((1_000_000, 100), chunks=(250_000, -1)).astype("f")
+    rows = da.random.default_rng(0).random((300_000, 100), chunks=(75_000, -1)).astype("f")
     return lambda: lrcore.Nystrom(100, 1000), rows.compute(), lambda: rows
 
 

@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import distributed as distributed
 from . import metrics as metrics
 from . import model_selection as model_selection
 from . import plot as plot
