@@ -96,7 +96,9 @@ def clicks_case(name: str, rank: int, target: str = "", **options: Any) -> Case:
 
     train, _ = matrices(name, True)
     scale = lrcore.ImplicitALS(8, 0.45, max_iter=1, tol=0).fit(train).confidence_scale_
-    ridge = 0.45 * (1 + scale) * np.sqrt(train.nnz / np.array(train.shape)).sum()
+    ridge = (
+        options.get("alpha", 0.45) * (1 + scale) * np.sqrt(train.nnz / np.array(train.shape)).sum()
+    )
 
     def irspack() -> Any:
         reg = ridge / np.sqrt(np.prod(train.shape))
@@ -171,13 +173,17 @@ def serving_case(call: str, calls: int = 1, target: str = "") -> Case:
 
 
 TEN_SWEEPS = {"alpha": 0.45, "max_iter": 10, "tol": 0}
+# What alpha="auto" chooses on the 10M set's training rows.
+TEN_SWEEPS_10M = TEN_SWEEPS | {"alpha": 2.0}
 CASES: dict[str, Callable[[], Case]] = {
     "ALS fit, 10M, given alpha": lambda: ratings_case("10M", 64, "≥ 10× cmfrec", alpha=0.72),
     "ALS fit, ML-1M, defaults": lambda: ratings_case("ml-1m", 64, "RMSE ≤ 0.843"),
     "ALS fit, u1, defaults": lambda: ratings_case("u1", 64, "RMSE ≤ 0.920"),
     "ALS fit, u1, rank 8": lambda: ratings_case("u1", 8, alpha=0.72),
     "ALS fit, u1, rank 256": lambda: ratings_case("u1", 256, alpha=0.72),
-    "ImplicitALS fit, 10M, 10 sweeps": lambda: clicks_case("10M", 64, "≥ 3× irspack", **TEN_SWEEPS),
+    "ImplicitALS fit, 10M, 10 sweeps": lambda: clicks_case(
+        "10M", 64, "≥ 3× irspack, no worse NDCG", **TEN_SWEEPS_10M
+    ),
     "ImplicitALS fit, ML-1M, defaults": lambda: clicks_case("ml-1m", 64, "NDCG ≥ 0.316"),
     "ImplicitALS fit, u1, rank 8": lambda: clicks_case("u1", 8, **TEN_SWEEPS),
     "ImplicitALS fit, u1, rank 256": lambda: clicks_case("u1", 256, **TEN_SWEEPS),
