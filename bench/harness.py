@@ -50,7 +50,7 @@ def run_once(call: Callable[[], Any], calls: int = 1) -> tuple[Any, float, float
     start = time.perf_counter()
     for _ in range(calls):
         result = call()
-    return result, (time.perf_counter() - start) / calls, _memory_mb("VmHWM") - before
+    return result, (time.perf_counter() - start) / calls, max(_memory_mb("VmHWM") - before, 0)
 
 
 def measure(case: Case) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def read_market(content: bytes) -> tuple[Any, bool]:
     if unexpected := body.translate(None, allowed):
         line = content.count(b"\n", 0, len(content) - len(body) + body.index(unexpected[:1])) + 1
         raise ValueError(f"line {line} holds something other than {field} {layout} entries")
-    return mmread(io.BytesIO(content)), field != "pattern"
+    return mmread(io.BytesIO(content), spmatrix=False), field != "pattern"
 
 
 def _body_start(content: bytes) -> int:

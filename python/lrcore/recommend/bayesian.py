@@ -173,9 +173,9 @@ class BayesianMF(LeastSquaresRecommender):
         """Each side's noise and doubt over σ², with a last entry that an unknown id picks."""
         counts, result = _counts(history), []
         for s, known in enumerate((self._user_noises, self._item_noises)):
-            noises = np.append(known, 1.0)
+            noises = np.append(known, np.ones(1))
             result.append(
-                (noises, row_variances(self._spreads[s], np.append(counts[s], 0), noises))
+                (noises, row_variances(self._spreads[s], np.pad(counts[s], (0, 1)), noises))
             )
         return result
 

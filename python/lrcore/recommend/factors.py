@@ -75,9 +75,9 @@ class FactorRecommender(Recommender):
     @derived
     def _offsets(self) -> tuple[np.ndarray, np.ndarray]:
         """Mean and biases in float64, with a last entry that index −1, an unknown id, picks."""
-        return np.append(self.user_biases_, 0.0) + self.global_mean_, np.append(
-            self.item_biases_, 0.0
-        )
+        zero = np.zeros(1)
+        users = np.append(self.user_biases_, zero) + self.global_mean_
+        return users, np.append(self.item_biases_, zero)
 
     @derived
     def _item_vectors(self) -> np.ndarray:
