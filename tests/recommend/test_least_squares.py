@@ -3,9 +3,9 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
-from lrcore.data.sparse import as_csr
+from lrcore.data.sparse import as_csr, resized, row_range
 from lrcore.recommend.least_squares import RowSystem, entry_contributions, refine_rows, solve_rows
 from tests.reference import least_squares as reference
 
@@ -72,3 +72,19 @@ def test_undetermined_unknowns_solve_to_zero():
 def test_shapes_that_do_not_match_are_refused():
     with pytest.raises(ValueError, match="shapes"):
         solve_rows(random_system(3, 4, [])._replace(offsets=np.zeros(2)))
+
+
+@pytest.mark.parametrize("options", [["offsets", "bias_ridge"], ["confidence", "pulls"]])
+def test_rows_that_share_bands_of_columns_get_the_bits_that_they_get_alone(options):
+    system = random_system(40, 64, options, n_columns=20_000)
+    factors, biases = np.ones((40, 64)), np.zeros(40)
+    together = refine_rows(system, np.ones(64), factors, biases, 3, tolerance=1e-3)
+    for i in (0, 17, 33, 39):
+        # Among many empty rows, a row is solved in one piece.
+        row = resized(row_range(system.rows, i, i + 1), (1000, 20_000))
+        pulls = None if system.pulls is None else system.pulls[[i] * 1000]
+        alone = system._replace(rows=row, ridges=system.ridges[i], pulls=pulls)
+        start = np.ones((1000, 64)), np.zeros(1000)
+        own = refine_rows(alone, np.ones(64), *start, 3, tolerance=1e-3)
+        assert_array_equal(own[0][0], together[0][i])
+        assert own[1][0] == together[1][i]

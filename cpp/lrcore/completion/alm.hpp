@@ -177,17 +177,6 @@ class AlmPart {
   }
 };
 
-// The first row of each of `pieces` runs of rows with about equal work, and then the last's end.
-inline std::vector<Index> balanced_bounds(const Pattern& pattern, Index pieces) {
-  std::vector<Index> bounds(pieces + 1, pattern.rows);
-  const double work = double(pattern.entries() + 4 * pattern.rows) / double(pieces);
-  for (Index piece = 0, i = 0; piece < pieces; ++piece) {
-    while (i < pattern.rows && double(pattern.begin(i) + 4 * i) < work * double(piece)) ++i;
-    bounds[piece] = i;
-  }
-  return bounds;
-}
-
 template <class T>
 AlmSquares alm_pass(AlmShared<T> shared, Csr<T> data, Span<const T> row_weights,
                     Span<const T> multipliers, Dense<T> left, Span<T> new_multipliers,

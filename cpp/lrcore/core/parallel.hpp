@@ -117,4 +117,15 @@ inline Index rows_for_work(const Pattern& matrix, double work_per_entry, double 
   return rows_for_work((entries_per_row + 1) * work_per_entry, work);
 }
 
+// The first row of each of `pieces` runs of rows with about equal work, and then the last's end.
+inline std::vector<Index> balanced_bounds(const Pattern& pattern, Index pieces) {
+  std::vector<Index> bounds(pieces + 1, pattern.rows);
+  const double work = double(pattern.entries() + 4 * pattern.rows) / double(pieces);
+  for (Index piece = 0, i = 0; piece < pieces; ++piece) {
+    while (i < pattern.rows && double(pattern.begin(i) + 4 * i) < work * double(piece)) ++i;
+    bounds[piece] = i;
+  }
+  return bounds;
+}
+
 }  // namespace lrcore
