@@ -1,29 +1,32 @@
 """Blocks of rows as Dask futures.
 
-Every input of a task is either another task's result or part of the task itself, so the scheduler
-can compute a lost block again without help.
+Every input of a block that stays on the workers is in Dask's task graph, so the scheduler can
+compute a lost one again without help. A result that is fetched at once needs no such record, and
+its arguments go straight to the workers.
 """
 
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter, getitem
 from typing import Any
 
-import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from distributed import Client, Future, wait
+from distributed.client import FutureCancelledError
 
 from .._memory import require_memory
 from ..data.sparse import as_csr, column_counts, row_range, transpose
 from ..solvers.blocks import Partitioned, stack_blocks, sum_blocks
-from .tasks import run, usable
+from .tasks import Parcel, pack, run, usable
 
-# Shared arguments past this size are sent once, and not with every task.
+Sender = Callable[[Parcel, int], Future]
+# Arguments past this size are sent ahead of their tasks, and shared ones only once.
 _MOST_INLINE_BYTES = 1 << 16
 # Building a block takes about this many bytes per entry, and may use a quarter of a worker.
 _BYTES_PER_ENTRY = 40
@@ -78,30 +81,47 @@ class DaskBlocks(Partitioned):
         return self._form[1]
 
     def map(self, function: Callable[..., Any], *args: Any) -> "DaskBlocks":
-        varying = {i: arg for i, arg in enumerate(args) if isinstance(arg, DaskBlocks | Future)}
-        call = cloudpickle.dumps(
-            (function, [None if i in varying else arg for i, arg in enumerate(args)])
-        )
-        # Factors are meant to travel this way, which Dask would take for a mistake.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-            if len(call) > _MOST_INLINE_BYTES:
-                call = self.client.submit(bytes, call, pure=False)
-            parts = [self._submit(call, varying, block) for block in range(len(self.homes))]
-        return self.scatter(parts)
-
-    def _submit(self, call: Any, varying: dict[int, Any], block: int) -> Future:
-        own = {
-            i: arg if isinstance(arg, Future) else arg.parts[block] for i, arg in varying.items()
-        }
-        stored = {i: own.pop(i) for i in list(own) if isinstance(own[i], Future)}
-        task = (run, call, cloudpickle.dumps(own), list(stored), *stored.values())
-        return self.client.submit(
-            *task, pure=False, workers=[self.homes[block]], allow_other_workers=True
-        )
+        return self.scatter(self._submit(function, args, self._through_scheduler))
 
     def collect(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        results = self.client.gather(self.map(function, *args).parts, direct=True)
-        return [usable(result, "AW") for result in results]
+        direct = self.client.direct_to_workers is not False
+
+        def gather(send: Sender) -> list[Any]:
+            results = self.client.gather(self._submit(function, args, send), direct=direct)
+            return [usable(result, "AW") for result in results]
+
+        if direct:
+            # What goes straight to a worker dies with it; the scheduler's way is then still open.
+            with suppress(FutureCancelledError, OSError):
+                return gather(self._straight_to_worker)
+        return gather(self._through_scheduler)
+
+    def _through_scheduler(self, parcel: Parcel, block: int) -> Future:
+        # Factors are meant to travel this way, which Dask would take for a mistake.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            return self.client.submit(list, parcel, **self._placement(block))
+
+    def _straight_to_worker(self, parcel: Parcel, block: int) -> Future:
+        home = list(self.client.nthreads([self.homes[block]])) or None
+        return self.client.scatter([parcel], home, direct=True, hash=False, timeout=1)[0]
+
+    def _placement(self, block: int) -> dict[str, Any]:
+        return {"pure": False, "workers": [self.homes[block]], "allow_other_workers": True}
+
+    def _submit(self, function: Callable[..., Any], args: Any, send: Sender) -> list[Future]:
+        def shipped(value: Any, block: int) -> Any:
+            parcel = pack(value)
+            return send(parcel, block) if sum(map(len, parcel)) > _MOST_INLINE_BYTES else parcel
+
+        def submit(block: int) -> Future:
+            own = {i: a if isinstance(a, Future) else a.parts[block] for i, a in varying.items()}
+            stored = {i: own.pop(i) for i in list(own) if isinstance(own[i], Future)}
+            task = (run, call, shipped(own, block), list(stored), *stored.values())
+            return self.client.submit(*task, **self._placement(block))
+
+        varying = {i: arg for i, arg in enumerate(args) if isinstance(arg, DaskBlocks | Future)}
+        call = shipped((function, [None if i in varying else a for i, a in enumerate(args)]), 0)
+        return [submit(block) for block in range(len(self.homes))]
 
     def scatter(self, values: list[Any]) -> "DaskBlocks":
         return DaskBlocks(self.client, values, self.bounds, self.homes)

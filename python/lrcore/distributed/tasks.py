@@ -5,13 +5,17 @@ import threading
 from collections import defaultdict
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import scipy.sparse as sp
 from distributed import get_worker
 
 from .._threads import threads
 from ..data.sparse import wrap
+from ..solvers.products import aligned_empty
 
+# A pickle, and then the bytes of its arrays, which Dask sends without copying them.
+Parcel = list[Any]
 _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
@@ -28,11 +32,25 @@ def usable(value: Any, requirements: Any = "A") -> Any:
     return value
 
 
-def run(call: bytes, given: bytes, positions: list[int], *stored: Any) -> Any:
+def pack(value: Any) -> Parcel:
+    buffers: list[pickle.PickleBuffer] = []
+    header = cloudpickle.dumps(value, 5, buffers.append)
+    return [header, *(np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers)]
+
+
+def _unpack(parcel: Parcel) -> Any:
+    """Each task gets its own copy of the arrays, aligned as the kernels like them."""
+    buffers = [aligned_empty((1, len(sent)), np.uint8)[0] for sent in parcel[1:]]
+    for buffer, sent in zip(buffers, parcel[1:], strict=True):
+        buffer[:] = sent
+    return pickle.loads(parcel[0], buffers=buffers)
+
+
+def run(call: Parcel, given: Parcel, positions: list[int], *stored: Any) -> Any:
     """One block's call: the shared arguments, then its own, given or `stored` at `positions`."""
-    function, shared = pickle.loads(call)
-    own = pickle.loads(given) | dict(zip(positions, map(usable, stored), strict=True))
     worker = get_worker()
     # A worker's tasks take turns, and each uses all of its threads.
     with _turns[worker.address], threads(worker.state.nthreads):
+        function, shared = _unpack(call)
+        own = _unpack(given) | dict(zip(positions, map(usable, stored), strict=True))
         return function(*(own.get(position, arg) for position, arg in enumerate(shared)))
