@@ -12,6 +12,9 @@ LRCORE_BINDINGS(module) {
   def(module, "pair_products", pair_products<float>, pair_products<double>);
   def(module, "group_by_row", group_by_row<float>, group_by_row<double>, group_by_row<Code>);
   def(module, "transpose", transpose<float>, transpose<double>, transpose<Code>);
+  def(module, "potrf", blas::potrf<double>);
+  def(module, "pstrf", blas::pstrf<double>);
+  def(module, "trtri", blas::trtri<double>);
   def(module, "disorder", disorder);
   def(module, "all_finite", all_finite<float>, all_finite<double>);
 }

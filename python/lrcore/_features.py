@@ -55,12 +55,13 @@ def as_features(
     if not sp.issparse(X) and (cast or X.dtype.kind not in "biuf"):
         X = row_major(X, dtype or compute_dtype(X.dtype))
     if finite:
-        require_finite(X.data if sp.issparse(X) else X, allow_nan=finite == "allow-nan")
+        require_finite(X, allow_nan=finite == "allow-nan")
     return X
 
 
-def require_finite(values: np.ndarray, *, allow_nan: bool = False) -> None:
-    """One threaded pass; scikit-learn words the error."""
+def require_finite(matrix: Any, *, allow_nan: bool = False) -> None:
+    """One threaded pass over an array or CSR matrix; scikit-learn words the error."""
+    values = matrix.data if sp.issparse(matrix) else matrix
     quick = values.dtype in (np.float32, np.float64) and values.flags.c_contiguous
     if not (quick and kernels.all_finite(values.reshape(-1))):
         assert_all_finite(values, allow_nan=allow_nan, input_name="X")

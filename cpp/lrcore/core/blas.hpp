@@ -21,7 +21,8 @@ struct Routines {
   void (*trmm)(C, C, C, C, I, I, In, In, I, T*, I);
   void (*trsm)(C, C, C, C, I, I, In, In, I, T*, I);
   void (*potrf)(C, I, T*, I, int*);
-  void (*geqrf)(I, I, T*, I, T*, T*, I, int*);
+  void (*pstrf)(C, I, T*, I, int*, int*, In, T*, int*);
+  void (*trtri)(C, C, I, T*, I, int*);
 };
 
 template <class T>
@@ -38,7 +39,8 @@ void load_routines(Find&& find) {
   set(routines<T>.trmm, "trmm");
   set(routines<T>.trsm, "trsm");
   set(routines<T>.potrf, "potrf");
-  set(routines<T>.geqrf, "geqrf");
+  set(routines<T>.pstrf, "pstrf");
+  set(routines<T>.trtri, "trtri");
 }
 
 // Held during each call: wheels of OpenBLAS abort past 64 concurrent callers.
@@ -120,11 +122,34 @@ void trsm(Dense<T> x, Input<T> lower, Form form) {
 // Overwrites the lower triangle with its Cholesky factor; false unless positive definite.
 template <class T>
 bool potrf(Dense<T> matrix) {
+  require(matrix.rows == matrix.cols, "potrf: the matrix must be square");
   const int n = narrow(matrix.rows), lda = leading(matrix);
   int info = 0;
   const Turn turn;
   routines<T>.potrf("U", &n, matrix.data, &lda, &info);
   return info == 0;
+}
+
+// The same with pivots, which it lists from 1, until none is above `least`. Returns their number.
+template <class T>
+Index pstrf(Dense<T> matrix, T least, Span<Code> pivots) {
+  require(matrix.rows == matrix.cols && pivots.size == matrix.rows, "pstrf: shapes do not match");
+  const int n = narrow(matrix.rows), lda = leading(matrix);
+  std::vector<T> work(2 * matrix.rows);
+  int rank = 0, info = 0;
+  const Turn turn;
+  routines<T>.pstrf("U", &n, matrix.data, &lda, pivots.data, &rank, &least, work.data(), &info);
+  return rank;
+}
+
+// Overwrites the lower triangle, which must have no zero on its diagonal, with its inverse.
+template <class T>
+void trtri(Dense<T> lower) {
+  require(lower.rows == lower.cols, "trtri: the matrix must be square");
+  const int n = narrow(lower.rows), lda = leading(lower);
+  int info = 0;
+  const Turn turn;
+  routines<T>.trtri("U", "N", &n, lower.data, &lda, &info);
 }
 
 }  // namespace lrcore::blas

@@ -6,48 +6,63 @@
 
 namespace lrcore {
 
-// Σ_e weights[e] · dense[indices[e], 0 .. width), held in registers. The last pack is moved left to
-// end at `width`, so a ragged width needs no scalar tail.
+// out = Σ_e weights[e] · dense.row(indices[e]) + keep · out, summed in registers. The last pack is
+// moved left to end with the row, so a ragged width needs no scalar tail. No packs: under one wide.
 template <int Packs, class T>
-inline void combine_panel(const Code* indices, const T* weights, Index count, const T* dense,
-                          Index stride, Index width, T* out) {
-  const auto offset = [&](int p) { return p == Packs - 1 ? width - lanes<T> : p * lanes<T>; };
-  // A narrow panel takes two entries at a time, to hide the latency of the additions.
-  constexpr int chains = Packs <= 4 ? 2 : 1;
-  Pack<T> sums[chains][Packs] = {};
-  const auto add = [&](int chain, Index e) {
-    const T* source = dense + indices[e] * stride;
-    const Pack<T> weight = broadcast(weights[e]);
-    unroll<Packs>([&](int p) { sums[chain][p] += weight * load(source + offset(p)); });
-  };
-  Index e = 0;
-  for (; e + chains <= count; e += chains) unroll<chains>([&](int c) { add(c, e + c); });
-  if (e < count) add(0, e);
-  unroll<Packs>([&](int p) {
-    store(out + offset(p), chains == 1 ? sums[0][p] : sums[0][p] + sums[chains - 1][p]);
-  });
+[[gnu::always_inline]] inline void combine_panel(const Code* indices, const T* weights, Index count,
+                                                 Dense<const T> dense, T keep, T* out) {
+  if constexpr (Packs == 0) {
+    for (Index j = 0; j < dense.cols; ++j) {
+      T sum = 0;
+      for (Index e = 0; e < count; ++e) sum += weights[e] * dense(indices[e], j);
+      out[j] = keep == 0 ? sum : sum + keep * out[j];
+    }
+  } else {
+    const auto at = [&](int p) { return p == Packs - 1 ? dense.cols - lanes<T> : p * lanes<T>; };
+    // A narrow panel takes two entries at a time, to hide the latency of the additions.
+    constexpr int chains = Packs <= 4 ? 2 : 1;
+    Pack<T> sums[chains][Packs] = {};
+    const auto add = [&](int chain, Index e) {
+      const T* source = dense.row(indices[e]);
+      const Pack<T> weight = broadcast(weights[e]);
+      unroll<Packs>([&](int p) { sums[chain][p] += weight * load(source + at(p)); });
+    };
+    Index e = 0;
+    for (; e + chains <= count; e += chains) unroll<chains>([&](int c) { add(c, e + c); });
+    if (e < count) add(0, e);
+    if (chains > 1) unroll<Packs>([&](int p) { sums[0][p] += sums[chains - 1][p]; });
+    if (keep != 0) unroll<Packs>([&](int p) { sums[0][p] += keep * load(out + at(p)); });
+    unroll<Packs>([&](int p) { store(out + at(p), sums[0][p]); });
+  }
+}
+
+// sparse_multiply on one thread, for the rows [begin, end) of `sparse` and the first ones of `out`.
+template <class T>
+[[gnu::noinline]] void multiply_rows(Csr<T> sparse, Index begin, Index end, Dense<const T> dense,
+                                     T keep, Dense<T> out) {
+  constexpr int most_packs = 14, widest = most_packs * lanes<T>;
+  for (Index left = 0, right; left < dense.cols; left = right) {
+    // No panel is left narrower than a pack.
+    right =
+        dense.cols - left <= widest ? dense.cols : std::min(left + widest, dense.cols - lanes<T>);
+    const Dense<const T> panel = dense.col_range(left, right);
+    const auto visit = [&](auto packs) {
+      for (Index i = begin; i < end; ++i)
+        combine_panel<packs>(sparse.indices + sparse.begin(i), sparse.values + sparse.begin(i),
+                             sparse.count(i), panel, keep, out.row(i - begin) + left);
+    };
+    panel.cols < lanes<T> ? visit(std::integral_constant<int, 0>{})
+                          : with_constant<most_packs>(ceil_div(panel.cols, lanes<T>), visit);
+  }
 }
 
 // out = Σ_e weights[e] · dense.row(indices[e])
 template <class T>
 void combine_rows(const Code* indices, const T* weights, Index count, Dense<const T> dense,
                   T* out) {
-  constexpr int most_packs = 14, width = lanes<T>;
-  if (dense.cols < width) {
-    for (Index j = 0; j < dense.cols; ++j) {
-      T sum = 0;
-      for (Index e = 0; e < count; ++e) sum += weights[e] * dense(indices[e], j);
-      out[j] = sum;
-    }
-    return;
-  }
-  for (Index column = 0; column < dense.cols; column += most_packs * width) {
-    const Index panel = std::min<Index>(dense.cols - column, most_packs * width);
-    with_constant<most_packs>(ceil_div(panel, width), [&](auto packs) {
-      combine_panel<packs>(indices, weights, count, dense.data + column, dense.stride, panel,
-                           out + column);
-    });
-  }
+  const Code bounds[] = {0, Code(count)};
+  multiply_rows<T>({{bounds, indices, 1, dense.rows}, weights}, 0, 1, dense, 0,
+                   {out, 1, dense.cols, dense.cols});
 }
 
 // out = sparse · dense + keep · out
@@ -55,17 +70,10 @@ template <class T>
 void sparse_multiply(Csr<T> sparse, Dense<const T> dense, T keep, Dense<T> out) {
   require(sparse.cols == dense.rows && out.rows == sparse.rows && out.cols == dense.cols,
           "sparse_multiply: shapes do not match");
-  parallel_for_with<Buffer<T>>(
-      sparse.rows, rows_for_work(sparse, dense.cols + 8),
-      [&](Index begin, Index end, Buffer<T>& buffer) {
-        for (Index i = begin; i < end; ++i) {
-          T* sum = keep == 0 ? out.row(i) : scratch(buffer, 1, out.cols).data;
-          const Index first = sparse.begin(i);
-          combine_rows(sparse.indices + first, sparse.values + first, sparse.count(i), dense, sum);
-          if (keep != 0)
-            for (Index j = 0; j < out.cols; ++j) out(i, j) = keep * out(i, j) + sum[j];
-        }
-      });
+  const Index tile = rows_for_work(sparse, dense.cols + 8, 1 << 17);
+  parallel_for(sparse.rows, tile, [&](Index begin, Index end) {
+    multiply_rows(sparse, begin, end, dense, keep, out.row_range(begin, end));
+  });
 }
 
 // out[e] = vector · dense.row(indices[e]), four at a time so that `vector` is loaded once for them.

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_SAMPLE = 1 << 15
 _INT64_MAX = str(2**63 - 1)
 
 
@@ -108,11 +109,31 @@ def of_one_type(column: Any) -> Any:
     return [None if one is None else id_text(one) for one in column.tolist()]
 
 
+def _shared_texts(column: Any) -> Any:
+    """A long column of Python strings that recur as the same objects, encoded by their addresses.
+
+    That reads each string once, and without the GIL. Any other column gives None.
+    """
+    if getattr(column, "dtype", None) != np.dtype(object) or len(column) < 4 * _SAMPLE:
+        return None
+    objects = np.ascontiguousarray(column)
+    addresses = np.frombuffer(objects.data, np.intp)
+    if len(np.unique(addresses[:_SAMPLE])) > 0.95 * _SAMPLE:
+        return None
+    encoded = pc.dictionary_encode(addresses)
+    rows = np.empty(len(encoded.dictionary), np.intp)
+    rows[encoded.indices.to_numpy()] = np.arange(len(objects))
+    texts = pa.array(objects[rows], from_pandas=True)
+    if texts.type != pa.string() or texts.null_count or isinstance(texts, pa.ChunkedArray):
+        return None
+    return pa.DictionaryArray.from_arrays(encoded.indices, texts, safe=False)
+
+
 def _from_objects(column: Any, name: str) -> Any:
     if isinstance(column, np.ndarray) and column.dtype.kind == "T":
         column = column.astype(object)
     try:
-        return pa.array(column, from_pandas=True)
+        return _shared_texts(column) or pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):
         objects = np.fromiter(column, dtype=object, count=len(column))
     # Missing markers are unequal to themselves, or, like pandas.NA, not plainly equal.

@@ -35,6 +35,11 @@ def with_values(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
     return wrap(values, matrix.indices, matrix.indptr, matrix.shape)
 
 
+def identity(size: int, scale: float = 1.0, dtype: Any = np.float64) -> sp.csr_array:
+    indptr = np.arange(size + 1, dtype=np.int32)
+    return wrap(np.full(size, scale, dtype), indptr[:-1], indptr, (size, size))
+
+
 def row_range(matrix: sp.csr_array, begin: int, end: int) -> sp.csr_array:
     """Rows [begin, end), without copying their entries."""
     indptr = matrix.indptr[begin : end + 1]

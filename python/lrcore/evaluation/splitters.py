@@ -168,7 +168,10 @@ def _places_by_user(pairs: Ratings, order: np.ndarray) -> tuple[np.ndarray, np.n
 def _distinct_pairs(ratings: Ratings) -> tuple[Ratings, np.ndarray | slice]:
     """The latest row of each pair, and for every row the position of its pair among those."""
     keys = ratings.user_codes * np.int64(ratings.n_items) + ratings.item_codes
-    ordered = keys if (keys[1:] > keys[:-1]).all() else np.sort(keys)
+    ordered = keys
+    if not (keys[1:] > keys[:-1]).all():
+        ordered = keys.astype(np.uint32 if ratings.n_users * ratings.n_items < 2**32 else np.int64)
+        ordered.sort()
     ends_pair = np.append(ordered[1:] != ordered[:-1], True)
     if ends_pair.all():
         return ratings, slice(None)

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._memory import require_memory
 from ..solvers.blocks import Partitioned, map_blocks, sum_blocks
-from ..solvers.krylov import dense_eigenpairs
+from ..solvers.krylov import leading_eigenpairs
 from ..solvers.products import aligned_empty, multiply
 from ..solvers.svd import leading_signs
 from .functions import FeatureMap
@@ -38,6 +38,7 @@ class Approximation(NamedTuple):
     active: np.ndarray
     projection: np.ndarray
     gram: np.ndarray  # FᵀF
+    sampled_rows: int | None  # from which `gram` is estimated, if it is
     trace_error: float
     truncated: float  # the share of the trace that the landmarks hold and the rank cuts off
     features: Any
@@ -95,7 +96,7 @@ def approximate(
 
     captured, final = held, whitened
     if rank is not None:
-        values, rotation = dense_eigenpairs(gram, rank)
+        values, rotation = leading_eigenpairs(gram, rank)
         projection = multiply(rotation.T, projection)
         signs = leading_signs(projection.T)
         projection *= signs[:, None]
@@ -112,7 +113,10 @@ def approximate(
         (max(1 - captured / trace, 0), (held - captured) / trace) if trace else (0, 0)
     )
     projection = np.ascontiguousarray(projection, dtype)
-    return Approximation(landmarks, active, projection, gram, float(error), truncated, features)
+    spectrum = (gram, None if exact else _SPECTRUM_SAMPLE)
+    return Approximation(
+        landmarks, active, projection, *spectrum, float(error), truncated, features
+    )
 
 
 def require_room(count: int, n_features: int) -> None:

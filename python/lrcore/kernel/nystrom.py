@@ -5,20 +5,19 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-import scipy.linalg as la
-import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base import derived, fitting, generator, using
-from .._features import Transformer, as_features, clamp, compute_dtype, require_finite
+from .._features import Transformer, as_features, clamp, compute_dtype
 from .._progress import progress, warn
 from .._rules import AUTO, NONE, Rule, integer, one_of, real
-from ..solvers.blocks import map_blocks, stack_blocks, sum_blocks, take_rows
-from ..solvers.moments import column_moments
+from ..solvers import lapack
+from ..solvers.blocks import map_blocks, stack_blocks, take_rows
 from .approximation import Approximation, approximate, require_room
 from .functions import CallableKernel, FeatureMap, Kernel, NamedKernel, PrecomputedKernel
+from .inputs import check_definite, gamma_from_data, given_landmarks
 from .sampling import SAMPLERS, Landmarks, Problem, row_entries
-from .whitening import not_definite, whiten
+from .whitening import not_definite
 
 SAMPLING = one_of("auto", *SAMPLERS)
 METHOD = one_of("qr", "standard", "randomized")
@@ -71,7 +70,7 @@ class Nystrom(Transformer):
         The number of features: `n_components`, or the kernel's rank if that is lower.
     eigenvalues_ : array (n_components_,)
         Of F Fᵀ on the training rows, largest first. With `n_components=None` and n c² above
-        10¹⁰, they are estimated from a sample of the rows.
+        10¹⁰, they are estimated from a sample of the rows, and reading them warns of it.
     landmarks_ : array (n_landmarks_, p)
         The landmarks; their row numbers if the kernel is precomputed.
     landmark_indices_ : array (n_landmarks_,) or None
@@ -119,8 +118,10 @@ class Nystrom(Transformer):
         "_active": "index:landmarks[active]",
         "_projection": "float[rank, active]",
         "_gram": "float64[rank, rank]",
+        "_gram_rows": "integer?",
     }
     _accepts_dask = True
+    _gram_rows: int | None = None
 
     def __init__(
         self,
@@ -192,11 +193,14 @@ class Nystrom(Transformer):
 
     @using
     def _spectrum(self) -> np.ndarray:
+        if self._gram_rows:
+            advice = "give n_components for exact ones"
+            warn(f"eigenvalues_ are estimated from {self._gram_rows:,} of the rows; {advice}")
         return self._eigenvalues
 
     @derived
     def _eigenvalues(self) -> np.ndarray:
-        return np.maximum(la.eigvalsh(self._gram)[::-1], 0)
+        return np.maximum(lapack.eigvalsh(self._gram)[::-1], 0)
 
     @derived
     def _feature_map(self) -> FeatureMap:
@@ -225,7 +229,7 @@ class Nystrom(Transformer):
         problem = self._problem(self._validate(X, reset=True, cast=False, finite=False))
         rng = generator(self.random_state)
         if not problem.kernel.is_definite:
-            _check_definite(problem)
+            check_definite(problem)
         goal = np.inf if self.tol is None else self.tol
         for landmarks in progress(self._attempts(problem, rng), "Nystrom", self.verbose):
             result = approximate(
@@ -247,7 +251,7 @@ class Nystrom(Transformer):
             raise ValueError(f"a precomputed kernel must be square; got shape {X.shape}")
         if self.kernel_params and not callable(self.kernel):
             raise ValueError("kernel_params is for a callable kernel; set gamma, degree or coef0")
-        scaled = _gamma_from_data(X, self.kernel)
+        scaled = gamma_from_data(X, self.kernel)
         self.gamma_ = float(scaled if self.gamma == "scale" else self.gamma or 1 / X.shape[1])
         kernel = self._kernel_for(X)
         rows = PrecomputedKernel.positions(X.shape[0]) if precomputed else X
@@ -262,7 +266,7 @@ class Nystrom(Transformer):
         """One set of landmarks, or with `tol` ever larger ones."""
         if not isinstance(self.sampling, str):
             self.sampling_ = "given"
-            yield _given_landmarks(problem, self.sampling)
+            yield given_landmarks(problem, self.sampling)
             return
         automatic = "kmeans" if self.kernel == "rbf" else "rpcholesky"
         self.sampling_ = automatic if self.sampling == "auto" else self.sampling
@@ -289,7 +293,7 @@ class Nystrom(Transformer):
         self._points = as_features(points, dtype=problem.dtype, finite=False) if is_data else None
         self._active, self._projection, self._gram = result.active, result.projection, result.gram
         self.n_landmarks_, self.n_components_ = points.shape[0], len(result.projection)
-        self.trace_error_ = result.trace_error
+        self.trace_error_, self._gram_rows = result.trace_error, result.sampled_rows
 
     def _warn_of_low_rank(self) -> None:
         reason = f"a kernel of rank {self.n_components_} on {self.n_landmarks_} landmarks"
@@ -303,48 +307,3 @@ class Nystrom(Transformer):
 
 def _landmarks_for(rank: int) -> int:
     return min(max(4 * rank + 32, 120), 2 * rank + 232)
-
-
-def _check_definite(problem: Problem) -> None:
-    """Looks at a sample of its own, because a sampler may favour the rows that look definite."""
-    count = 64 if problem.kernel.takes_points else 512
-    points = SAMPLERS["uniform"](problem, count, np.random.default_rng(0)).points
-    whiten(problem.kernel.matrix(points, points), problem.dtype, trusted=False)
-
-
-def _check_finite(block: Any) -> int:
-    require_finite(block.data if sp.issparse(block) else block)
-    return 0
-
-
-def _gamma_from_data(X: Any, kernel: Any) -> float:
-    """Also the check that X is finite: it shares this pass."""
-    moments = column_moments(X)
-    if not np.isfinite(moments.variances).all():
-        sum_blocks(_check_finite, X)
-        raise ValueError("X holds values whose squares overflow float64; scale it")
-    if kernel == "laplacian":
-        spread = np.sqrt(moments.variances).sum()
-    elif kernel in ("polynomial", "poly"):
-        spread = moments.mean_square
-    else:
-        spread = 2 * moments.variances.sum()
-    return 1 / spread if spread > np.finfo(float).tiny else 1.0
-
-
-def _given_landmarks(problem: Problem, given: Any) -> Landmarks:
-    n_rows, n_features = problem.rows.shape
-    if np.ndim(given) == 2:
-        if not problem.kernel.takes_points:
-            raise ValueError("with a precomputed kernel, landmarks must be given as row numbers")
-        points = as_features(given, dtype=problem.dtype).copy()
-        if points.shape[1] != n_features:
-            raise ValueError(f"the landmarks have {points.shape[1]} features; X has {n_features}")
-        require_room(points.shape[0], row_entries(problem))
-        return Landmarks(points)
-    indices = np.array(given)
-    is_list = indices.ndim == 1 and indices.size and indices.dtype.kind in "iu"
-    if not (is_list and 0 <= indices.min() <= indices.max() < n_rows):
-        raise ValueError(f"landmarks must be points (2-D), or row numbers from 0 to {n_rows - 1}")
-    require_room(len(indices), row_entries(problem))
-    return problem.at(indices)

@@ -8,7 +8,6 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg as la
 import scipy.sparse as sp
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.sparse.csgraph import connected_components
@@ -17,6 +16,7 @@ from scipy.spatial.distance import squareform
 from ..data.sparse import as_csr, entry_rows, with_values
 from ..manifold.neighbors import NeighborIndex, Neighbors
 from ..manifold.weights import heat_weights, laplacian, symmetrize
+from ..solvers import lapack
 from ..solvers.eigen import smallest_eigenpairs
 from .kmeans import Clusters, lloyd, spread_centers
 
@@ -130,7 +130,7 @@ def _cut(weights: sp.csr_array, n_clusters: int, rng: np.random.Generator) -> Cl
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     rows = np.divide(vectors, np.maximum(lengths, 1e-300), order="C").astype(np.float32)
     # Separate clusters lie along orthogonal directions, which pivoted QR finds one by one.
-    pivots = la.qr(rows.T, mode="r", pivoting=True, check_finite=False)[1][:n_clusters]
+    pivots = lapack.qr_pivots(rows.T)[:n_clusters]
     best = lloyd(rows, rows[pivots], 30)
     for _ in range(_RESTARTS if best.inertia > _TINY_PENALTY else 0):
         other = lloyd(rows, spread_centers(rows, n_clusters, rng), 30)

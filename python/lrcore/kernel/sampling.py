@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg as la
 import scipy.sparse as sp
 
 from .._backend import kernels
 from .._features import as_features
 from ..data.sparse import as_csr, densified
+from ..solvers import lapack
 from ..solvers.blocks import take_rows
 from ..solvers.products import cross, multiply, row_major, spans
 from .functions import FLOAT64, FeatureMap, Kernel, PrecomputedKernel
@@ -92,7 +92,7 @@ def _new_directions(basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     noise = 1e-9 * np.linalg.norm(vectors)
     for _ in range(2 if basis.shape[1] else 0):
         vectors = vectors - multiply(basis, cross(basis, vectors))
-    directions, lengths, _ = la.svd(vectors, full_matrices=False, check_finite=False)
+    directions, lengths, _ = lapack.svd(vectors)
     return directions[:, lengths > noise]
 
 
@@ -150,8 +150,10 @@ def rpcholesky(problem: Problem, count: int, rng: np.random.Generator) -> Landma
         if accepted:
             chosen = np.concatenate([chosen, proposals[survivors[accepted]]])
             bounds[chosen] = 0
-            corner = la.lapack.dtrtri(factor[:, accepted])[0].T
-            inverse[done : len(chosen), :done] = -corner @ (known[accepted] @ inverse[:done, :done])
+            corner = lapack.invert_lower(factor[:, accepted].T)
+            inverse[done : len(chosen), :done] = -corner @ multiply(
+                known[accepted], inverse[:done, :done]
+            )
             inverse[done : len(chosen), done : len(chosen)] = corner
     return problem.at(chosen if len(chosen) else np.zeros(1, int))
 

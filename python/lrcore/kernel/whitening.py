@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg as la
 
-from ..solvers.krylov import dense_eigenpairs
+from ..solvers import lapack
+from ..solvers.krylov import dense_eigenpairs, leading_eigenpairs
 from ..solvers.operators import MatrixOperator
-from ..solvers.products import multiply
+from ..solvers.products import cross, multiply
 from ..solvers.svd import block_svd
 
 # Shares of the diagonal beyond which a negative or asymmetric part is not rounding.
@@ -41,17 +41,21 @@ def whiten(W: np.ndarray, dtype: np.dtype, trusted: bool) -> Whitening:
     unit = W if (lengths == 1).all() else W / lengths / lengths[:, None]
     if not trusted and abs(unit - unit.T).max() > CLEARLY_WRONG:
         raise ValueError("the kernel is not symmetric")
-    factor, order, rank, _ = la.lapack.dpstrf(unit.T, rounding_level(dtype), lower=True)
-    active, dropped = order[:rank] - 1, order[rank:] - 1
+    factor, order = lapack.pivoted_cholesky(unit, rounding_level(dtype))
+    rank = factor.shape[1]
+    active, dropped = order[:rank], order[rank:]
     if not trusted and len(dropped):
-        explained = factor[rank:, :rank]
-        if abs(unit[np.ix_(dropped, dropped)] - explained @ explained.T).max() > CLEARLY_WRONG:
+        explained = factor[rank:]
+        if (
+            abs(unit[np.ix_(dropped, dropped)] - multiply(explained, explained.T)).max()
+            > CLEARLY_WRONG
+        ):
             raise not_definite()
     if rank == 0:
         return Whitening(np.zeros(1, int), np.zeros((1, 1)), True)
-    inverse = la.lapack.dtrtri(factor[:rank, :rank], lower=True, overwrite_c=True)[0]
+    inverse = lapack.invert_lower(factor[:rank])
     inverse /= lengths[active]
-    return Whitening(active, np.tril(inverse.astype(dtype, order="C")), True)
+    return Whitening(active, inverse.astype(dtype, copy=False), True)
 
 
 def whiten_leading(
@@ -59,12 +63,12 @@ def whiten_leading(
 ) -> Whitening:
     """Λ^-½ Uᵀ for W's `rank` leading eigenpairs: exact ones, or with `rng` randomized ones."""
     if rng is None:
-        values, vectors = dense_eigenpairs(W, rank)
+        values, vectors = leading_eigenpairs(W, rank)
     else:
         # Ritz pairs make Uᵀ W U diagonal, which keeps the residual positive semidefinite.
         basis = block_svd(MatrixOperator(W), min(rank + 8, len(W)), rng, steps=2).right
-        values, rotation = dense_eigenpairs(basis.T @ multiply(W, basis), rank)
-        vectors = basis @ rotation
+        values, rotation = dense_eigenpairs(cross(basis, multiply(W, basis)), rank)
+        vectors = multiply(basis, rotation)
     kept = max(np.count_nonzero(values > rounding_level(dtype) * abs(W.diagonal()).max()), 1)
     roots = np.sqrt(np.where(values[:kept] > 0, values[:kept], np.inf))
     return Whitening(np.arange(len(W)), (vectors[:, :kept] / roots).T, False)

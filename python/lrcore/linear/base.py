@@ -12,10 +12,6 @@ from ..solvers.moments import Moments, column_moments
 from ..solvers.products import multiply
 
 
-def _require_finite(block: Any) -> None:
-    require_finite(block if isinstance(block, np.ndarray) else block.data)
-
-
 def checked_moments(X: Any, *, squared: bool = False) -> Moments:
     """The column moments, whose pass over the data also shows that it is finite.
 
@@ -25,7 +21,7 @@ def checked_moments(X: Any, *, squared: bool = False) -> Moments:
     with np.errstate(over="ignore"):
         energy = moments.mean_square * X.shape[0]
     if not (energy if squared else math.sqrt(energy)) < float(np.finfo(X.dtype).max):
-        collect_blocks(_require_finite, X)
+        collect_blocks(require_finite, X)
         raise ValueError(f"the norm of X overflows {X.dtype}; rescale it")
     return moments
 

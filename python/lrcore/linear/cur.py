@@ -3,23 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-import scipy.linalg as la
-import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin
 
 from .._base import fitting, generator, using
 from .._features import clamp
-from .._memory import require_memory
 from .._rules import AUTO, integer
+from ..data.sparse import densified
+from ..solvers import lapack
 from ..solvers.principal import principal_axes
-from ..solvers.products import cross, multiply
+from ..solvers.products import cross, multiply, row_major
 from ..solvers.qr import range_basis
 from .base import Decomposition, checked_moments
-
-
-def _dense(part: Any) -> np.ndarray:
-    require_memory(8.0 * part.shape[0] * part.shape[1], f"a dense array of shape {part.shape}")
-    return part.toarray() if sp.issparse(part) else np.ascontiguousarray(part)
 
 
 def _sample(vectors: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -95,13 +89,13 @@ class CUR(Decomposition):
         right = principal_axes(X, rank, rng, tol=1e-3, moments=moments)
         left, to_left = range_basis(multiply(X, right))
         # Directions beyond the rank of X are arbitrary, and must lend no leverage.
-        right = multiply(right, la.qr(to_left, mode="economic")[0])
+        right = multiply(right, lapack.qr(to_left)[0])
         self.column_indices_ = _sample(right, rank, rng)
         self.row_indices_ = _sample(left, n_rows, rng)
         self.rows_ = X[self.row_indices_]
 
-        column_basis, to_column_basis = range_basis(_dense(X[:, self.column_indices_]))
-        row_basis, to_row_basis = range_basis(_dense(self.rows_.T))
+        column_basis, to_column_basis = range_basis(densified(X[:, self.column_indices_]))
+        row_basis, to_row_basis = range_basis(densified(self.rows_.T))
         core = to_column_basis @ cross(cross(X, column_basis), row_basis)
         self.linking_ = core @ to_row_basis.T
         self.components_ = multiply(core.astype(X.dtype), row_basis.T)
@@ -110,7 +104,7 @@ class CUR(Decomposition):
     @using
     def transform(self, X: Any) -> np.ndarray:
         """The chosen columns of `X`, as a dense array."""
-        return _dense(self._validate(X, reset=False)[:, self.column_indices_])
+        return row_major(densified(self._validate(X, reset=False)[:, self.column_indices_]))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the chosen columns."""

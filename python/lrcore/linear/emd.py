@@ -10,6 +10,7 @@ from .._features import clamp
 from .._progress import progress, warn, warn_unconverged
 from .._rules import AUTO, integer
 from ..kernel.kmeans import lloyd, nearest, spread_centers
+from ..solvers import lapack
 from ..solvers.moments import column_moments
 from ..solvers.nonnegative import row_problems
 from ..solvers.operators import project
@@ -130,7 +131,7 @@ class EMD(Decomposition):
     def _labels(self, X: Any) -> np.ndarray:
         # Only the centres' span decides which is nearest, and sparse rows are short in it.
         mean = self.cluster_centers_.mean(axis=0)
-        axes, centers = la.qr((self.cluster_centers_ - mean).T, mode="economic")
+        axes, centers = lapack.qr((self.cluster_centers_ - mean).T)
         return nearest(project(X, axes, mean), centers.T)[0]
 
     def _relax(self, coordinates: np.ndarray, centroids: np.ndarray, energy: float) -> np.ndarray:

@@ -3,12 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-import scipy.linalg as la
 import scipy.sparse as sp
 
 from .._base import derived, fitting, generator, using
 from .._features import Transformer, clamp
 from ..data.sparse import entry_rows, from_pairs
+from ..solvers import lapack
 from ..solvers.eigen import smallest_eigenpairs
 from ..solvers.products import aligned_empty, multiply
 from ..solvers.svd import leading_signs
@@ -102,11 +102,12 @@ class Embedding(Transformer, GraphEstimator):
         return coordinates
 
     def _spectral_coordinates(
-        self, matrix: sp.csr_array, trivial: np.ndarray, pieces: Pieces
+        self, matrix: sp.csr_array, trivial: np.ndarray, pieces: Pieces, squared: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each piece's lowest eigenvectors apart from the null vector `trivial`, and eigenvalues.
 
         Vectors have the piece's share of the rows as their length, so small pieces stay small.
+        With `squared`, they are those of matrixᵀ matrix.
         """
         coordinates, rng = self._zero_coordinates(), generator(self.random_state)
         eigenvalues = np.zeros((len(pieces.sizes), self.n_components_))
@@ -114,10 +115,10 @@ class Embedding(Transformer, GraphEstimator):
             count = min(self.n_components_, len(members) - 1)
             if count == 0:
                 break
-            values, vectors = smallest_eigenpairs(block, count + 1, rng)
+            values, vectors = smallest_eigenpairs(block, count + 1, rng, squared=squared)
             # Where 0 is a repeated eigenvalue, the trivial vector need not come first.
-            others = la.qr((trivial[members] @ vectors)[:, None])[0][:, 1:]
-            eigenvalues[piece, :count], rotation = la.eigh(others.T * values @ others)
+            others = np.linalg.qr((trivial[members] @ vectors)[:, None], "complete")[0][:, 1:]
+            eigenvalues[piece, :count], rotation = lapack.eigh(others.T * values @ others)
             vectors = multiply(vectors, others @ rotation)
             share = len(members) / len(coordinates)
             coordinates[members, :count] = vectors * (leading_signs(vectors) * share)

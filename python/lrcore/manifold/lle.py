@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._rules import real
-from ..data.sparse import as_csr, transpose
+from ..data.sparse import as_csr
 from ..solvers.products import multiply
 from .embedding import Embedding
 from .pieces import Pieces
@@ -68,7 +68,7 @@ class LLE(Embedding):
         # Sums in place of ones keep constants exactly in the null space, whatever was rounded.
         residual = as_csr(sp.diags_array(degrees(weights), format="csr") - weights)
         coordinates, eigenvalues = self._spectral_coordinates(
-            transpose(residual) @ residual, np.ones(residual.shape[0]), pieces
+            residual, np.ones(residual.shape[0]), pieces, squared=True
         )
         self.reconstruction_error_ = float(eigenvalues.sum())
         return coordinates

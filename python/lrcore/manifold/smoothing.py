@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from ..data.sparse import as_csr, transpose, wrap
+from ..data.sparse import as_csr, identity, transpose, wrap
 from ..solvers.cg import block_cg
 from ..solvers.products import multiply
 from .weights import degrees, laplacian, symmetrize
@@ -46,8 +46,7 @@ class Smoother:
     ) -> Callable[[np.ndarray, np.ndarray], object]:
         factor = as_csr(self.factor, dtype)
         if self.transposed is None:
-            identity = sp.eye_array(len(self.order), format="csr", dtype=dtype)
-            system = as_csr(identity + strength * factor, dtype)
+            system = as_csr(identity(len(self.order), dtype=dtype) + strength * factor, dtype)
             return lambda block, out: multiply(system, block, out)
         back = as_csr(as_csr(self.transposed, dtype) * strength, dtype)
 

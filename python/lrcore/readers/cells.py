@@ -23,6 +23,7 @@ _GROUPING = {".": "[,' \u00a0\u202f]", ",": "[.' \u00a0\u202f]"}
 _NUMBERS = {
     mark: _NUMBER.format(group=group, mark=f"[{mark}]") for mark, group in _GROUPING.items()
 }
+_ANY_NUMBER = re.compile("|".join(_NUMBERS.values()))
 _ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| UTC|[+-]\d\d(:?\d\d)?)?)?$"
 _DATES = (
     *("%Y/%m/%d", "%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%Y"),
@@ -41,7 +42,7 @@ def check_options(
 
 
 def is_number(cell: str) -> bool:
-    return any(re.match(pattern, cell) for pattern in _NUMBERS.values())
+    return _ANY_NUMBER.match(cell) is not None
 
 
 def is_date(cell: str) -> bool:

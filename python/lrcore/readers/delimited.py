@@ -97,7 +97,7 @@ class Delimited:
     def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Any]:
         """Columns of text; the `repetitive` ones dictionary-encoded."""
         body = pa.py_buffer(self._content)[_end_of_line(self._content, self._skipped) :]
-        quotes = self._quoted and b'"' in self._content
+        quotes = self._quoted and self._content.find(b'"', len(self._content) - len(body)) >= 0
         encoded = pa.dictionary(pa.int32(), pa.string())
         types = {str(at): encoded if at in repetitive else pa.string() for at in positions}
         names = [str(at) for at in range(self.width)]
@@ -235,7 +235,9 @@ def _simplify(content: bytes, sep: str, quoted: bool) -> tuple[bytes, str]:
             content = content.replace(b"  ", b" ")
         return content.replace(b" \n", b"\n").replace(b"\n ", b"\n").removeprefix(b" "), sep
     edge = re.escape(sep).encode()
-    if quoted and b'"' in content and (sep == " " or b' "' in content or b'" ' in content):
+    end = content.rfind(b'"') + 2  # often only the header has any
+    padded = any(content.find(pair, 0, end) >= 0 for pair in (b' "', b'" '))
+    if quoted and end > 1 and (sep == " " or padded):
         # Blanks around a quoted cell would keep its quotation marks from counting.
         cell = rb'(?<![^%b\n]) *("(?:[^"]|"")*+") *?(?=%b|\n)' % (edge, edge)
         if sep != " ":

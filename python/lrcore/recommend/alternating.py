@@ -12,7 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
-from ..solvers.blocks import collect_blocks, split_like
+from ..solvers import lapack
+from ..solvers.blocks import collect_blocks, split_like, stacked
 from ..solvers.products import aligned_empty, gram, multiply
 from .least_squares import RowSystem, refine_rows, solve_rows
 from .party import Party, Settings
@@ -118,7 +119,7 @@ class Alternation:
         users, items = (matrix[: self.live, : self.live] for matrix in self.penalties)
         # Any invertible root leaves the scores unchanged, so a singular matrix may be lifted.
         root = np.linalg.cholesky(items + np.diag(1e-4 * np.diag(items) + 1e-20))
-        squares, rotation = np.linalg.eigh(root.T @ users @ root)
+        squares, rotation = lapack.eigh(root.T @ users @ root)
         kept = np.flatnonzero(squares > max(least**2, 1e-12 * squares.max(initial=0)))[::-1]
         squares, change = squares[kept], root @ rotation[:, kept]
         self._change_basis(change * squares**-0.25, users @ change * squares**-0.75)
@@ -136,7 +137,7 @@ class Alternation:
 
     def _diagonal_gram(self, party: Party) -> np.ndarray:
         """Rotate to the eigenbasis of the party's Gram matrix, where it costs each row little."""
-        values, rotation = np.linalg.eigh(gram(party.factors)[: self.live, : self.live])
+        values, rotation = lapack.eigh(gram(party.factors)[: self.live, : self.live])
         self._change_basis(rotation[:, ::-1], rotation[:, ::-1])
         padding = party.factors.shape[1] - self.live
         return np.diag(np.pad(np.maximum(values[::-1], 0), (0, padding)))
@@ -164,6 +165,5 @@ class Alternation:
         effort = (0, 1) if self.exact else (steps, relaxation)
         blocks = collect_blocks(_solve_block, shared, moments, *effort, rows, *by_row)
         factors, biases, misfits = zip(*blocks, strict=True)
-        own.factors = factors[0] if len(blocks) == 1 else np.concatenate(factors)
-        own.biases = np.concatenate(biases)
+        own.factors, own.biases = stacked(factors), stacked(biases)
         return sum(misfits)

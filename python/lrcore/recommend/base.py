@@ -9,12 +9,13 @@ import scipy.sparse as sp
 from .. import metrics
 from .._backend import kernels
 from .._base import derived, fitting, updating, using
+from .._memory import require_memory
 from .._progress import warn
 from .._rules import integer, one_of
 from ..data.ids import IdIndex, factorize
 from ..data.ratings import as_ratings, pair_codes
 from ..data.sparse import merged, with_values, wrap
-from ..solvers.blocks import Partitioned, collect_blocks, on_cluster, row_offsets, whole
+from ..solvers.blocks import Partitioned, on_cluster, row_offsets, stack_blocks, whole
 from .history import HistoryKeeper, rows_of
 from .results import Recommendations
 from .top_lists import Filters, TopLists, as_id_list, read_filters
@@ -225,15 +226,10 @@ class Recommender(HistoryKeeper, ABC):
         return self._result(TopLists(None, None, None, history.indices[best], parts[best]), askers)
 
     def _rank_everyone(self, filters: Filters, n: int, exclude_seen: bool) -> TopLists:
-        lists, seen = self._empty_lists(filters, len(self._user_index), n), self._seen
+        length, seen = self._list_length(filters, len(self._user_index), n), self._seen
         model = self._without_partitions() if isinstance(seen, Partitioned) else self
-        options = (filters, lists.items.shape[1], exclude_seen)
-        items, scores = zip(
-            *collect_blocks(model._rank_block, seen, row_offsets(seen), *options), strict=True
-        )
-        np.concatenate(items, out=lists.items)
-        np.concatenate(scores, out=lists.scores)
-        return lists
+        options = (row_offsets(seen), filters, length, exclude_seen)
+        return TopLists(None, None, None, *stack_blocks(model._rank_block, seen, *options))
 
     def _rank_block(
         self, seen: sp.csr_array, first: int, filters: Filters, length: int, exclude_seen: bool
@@ -250,9 +246,14 @@ class Recommender(HistoryKeeper, ABC):
         ones = np.ones((len(lists.items), 1), np.float32)
         kernels.top_products(ones, self._popularity[:, None], lists)
 
-    def _empty_lists(self, filters: Filters, n_lists: int, n: int) -> TopLists:
+    def _list_length(self, filters: Filters, n_lists: int, n: int) -> int:
         _LIST_LENGTH.check("n", n)
-        return filters.empty_lists(n_lists, filters.longest_list(n, len(self._item_index)))
+        length = filters.longest_list(n, len(self._item_index))
+        require_memory(40 * n_lists * length, f"{n_lists:,} lists of {length:,} items")
+        return length
+
+    def _empty_lists(self, filters: Filters, n_lists: int, n: int) -> TopLists:
+        return filters.empty_lists(n_lists, self._list_length(filters, n_lists, n))
 
     def _result(self, lists: TopLists, askers: np.ndarray, column: str = "user") -> Recommendations:
         listed = lists.items >= 0

@@ -11,7 +11,7 @@ from .._features import clamp
 from .._memory import require_memory
 from .._progress import progress
 from ..data.ratings import Ratings
-from ..data.sparse import resized, select_rows, transpose, with_values
+from ..data.sparse import column_counts, resized, select_rows, transpose, with_values
 from ..solvers.products import multiply
 from .biases import row_counts
 from .factors import Side, grown
@@ -25,7 +25,7 @@ _SIDES = ("user", "item")
 
 
 def _counts(history: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    return row_counts(history), np.bincount(history.indices, minlength=history.shape[1])
+    return row_counts(history), column_counts(history)
 
 
 class BayesianMF(LeastSquaresRecommender):

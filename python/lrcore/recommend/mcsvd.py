@@ -22,6 +22,8 @@ from .least_squares import LeastSquaresRecommender, RowSystem
 
 # Without ALM the spectrum is nearly flat, and 99% of it would take hundreds of components.
 MOST_UNCOMPLETED_COMPONENTS = 100
+# On large sets the optimum has hundreds of further components, which only fit noise.
+_MOST_COMPONENTS = 64
 # Added to each count, so that the rarest users and items are not left almost unpenalised.
 _EXTRA_COUNT = 10
 
@@ -57,6 +59,8 @@ class MCSVD(LeastSquaresRecommender):
         Whether to model the mean and the biases apart from the low-rank term.
     n_components : int, optional
         Keep this many components in place of `energy`, or all if the completion has fewer.
+    max_rank : int, None or "auto"
+        The most components that ALM may use. "auto" is 64, or no limit at `alpha=0`.
     max_iter, tol : int, float or "auto"
         ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 5e-3,
         or 1e-4 at `alpha=0`.
@@ -94,6 +98,7 @@ class MCSVD(LeastSquaresRecommender):
         "tol": real(0) | AUTO,
         "center": BOOLEAN,
         "n_components": integer() | NONE,
+        "max_rank": integer() | NONE | AUTO,
     }
     _state = {
         "n_components_": "size:rank",
@@ -118,6 +123,7 @@ class MCSVD(LeastSquaresRecommender):
         center: bool = True,
         n_components: int | None = None,
         *,
+        max_rank: int | str | None = "auto",
         max_iter: int = 5000,
         tol: float | str = "auto",
         random_state: Any = 0,
@@ -129,6 +135,7 @@ class MCSVD(LeastSquaresRecommender):
         self.alpha = alpha
         self.center = center
         self.n_components = n_components
+        self.max_rank = max_rank
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -165,6 +172,7 @@ class MCSVD(LeastSquaresRecommender):
                 for side, biases in enumerate((self.user_biases_, self.item_biases_))
             )
             problem = Problem(self._history, users, items, self.global_mean_)
+        problem = problem._replace(max_rank=self._most_components())
         options: Any = {"max_iter": self.max_iter, "tol": self.tol, "verbose": self.verbose}
         done = complete(problem, self.alpha, generator(self.random_state), name="MCSVD", **options)
         self.alpha_ = self._factor_ridge = done.alpha
@@ -188,6 +196,11 @@ class MCSVD(LeastSquaresRecommender):
         self._set_factors(product_svd(kept.left * user_weights, right))
         self.user_factors_ /= user_weights
         self.item_factors_ /= item_weights
+
+    def _most_components(self) -> int | None:
+        if not isinstance(self.max_rank, str):
+            return self.max_rank
+        return None if self.alpha == 0 else max(_MOST_COMPONENTS, self.n_components or 0)
 
     def _fit_filled(self) -> None:
         """The filled matrix is its rated cells' deviations, plus one row of fills repeated."""

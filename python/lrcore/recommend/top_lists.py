@@ -6,7 +6,6 @@ import narwhals as nw
 import numpy as np
 import scipy.sparse as sp
 
-from .._memory import require_memory
 from ..data.ids import IdIndex
 from ..data.ratings import Ratings, as_ratings
 from ..data.sparse import from_pairs, merged, select_rows
@@ -45,7 +44,6 @@ class Filters(NamedTuple):
         return int(min(n, most))
 
     def empty_lists(self, n_lists: int, length: int) -> TopLists:
-        require_memory(40 * n_lists * length, f"{n_lists:,} lists of {length:,} items")
         shape = (n_lists, length)
         return TopLists(*self, np.empty(shape, np.int32), np.empty(shape, np.float32))
 

@@ -13,9 +13,8 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg as la
 
-from . import alm_pass
+from . import alm_pass, lapack
 from .blocks import map_blocks, row_offsets, split_like, stack_blocks, sum_blocks, transpose_blocks
 from .products import aligned_empty, cross, gram, multiply
 
@@ -42,9 +41,10 @@ class Problem(NamedTuple):
     rows: Axis
     columns: Axis
     mean: float = 0
+    max_rank: int | None = None
 
     def transposed(self) -> "Problem":
-        return Problem(transpose_blocks(self.data), self.columns, self.rows, self.mean)
+        return self._replace(data=transpose_blocks(self.data), rows=self.columns, columns=self.rows)
 
 
 def _whitening(products: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -52,10 +52,11 @@ def _whitening(products: np.ndarray, dtype: np.dtype) -> np.ndarray:
     norms = np.sqrt(products.diagonal())
     scales = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-12)
     unit = products * scales * scales[:, None]
-    triangle, pivots, rank, _ = la.lapack.dpstrf(unit, tol=100 * np.finfo(dtype).eps)
+    lower, order = lapack.pivoted_cholesky(unit, 100 * float(np.finfo(dtype).eps))
+    rank = lower.shape[1]
     whitening = np.zeros((len(products), max(rank, 1)))
     if rank:
-        whitening[pivots[:rank] - 1] = np.triu(la.lapack.dtrtri(triangle[:rank, :rank])[0])
+        whitening[order[:rank]] = lapack.invert_lower(lower[:rank]).T
     return whitening * scales[:, None]
 
 
@@ -103,7 +104,7 @@ class Alm:
         pull = multiply(pull, whitening)
         projected = multiply(self.right, multiply(products, whitening) - cross(self.right, pull))
         projected += pull
-        squares, turn = la.eigh(gram(projected), driver="evd", check_finite=False)
+        squares, turn = lapack.eigh(gram(projected))
         values, turn = np.sqrt(np.maximum(squares[::-1], 1e-60)), turn[:, ::-1]
         threshold = max(alpha / self.slack, 1e-30, 1e-7 * values[0])
         rank = int(np.count_nonzero(values > threshold))
@@ -142,7 +143,8 @@ class Alm:
 
     def _set_block(self, vectors: np.ndarray, rotation: np.ndarray, width: int) -> None:
         """Make B = basis · rotation · vectorsᵀ, and fill the block up with random directions."""
-        (n_columns, known), width = vectors.shape, min(width, *self.targets.shape)
+        n_columns, known = vectors.shape
+        width = min(width, self.problem.max_rank or width, *self.targets.shape)
         self.rotation = np.zeros((len(rotation), width))
         self.rotation[:, : rotation.shape[1]] = rotation
         self.right = vectors

@@ -8,7 +8,7 @@ and importable, since a lost block is computed again.
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -104,10 +104,15 @@ def sum_blocks(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def stack_blocks(function: Callable[..., Any], *args: Any) -> Any:
-    """The blocks' results, one under another, here."""
-    parts = collect_blocks(function, *args)
+    """The blocks' results, one under another, here; tuples are stacked by position."""
+    return stacked(collect_blocks(function, *args))
+
+
+def stacked(parts: Sequence[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
+    if isinstance(parts[0], tuple):
+        return tuple(map(stacked, zip(*parts, strict=True)))
     return sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.concatenate(parts)
 
 

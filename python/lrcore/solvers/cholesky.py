@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
+from .._interrupts import interruptible
 from .._memory import require_memory
-from ..data.sparse import MOST_ENTRIES, as_csr, wrap
+from ..data.sparse import MOST_ENTRIES, as_csr, identity, wrap
 
 
 class CholeskyPlan(NamedTuple):
@@ -54,10 +55,10 @@ def plan_cholesky(matrix: sp.csr_array) -> CholeskyPlan | None:
     if matrix.nnz + 3 * size > MOST_ENTRIES // 2:
         return None
     present = wrap(np.ones(matrix.nnz, np.float32), matrix.indices, matrix.indptr, matrix.shape)
-    pattern = as_csr(present + present.T + sp.eye_array(size, dtype=np.float32, format="csr"))
+    pattern = as_csr(present + present.T + identity(size, dtype=np.float32))
     order, starts, indptr = (np.empty(length, np.int32) for length in (size, size + 1, size + 1))
     rows = np.empty(min(12 * pattern.nnz, MOST_ENTRIES), np.int32)
-    count = kernels.plan_cholesky(pattern, order, starts, indptr, rows)
+    count = interruptible(kernels.plan_cholesky, pattern, order, starts, indptr, rows)
     if count == 0:
         return None
     rows = rows[: indptr[count]].copy()

@@ -19,16 +19,17 @@ from sklearn.exceptions import ConvergenceWarning
 from .._features import require_finite
 from .._memory import memory_limit, require_memory
 from .._progress import warn
-from ..data.sparse import as_csr, entry_rows, with_values
+from ..data.sparse import as_csr, entry_rows, identity, transpose, with_values
+from . import lapack
 from .cholesky import CholeskyPlan, plan_cholesky
 from .krylov import Eigenpairs
-from .products import cross, multiply
+from .products import aligned_empty, cross, multiply
 from .qr import thin_qr
 from .svd import leading_signs
 
 _EPS = np.finfo(np.float64).eps
 _MOST_ROUNDS = 100
-_MOST_DEGREE = 2000
+_MOST_DEGREE = 20_000
 # Up to this size LAPACK's dense solver is the quickest.
 _DENSE_SIZE = 320
 # The overhead of one product, in its multiply-adds.
@@ -39,23 +40,37 @@ def _rayleigh_ritz(matrix: sp.csr_array, block: np.ndarray) -> tuple[Eigenpairs,
     """The Ritz pairs of the block's span, and the norms of their residuals."""
     basis, _ = thin_qr(block)
     image = multiply(matrix, basis)
-    values, rotation = la.eigh(cross(basis, image), check_finite=False)
+    values, rotation = lapack.eigh(cross(basis, image))
     residual = multiply(basis, rotation * -values, multiply(image, rotation), keep=1)
     norms = np.sqrt(np.einsum("ij,ij->j", residual, residual))
     return Eigenpairs(values, multiply(basis, rotation)), norms
 
 
 def _chebyshev_filter(
-    matrix: sp.csr_array, block: np.ndarray, cut: float, upper: float, degree: int
+    matrix: sp.csr_array,
+    root: sp.csr_array | None,
+    block: np.ndarray,
+    cut: float,
+    upper: float,
+    degree: int,
 ) -> np.ndarray:
-    """Magnifies the eigenvectors below `cut`, and none in [cut, upper]. Overwrites `block`."""
-    identity = sp.eye_array(matrix.shape[0], format="csr")
-    doubled = as_csr((identity * ((upper + cut) / 2) - matrix) * (4 / (upper - cut)))
-    previous, current = block, multiply(doubled, block)
-    current /= 2
-    for _ in range(degree - 1):
-        previous, current = current, multiply(doubled, current, previous, keep=-1)
-    return current
+    """Magnifies the eigenvectors below `cut`, and none in [cut, upper]."""
+    size, shift = len(block), identity(len(block), (upper + cut) / 2)
+    # With a root, the filter reads each block with root @ block beneath it.
+    doubled = as_csr(
+        shift - matrix if root is None else sp.hstack([shift, -transpose(root)], "csr")
+    )
+    doubled.data *= 4 / (upper - cut)
+    previous, current = (aligned_empty((doubled.shape[1], block.shape[1]), float) for _ in range(2))
+    current[:size] = block
+    for step in range(degree):
+        if root is not None:
+            multiply(root, current[:size], current[size:])
+        multiply(doubled, current, previous[:size], keep=-1 if step else 0)
+        previous, current = current, previous
+        if not step:
+            current[:size] /= 2
+    return current[:size]
 
 
 def _growth(value: float, cut: float, upper: float) -> float:
@@ -100,31 +115,44 @@ class _Factoring:
 
 
 def smallest_eigenpairs(
-    matrix: sp.csr_array, count: int, rng: np.random.Generator, tol: float = 1e-6
+    matrix: sp.csr_array,
+    count: int,
+    rng: np.random.Generator,
+    tol: float = 1e-6,
+    squared: bool = False,
 ) -> Eigenpairs:
     """The `count` smallest eigenpairs, in float64, of a symmetric positive semidefinite matrix.
 
     Residuals end below `tol` times the eigenvalues just past the wanted ones, or at rounding
-    level. For the largest pairs of a normalised adjacency matrix A, pass I − A.
+    level. For the largest pairs of a normalised adjacency matrix A, pass I − A. With `squared`, the
+    pairs are those of matrixᵀ matrix, for any square matrix: products with it are the cheaper.
     """
-    matrix = as_csr(matrix, np.float64)
+    root = as_csr(matrix, np.float64)
+    matrix = as_csr(transpose(root) @ root) if squared else root
     require_finite(matrix.data)
     size, width = matrix.shape[0], -(-(count + max(count // 2, 5)) // 4) * 4
     require_memory(56 * size * width, f"{count:,} eigenvectors of length {size:,}")
-    if size <= max(_DENSE_SIZE, 6 * width):
+    if size <= 6 * width:
+        values, vectors = lapack.eigh(matrix.toarray())
+    elif size <= _DENSE_SIZE:
         values, vectors = la.eigh(matrix.toarray(), subset_by_index=(0, count - 1))
     else:
         # With entries near 1 nothing overflows, in the inverse least of all.
         scale = np.abs(matrix.data).max(initial=0) or 1
         start = rng.uniform(-1, 1, (size, width))
-        values, vectors = _iterate(with_values(matrix, matrix.data / scale), start, count, tol)
+        root = with_values(root, root.data / scale**0.5) if squared else None
+        matrix = with_values(matrix, matrix.data / scale)
+        values, vectors = _iterate(matrix, root, start, count, tol)
         values = values * scale
     return Eigenpairs(values[:count], vectors[:, :count] * leading_signs(vectors[:, :count]))
 
 
-def _iterate(matrix: sp.csr_array, block: np.ndarray, count: int, tol: float) -> Eigenpairs:
+def _iterate(
+    matrix: sp.csr_array, root: sp.csr_array | None, block: np.ndarray, count: int, tol: float
+) -> Eigenpairs:
     upper, factoring = _upper_bound(matrix), _Factoring(matrix, block.shape[1])
-    work_per_degree = (matrix.nnz + 8 * len(block)) * block.shape[1] + _CALL_WORK
+    entries = matrix.nnz if root is None else 2 * root.nnz + 8 * len(block)
+    work_per_degree = (entries + 8 * len(block)) * block.shape[1] + _CALL_WORK
     solve, degree, spent, rounds_at_floor = None, 8, 0, 0
     for _ in range(_MOST_ROUNDS):
         pairs, residuals = _rayleigh_ritz(matrix, block)
@@ -150,7 +178,7 @@ def _iterate(matrix: sp.csr_array, block: np.ndarray, count: int, tol: float) ->
         # More growth than this would bury the last wanted vector under the first.
         lead = _growth(first, cut, upper) - _growth(last, cut, upper) / 2
         degree = min(degree, math.ceil(16 / lead))
-        block = _chebyshev_filter(matrix, pairs.vectors, cut, upper, degree)
+        block = _chebyshev_filter(matrix, root, pairs.vectors, cut, upper, degree)
         spent += degree
     warn(f"the eigensolver did not converge in {_MOST_ROUNDS} rounds", ConvergenceWarning)
     return pairs

@@ -5,14 +5,15 @@ copies of an eigenvalue than it has columns; where it finds that many, a wide bl
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg as la
 from sklearn.exceptions import ConvergenceWarning
 
 from .._memory import require_memory
 from .._progress import warn
+from . import lapack
 from .products import aligned_empty, cross, multiply
 from .qr import thin_qr
 
@@ -39,7 +40,7 @@ def fewest_products(count: int) -> int:
 
 def dense_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
     """The `count` largest eigenpairs by LAPACK, in float64."""
-    values, vectors = la.eigh(matrix.astype(np.float64), driver="evd", check_finite=False)
+    values, vectors = lapack.eigh(matrix.astype(np.float64, copy=False))
     return Eigenpairs(values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count]))
 
 
@@ -56,7 +57,7 @@ def extend_basis(basis: np.ndarray, block: np.ndarray, rng: np.random.Generator)
     while True:
         _project_out(basis, block)
         block, triangle = thin_qr(block, 1)
-        kept = la.svdvals(triangle)[-1]
+        kept = lapack.svdvals(triangle)[-1]
         if kept > 0.7:
             return block
         if kept < 1e-3:
@@ -87,7 +88,7 @@ def _lanczos(
         coupled, full = newest.start, used + width > capacity
         if full or step * width >= first_test:
             values, rotation = dense_eigenpairs(projected[:used, :used], count + width)
-            before = la.eigvalsh(projected[:coupled, :coupled], check_finite=False)[-count:]
+            before = lapack.eigvalsh(projected[:coupled, :coupled])[-count:]
             if values[:count].sum() - before.sum() <= tolerance(values[:count]):
                 break
         block = extend_basis(basis[:, :used], image, rng)
@@ -131,3 +132,12 @@ def largest_eigenpairs(
         if count <= width or not _may_hide_copies(pairs.values, width, noise):
             break
     return pairs
+
+
+def leading_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
+    """`dense_eigenpairs` of a semidefinite matrix, by Lanczos where few of them are wanted."""
+    if len(matrix) <= max(2.5 * fewest_products(count), 500):
+        return dense_eigenpairs(matrix, count)
+    matrix, rng = matrix.astype(np.float64, copy=False), np.random.default_rng(0)
+    apply = partial(multiply, matrix)
+    return largest_eigenpairs(apply, len(matrix), float, count, rng, lambda v: 1e-12 * abs(v).sum())

@@ -7,10 +7,11 @@ they beat the best row outside. One product with the matrix then serves all of t
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg as la
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
+from ..data.sparse import densified
+from . import lapack
 from .products import aligned_empty, cross, multiply
 from .qr import thin_qr
 
@@ -49,9 +50,9 @@ def pivoted_rows(X: Any, count: int) -> PivotedRows:
         products = _residual_gram(rows, known)
         if pivots and products.diagonal().max() <= floor:
             break
-        _, picks, found, _ = la.lapack.dpstrf(products, tol=bound)
-        picks = picks[: np.clip(found, 1, count - len(pivots))] - 1
-        added = (rows[picks].toarray() if sp.issparse(rows) else rows[picks]).T
+        factor, picks = lapack.pivoted_cholesky(products, bound)
+        picks = picks[: np.clip(factor.shape[1], 1, count - len(pivots))]
+        added = densified(rows[picks]).T
         for _ in range(2):
             added, _ = thin_qr(added - multiply(known, cross(known, added)), 1)
         newest = slice(len(pivots), len(pivots) + len(picks))

@@ -40,9 +40,9 @@ def readable_runs(matrix: np.ndarray, dtype: Any) -> Iterator[tuple[slice, np.nd
 def aligned_empty(shape: tuple[int, int], dtype: Any) -> np.ndarray:
     """Uninitialised, and starting on a cache line, so that gathered rows straddle fewer."""
     n_bytes = int(shape[0]) * int(shape[1]) * np.dtype(dtype).itemsize
-    require_memory(n_bytes, f"an array of {shape[0]:,} × {shape[1]:,}")
-    if n_bytes < 1 << 14:
+    if n_bytes < 1 << 16:
         return np.empty(shape, dtype)
+    require_memory(n_bytes, f"an array of {shape[0]:,} × {shape[1]:,}")
     raw = np.empty(n_bytes + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg as la
 
+from . import lapack
 from .blocks import Partitioned, collect_blocks, map_blocks, sum_blocks
 from .products import gram, multiply
 
@@ -18,15 +19,12 @@ from .products import gram, multiply
 def _gram_triangle(tall: Any) -> np.ndarray | None:
     """R with RᵀR = tallᵀ tall, unless rounding leaves too little of its smallest direction."""
     products = sum_blocks(gram, tall)
-    triangle, failed = la.lapack.dpotrf(products)
-    if failed or not np.isfinite(triangle).all():
+    lower = lapack.cholesky(products)
+    if lower is None or not np.isfinite(lower).all():
         return None
+    triangle = lower.T
     inverse_condition, _ = la.lapack.dtrcon(triangle / np.sqrt(products.diagonal()))
     return triangle if inverse_condition**2 > np.finfo(tall.dtype).eps / len(triangle) else None
-
-
-def _householder(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return la.qr(block, mode="economic", check_finite=False)
 
 
 def _rotate(factors: tuple[np.ndarray, np.ndarray], rotation: np.ndarray) -> np.ndarray:
@@ -35,9 +33,9 @@ def _rotate(factors: tuple[np.ndarray, np.ndarray], rotation: np.ndarray) -> np.
 
 def householder_qr(tall: Any) -> tuple[Any, np.ndarray]:
     """Q and R of any matrix, with R's diagonal non-negative as Cholesky QR leaves it."""
-    factors = map_blocks(_householder, tall)
+    factors = map_blocks(lapack.qr, tall)
     triangles = collect_blocks(itemgetter(1), factors)
-    rotation, triangle = _householder(np.vstack(triangles).astype(np.float64))
+    rotation, triangle = lapack.qr(np.vstack(triangles).astype(np.float64))
     signs = np.where(triangle.diagonal() < 0, -1, 1)
     rotations: Any = rotation * signs
     if isinstance(tall, Partitioned):
@@ -52,7 +50,7 @@ def thin_qr(tall: Any, passes: int = 2) -> tuple[Any, np.ndarray]:
         triangle = _gram_triangle(basis) if tall.shape[0] >= tall.shape[1] else None
         if triangle is None:
             return householder_qr(tall)
-        basis = map_blocks(multiply, basis, la.lapack.dtrtri(triangle)[0])
+        basis = map_blocks(multiply, basis, lapack.invert_lower(triangle.T).T)
         total = triangle @ total
     return basis, total
 
@@ -60,6 +58,6 @@ def thin_qr(tall: Any, passes: int = 2) -> tuple[Any, np.ndarray]:
 def range_basis(tall: Any) -> tuple[Any, np.ndarray]:
     """An orthonormal basis Q of the range, to within rounding, and T with Q = tall @ T."""
     basis, triangle = thin_qr(tall)
-    left, values, right = la.svd(triangle, full_matrices=False)
+    left, values, right = lapack.svd(triangle)
     kept = values > 8 * np.finfo(tall.dtype).eps * values[0]
     return map_blocks(multiply, basis, left[:, kept]), right[kept].T / values[kept]

@@ -7,8 +7,8 @@ singular values, which Lanczos can miss.
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg as la
 
+from . import lapack
 from .blocks import map_blocks
 from .operators import Operator
 from .products import multiply
@@ -26,7 +26,7 @@ class Svd(NamedTuple):
 def factored_svd(left: Any, right: np.ndarray, rank: int | None = None) -> Svd:
     """The SVD of left @ rightᵀ, where `left` has orthonormal columns, cut to `rank`."""
     right_basis, triangle = thin_qr(right)
-    right_rotation, values, left_rotation = la.svd(triangle, full_matrices=False)
+    right_rotation, values, left_rotation = lapack.svd(triangle)
     right = multiply(right_basis, right_rotation[:, :rank])
     signs = leading_signs(right)
     left = map_blocks(multiply, left, left_rotation[:rank].T * signs)

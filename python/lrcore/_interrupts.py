@@ -1,0 +1,43 @@
+"""Lets Ctrl-C leave a long library call that never looks for signals."""
+
+import atexit
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_NAME = "lrcore library call"
+
+
+def interruptible(function: Callable[..., T], *args: Any, **options: Any) -> T:
+    """The call's result, awaited while another thread makes it.
+
+    After an interrupt the call runs to its end unheeded. So it must release the GIL, and may write
+    only to arrays that are dropped along with its result.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return function(*args, **options)
+    outcome: Future[T] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(function(*args, **options))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=call, name=_NAME, daemon=True).start()
+    # A signal that reaches another thread does not end a wait.
+    while not wait([outcome], 0.05).done:
+        pass
+    return outcome.result()
+
+
+@atexit.register
+def _finish_abandoned_calls() -> None:
+    """At exit BLAS frees the buffers that they use; but an uncaught Ctrl-C ends by the signal."""
+    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        for thread in threading.enumerate():
+            if thread.name == _NAME:
+                thread.join()
