@@ -14,7 +14,7 @@ import lrcore
 
 Labelled = tuple[np.ndarray, np.ndarray]
 SHAPES = ("aggregation", "chainlink", "compound", "flame", "jain", "spiral")
-_RATINGS = {
+RATINGS = {
     "ml-100k": "ml-100k/u.data",
     "ml-1m": "ml-1m/ratings.tsv.gz",
     "ml-latest-small": "ml-latest-small/ratings.csv",
@@ -51,7 +51,7 @@ def ratings_split(name: str) -> tuple[Any, Any]:
         ratings = lrcore.datasets.make_ratings(70_000, 10_700, 10_000_000, random_state=0)
         is_test = np.random.default_rng(0).random(len(ratings)) < 0.1
     else:
-        ratings = lrcore.read_ratings(path(_RATINGS[name]))
+        ratings = lrcore.read_ratings(path(RATINGS[name]))
         is_test = np.arange(len(ratings)) % 10 == 9
     return ratings[~is_test], ratings[is_test]
 

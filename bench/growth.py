@@ -2,17 +2,13 @@
 from a second thread, and the longest that Ctrl-C would have had to wait."""
 
 import argparse
-import signal
-import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import lrcore
-from lrcore._base import Estimator
 
-from .harness import run_once
+from .harness import ESTIMATORS, watched
 
 
 def data_for(model: Any, scale: int) -> Any:
@@ -25,21 +21,6 @@ def data_for(model: Any, scale: int) -> Any:
     if isinstance(model, lrcore.MatrixCompletion):
         X[rng.random(X.shape) < 0.2] = np.nan
     return X
-
-
-def watched(call: Callable[[], Any]) -> tuple[float, float, float]:
-    """Seconds, peak MB, and the longest gap between the moments when a signal was handled."""
-    moments = []
-
-    def with_ticks() -> None:
-        moments.append(time.perf_counter())
-        signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
-        call()
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        moments.append(time.perf_counter())
-
-    signal.signal(signal.SIGALRM, lambda *_: moments.append(time.perf_counter()))
-    return *run_once(with_ticks)[1:], float(np.diff(moments).max())
 
 
 def row(cls: Any) -> str:
@@ -56,12 +37,10 @@ def row(cls: Any) -> str:
 
 
 if __name__ == "__main__":
-    public = {name: getattr(lrcore, name) for name in sorted(lrcore.__all__) if name[0].isupper()}
     parser = argparse.ArgumentParser("python -m bench.growth", description=__doc__)
-    names = [name for name, cls in public.items() if issubclass(cls, Estimator)]
-    parser.add_argument("estimators", nargs="*", default=names)
+    parser.add_argument("estimators", nargs="*", default=ESTIMATORS)
     chosen = parser.parse_args().estimators
     print("| Estimator | Fit, s | At 10×, s | MB | At 10×, MB | Second thread | Ctrl-C, s |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name in chosen:
-        print(row(public[name]), flush=True)
+        print(row(ESTIMATORS[name]), flush=True)

@@ -1,7 +1,9 @@
 """Times lrcore beside its peers: one process, the same threads, alternating runs, medians."""
 
 import gc
+import itertools
 import re
+import signal
 import statistics
 import time
 from collections.abc import Callable
@@ -9,6 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import lrcore
+from lrcore._base import Estimator
+
+_CLASSES = {name: getattr(lrcore, name) for name in sorted(lrcore.__all__) if name[0].isupper()}
+ESTIMATORS = {name: cls for name, cls in _CLASSES.items() if issubclass(cls, Estimator)}
 # A contender is run again, up to MOST_RUNS times, until it has had this long.
 SECONDS_EACH = 3.0
 MOST_RUNS = 5
@@ -51,6 +58,21 @@ def run_once(call: Callable[[], Any], calls: int = 1) -> tuple[Any, float, float
     for _ in range(calls):
         result = call()
     return result, (time.perf_counter() - start) / calls, max(_memory_mb("VmHWM") - before, 0)
+
+
+def watched(call: Callable[[], Any]) -> tuple[float, float, float]:
+    """Seconds, peak MB, and the longest gap between the moments when a signal was handled."""
+    moments: list[float] = []
+
+    def with_ticks() -> None:
+        moments.append(time.perf_counter())
+        signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+        call()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        moments.append(time.perf_counter())
+
+    signal.signal(signal.SIGALRM, lambda *_: moments.append(time.perf_counter()))
+    return *run_once(with_ticks)[1:], max(b - a for a, b in itertools.pairwise(moments))
 
 
 def measure(case: Case) -> dict[str, Any]:

@@ -153,11 +153,15 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, FeatureEstimator)
         self.mean_, self.scale_ = np.zeros(n_columns), np.ones(n_columns)
         if self.standardize:
             self.mean_, self.scale_ = _column_moments(observed, counts)
-        problem = Problem(self._standardized(observed), Axis.plain(n_rows), Axis.plain(n_columns))
+        targets = self._standardized(observed)
+        if self.standardize and self.alpha == self.tol == "auto":
+            # Twice as quick, and its rounding is far below the least alpha that "auto" tries.
+            targets = with_values(targets, targets.data.astype(np.float32, copy=False))
+        problem = Problem(targets, Axis.plain(n_rows), Axis.plain(n_columns))
         options: Any = {"max_iter": self.max_iter, "tol": self.tol, "verbose": self.verbose}
         rng = generator(self.random_state)
         done = complete(problem, self.alpha, rng, name="MatrixCompletion", **options)
-        self.U_, values, right = product_svd(done.left, done.right)
+        self.U_, values, right = product_svd(*(side.astype(observed.dtype) for side in done[:2]))
         self.singular_values_, self.Vt_ = values.astype(observed.dtype), right.T.copy()
         self.rank_, self.alpha_ = len(values), done.alpha
         self.n_iter_, self.loss_history_ = len(done.losses), done.losses

@@ -1,18 +1,16 @@
 """`read_matrix`."""
 
 import io
-import math
 import re
-import zipfile
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._memory import require_memory
 from ..data.roles import Choice
 from ..data.sparse import as_csr
+from .arrays import IDX, NPY, ZIP, read_idx, read_npy, read_npz
 from .cells import check_options
 from .delimited import Delimited
 from .market import MARKET, read_market
@@ -20,8 +18,6 @@ from .matrix_table import NamedMatrix, from_table
 from .source import Source, as_utf8
 from .tables import Parquet
 
-_NPY, _ZIP, _IDX = rb"\x93NUMPY", rb"PK\x03\x04", rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]"
-_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _LIBSVM = rb"(?:[ \t]*(?:#.*|[-+.\deE]+)?[ \t]*\n)*+[ \t]*[-+.\deE]+([ \t]+(qid|\d+):[-+.\deE]+)+\s"
 
 
@@ -114,16 +110,16 @@ def read_named_matrix(
 def _open(source: Source, sep: str | None, encoding: str) -> NamedMatrix | Delimited | Parquet:
     if Parquet.is_in(source):
         return Parquet(source)
-    if source.starts_with(_NPY) and source.path:
-        return NamedMatrix(np.load(source.path, mmap_mode="r"))
-    if source.starts_with(_ZIP):
+    if source.starts_with(NPY) and source.path:
+        return NamedMatrix(read_npy(source.path))
+    if source.starts_with(ZIP):
         with source.open() as stream:
-            return _from_npz(stream, source.name)
+            return read_npz(stream, source.name)
     content = source.unpacked()
-    if re.match(_NPY, content):
-        return NamedMatrix(np.load(io.BytesIO(content)))
-    if re.match(_IDX, content):
-        return NamedMatrix(_from_idx(content))
+    if re.match(NPY, content):
+        return NamedMatrix(read_npy(content))
+    if re.match(IDX, content):
+        return NamedMatrix(read_idx(content))
     content = as_utf8(content, encoding, source.name)
     if re.match(MARKET, content):
         matrix = read_market(content)[0]
@@ -135,38 +131,3 @@ def _open(source: Source, sep: str | None, encoding: str) -> NamedMatrix | Delim
         whole = (np.abs(labels) < 2**53).all() and (labels == np.rint(labels)).all()
         return NamedMatrix(as_csr(matrix), labels=labels.astype(np.int64) if whole else labels)
     return Delimited(content, source.name, sep)
-
-
-def _from_idx(content: bytes) -> np.ndarray:
-    dtype, start = np.dtype(_IDX_TYPES[content[2]]), 4 + 4 * content[3]
-    shape = np.frombuffer(content, ">u4", content[3], 4).tolist()
-    size = math.prod(shape) * dtype.itemsize
-    if size != len(content) - start:
-        raise ValueError(
-            f"an IDX array of {shape} takes {size:,} bytes, not {len(content) - start:,}"
-        )
-    return (
-        np.frombuffer(content, dtype, offset=start).reshape(shape).astype(dtype.newbyteorder("="))
-    )
-
-
-def _from_npz(stream: Any, name: str) -> NamedMatrix:
-    """A SciPy sparse matrix; the only array of two or more dimensions; or X, with labels y."""
-    try:
-        with np.load(stream) as archive:
-            members = archive.zip.infolist()
-            if not all(member.filename.endswith(".npy") for member in members):
-                raise ValueError("this zip archive or workbook is no .npz; save its table as CSV")
-            require_memory(sum(member.file_size for member in members), f"unpacking {name}")
-            if {"format", "shape", "data"} <= set(archive):
-                stream.seek(0)
-                return NamedMatrix(as_csr(sp.load_npz(stream)))
-            arrays = {key: np.asarray(array) for key, array in archive.items()}
-    except (zipfile.BadZipFile, KeyError, RuntimeError, TypeError) as error:
-        raise ValueError(f"this .npz file is damaged: {error}") from None
-    keys = ["X"] if "X" in arrays else [key for key, array in arrays.items() if array.ndim > 1]
-    if len(keys) != 1:
-        raise ValueError(f"expected one matrix, or one named X; the arrays are {list(arrays)}")
-    values, labels = arrays[keys[0]], arrays.get("y", arrays.get("labels"))
-    fits = labels is not None and labels.shape == values.shape[:1]
-    return NamedMatrix(values, labels=labels if fits else None)

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import pyarrow as pa
@@ -87,7 +86,6 @@ class Source:
             OSError,
             EOFError,
             RecursionError,
-            TokenError,  # from a damaged .npy header
             zlib.error,
             lzma.LZMAError,
             pa.ArrowException,

@@ -109,12 +109,19 @@ def _follow_path(alm: Alm, alpha: float) -> None:
             alm.balance()
 
 
+def _is_levelling_off(errors: list[float]) -> bool:
+    """Whether gains that keep shrinking at their present rate would make the next negligible."""
+    earlier, latest = -np.diff(np.log(np.maximum([errors[0], *errors][-3:], 1e-30)))
+    return bool(latest < earlier and latest**2 < 5e-3 * earlier)
+
+
 def _choose_alpha(folds: list[Alm], verbose: Any) -> tuple[float, float]:
     """The α chosen by held-out error along a warm path, and the α where that ended."""
     alphas = [max(_largest_alpha(alm) for alm in folds)]
     errors = [sum(alm.held_out for alm in folds)]
     # Where most cells are observed, the error varies slowly with α and an overshoot costs little.
-    ratio = usual_ratio = 0.5 if folds[0].density > 0.4 else 0.75
+    is_dense = folds[0].density > 0.4
+    ratio = usual_ratio = 0.5 if is_dense else 0.75
     enough_rank = min(8, *folds[0].targets.shape)
     for _ in progress(itertools.count(), "Choosing alpha", verbose):
         alphas.append(ratio * alphas[-1])
@@ -123,6 +130,7 @@ def _choose_alpha(folds: list[Alm], verbose: Any) -> tuple[float, float]:
         errors.append(sum(alm.held_out for alm in folds))
         # At a low rank, a flat error may only mean that an outlier set the largest α.
         is_flat = errors[-1] >= (1 - 2e-3) * min(errors[:-1])
+        is_flat |= is_dense and _is_levelling_off(errors)
         if alphas[-1] <= _PATH_END * alphas[0] or (is_flat and len(alm.values) >= enough_rank):
             break
         ratio = 0.5 if errors[-1] < 0.75 * errors[-2] else usual_ratio
@@ -160,22 +168,25 @@ def complete(
 
     At `alpha=0` the axes must have no biases.
     """
-    if isinstance(tol, str):
-        # Under a penalty, the noise in the data dwarfs what further iterations would change.
-        tol = 1e-4 if alpha == 0 else 5e-3
+    # Under a penalty, the noise in the data dwarfs what further iterations would change.
+    goal = (1e-4 if alpha == 0 else 5e-3) if isinstance(tol, str) else tol
     # The shorter side is the cheaper one to hold in cache and to orthogonalise.
     is_wide = problem.data.shape[0] < problem.data.shape[1]
     problem = problem.transposed() if is_wide else problem
     if isinstance(alpha, str):
         alm, chosen, current = _validated_start(problem, rng, verbose)
-        alpha, steps = chosen * alm.scale, _penalised_steps(alm, current, chosen, tol)
+        if tol == "auto":
+            # At a high rank the training residuals understate that noise.
+            ratio = alm.held_out / _HELD_OUT_SHARE / max(alm.training, 1e-30)
+            goal *= float(np.clip(ratio**0.5, 1, 10))
+        alpha, steps = chosen * alm.scale, _penalised_steps(alm, current, chosen, goal)
     else:
         alm = Alm(problem, rng)
         largest, given = _largest_alpha(alm), alpha / alm.scale
         if given >= _SMALL_ALPHA * largest:
-            steps = _penalised_steps(alm, largest, given, tol)
+            steps = _penalised_steps(alm, largest, given, goal)
         else:
-            steps = _constrained_steps(alm, _FIRST_WORKING_ALPHA * largest, given, tol)
+            steps = _constrained_steps(alm, _FIRST_WORKING_ALPHA * largest, given, goal)
     squares = []
     for _, step in zip(progress(range(max_iter), name, verbose), steps, strict=False):
         squares.append(step.squares)
