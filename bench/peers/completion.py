@@ -44,13 +44,6 @@ def mcsvd_case(name: str, target: str = "", dense: bool = True, **options: Any) 
     return Case(contenders, "RMSE", partial(_test_rmse, test), target)
 
 
-def auto_alpha_case(name: str) -> Case:
-    case = mcsvd_case(name, "at most 3× a fit with alpha given", dense=False)
-    given = lrcore.MCSVD(alpha=case.contenders["lrcore"]().alpha_)
-    case.contenders["lrcore, alpha given"] = partial(given.fit, data.ratings_split(name)[0])
-    return case
-
-
 def exact_case(n: int, dense: bool, target: str, rank: int = 10) -> Case:
     rng = np.random.default_rng(0)
     left, right = rng.normal(size=(2, n, rank))
@@ -104,7 +97,6 @@ CASES = {
     "MCSVD fit, u1, item means": partial(mcsvd_case, "u1", completion="mean"),
     "MCSVD fit, MovieLens latest-small": partial(mcsvd_case, "ml-latest-small"),
     "MCSVD fit, 10M generated ratings": partial(mcsvd_case, "10M", dense=False),
-    "MCSVD, the cost of choosing alpha, MovieLens 100K": partial(auto_alpha_case, "ml-100k"),
     "Exact completion, 2,000 × 2,000, rank 10": partial(
         exact_case, 2000, True, "error ≤ 1e-5, in less than one dense SVD"
     ),

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lrcore
 from lrcore._backend import kernels
 from lrcore.distributed.blocks import DaskBlocks
-from lrcore.solvers.blocks import Partitioned, collect_blocks
+from lrcore.solvers.blocks import Partitioned, collect_blocks, stack_blocks
 from tests.catalogue import FEATURE_ESTIMATORS, RECOMMENDERS, example_data, small
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -65,8 +65,25 @@ def test_recommenders_match_one_machine(cls, tmp_path):
         assert (here._history != local._history).nnz == 0
         for call in calls:
             assert_close(call(model).scores, call(here).scores, 1e-5)
-    with pytest.raises(TypeError, match="save and load"):
-        model.update(FRAME)
+    new = lrcore.Ratings([0, 399, 1000, 1000], ["3", "new", "3", "new"], [0, 5, 2, 4])
+    for fitted in (model, here):
+        fitted.update(new)
+    assert isinstance(model._history, Partitioned)
+    assert (model._history.gathered() != here._history).nnz == 0
+    assert_close(model.recommend().scores, here.recommend().scores, 1e-5)
+
+
+@pytest.mark.parametrize("cls", [lrcore.ALS, lrcore.ImplicitALS])
+def test_side_graphs_match_one_machine(cls):
+    edges = np.random.default_rng(0).integers(420, size=(900, 2))
+    graphs = {"user_graph": edges, "item_graph": edges[:200] % 110}
+    frame, model = dd.from_pandas(FRAME, npartitions=4, sort=False), cls(8, 0.7, graph_weight=1)
+    expected = model.fit(FRAME, **graphs).recommend()
+    found = model.fit(frame, **graphs).recommend()
+    assert_array_equal(found.users, expected.users)
+    assert_close(found.scores, expected.scores, 2e-3)
+    with pytest.raises(TypeError, match="one machine"):
+        model.fit(frame, user_graph="knn")
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -98,6 +115,24 @@ def test_a_parquet_folder_with_repeats_is_read_by_the_workers(tmp_path):
     assert (model._history.gathered() != local._history).nnz == 0
     with pytest.raises(TypeError, match="one machine"):
         lrcore.ItemKNN().fit(repeated)
+
+
+def test_a_worker_killed_with_arguments_in_its_hands_changes_nothing(client, monkeypatch):
+    client.wait_for_workers(3)
+    rows = lrcore.TruncatedSVD()._validate(chunked(X), reset=True)
+    send, killed = DaskBlocks._straight_to_worker, []
+
+    def send_and_kill(self, parcel, block):
+        sent = send(self, parcel, block)
+        killed.extend(client.who_has([sent])[sent.key])
+        os.kill(client.run(os.getpid)[killed[0]], signal.SIGKILL)
+        return sent
+
+    monkeypatch.setattr(DaskBlocks, "_straight_to_worker", send_and_kill)
+    right = np.ones((X.shape[1], 2000))
+    assert_close(stack_blocks(np.matmul, rows, right), X @ right, 1e-12)
+    assert killed and killed[0] not in client.nthreads()
+    client.wait_for_workers(3)
 
 
 def test_tasks_use_the_workers_own_thread_count():

@@ -1,5 +1,6 @@
 """Interrupts, Python threads, forks and thread limits."""
 
+import itertools
 import multiprocessing
 import os
 import signal
@@ -15,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import lrcore
 from lrcore._backend import kernels
 from lrcore._threads import threads
-from tests.catalogue import ESTIMATORS, answers, example_data, small
+from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, small
 
 
 def blas_threads():
@@ -53,6 +54,60 @@ def test_an_interrupted_fit_leaves_the_model_and_blas_as_they_were(cls, ctrl_c_s
             ctrl_c_soon(0.001)
     assert_array_equal(answers(model, data), answers(small(cls).fit(data), data))
     assert blas_threads() == limits and kernels.thread_limit() == 0
+
+
+@pytest.mark.parametrize("cls", RECOMMENDERS)
+@pytest.mark.filterwarnings("ignore:.*repeated")
+def test_an_update_interrupted_in_any_kernel_leaves_the_model_as_it_was(cls, monkeypatch):
+    data = example_data(cls, 80)
+    model, new = small(cls).fit(data), lrcore.Ratings([0, 1, 999], [999, 2, 3], [1, 5, 2])
+    before, left = answers(model, data), [-1]
+
+    def interrupting(kernel):
+        def call(*args):
+            result, left[0] = kernel(*args), left[0] - 1
+            if left[0] == 0:
+                raise KeyboardInterrupt
+            return result
+
+        return call
+
+    for name, kernel in vars(kernels).items():
+        if callable(kernel) and "thread" not in name:
+            monkeypatch.setattr(kernels, name, interrupting(kernel))
+    for count in itertools.count(1):
+        left[0] = count
+        try:
+            model.update(new)
+            break
+        except KeyboardInterrupt:
+            assert_array_equal(answers(model, data), before)
+    assert count > 1 and 999 in model.user_ids_
+
+
+LONG_CALLS = """
+import os, signal, threading, numpy as np
+from lrcore.solvers import lapack
+matrix = np.random.default_rng(0).random((4000, 4000))
+matrix.flat[::4001] = 4000
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def interrupt():
+    while threading.active_count() < 3:
+        pass
+    threading.Event().wait(0.05)  # needs the GIL, which the call must have released
+    os.kill(os.getpid(), signal.SIGINT)
+threading.Thread(target=interrupt).start()
+try:
+    lapack.{}
+finally:
+    print(sum(thread.daemon for thread in threading.enumerate()), flush=True)
+"""
+
+
+@pytest.mark.parametrize("call", ["eigh(matrix)", "pivoted_cholesky(matrix, 0)"])
+def test_ctrl_c_leaves_a_factorisation_that_is_still_running(call):
+    done = subprocess.run([sys.executable, "-c", LONG_CALLS.format(call)], capture_output=True)
+    assert (done.stdout, done.returncode) == (b"1\n", -signal.SIGINT)
 
 
 @pytest.mark.parametrize("cls", ESTIMATORS)

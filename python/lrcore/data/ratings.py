@@ -11,6 +11,7 @@ import narwhals as nw
 import numpy as np
 import scipy.sparse as sp
 
+from .._memory import require_memory
 from .._progress import warn
 from .._rules import one_of
 from .._threads import thread_count
@@ -138,6 +139,8 @@ class Ratings:
         """The stored entries of a users × items matrix, row by row. Ids are its indices."""
         if not sp.issparse(matrix):
             raise ValueError(f"expected a SciPy sparse matrix; got {type(matrix).__name__}")
+        # Every index becomes an id, with its counts and biases, whether it has entries or not.
+        require_memory(128 * sum(matrix.shape), f"the ids of a matrix of shape {matrix.shape}")
         matrix = as_csr(matrix)
         n_users, n_items = matrix.shape
         return cls._from_codes(

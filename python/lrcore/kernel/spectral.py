@@ -9,9 +9,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base import derived, fitting, generator, using
 from .._features import FeatureEstimator, as_features, clamp
+from .._memory import require_memory
 from .._progress import progress, warn
 from .._rules import AUTO, integer, real
-from ..manifold.neighbors import NeighborIndex
+from ..manifold.neighbors import NeighborIndex, require_graph_room
+from ..solvers.eigen import require_room
 from ..solvers.products import spans
 from .partition import Partition, nearest_rows, partition
 
@@ -101,6 +103,7 @@ class SpectralClustering(ClusterMixin, FeatureEstimator):
             count = min(max(_LANDMARKS, _LANDMARKS_PER_CLUSTER * self.n_clusters), n_rows)
         else:
             count = clamp("n_landmarks", self.n_landmarks, n_rows, f"{n_rows} rows")
+        require_memory(64 * X.shape[1], f"a search among {X.shape[1]:,} features")
         sample = as_features(X[np.sort(rng.choice(n_rows, count, replace=False))], finite=False)
         firsts, copies = _distinct_rows(sample)
         self.landmarks_ = sample if len(firsts) == count else sample[firsts]
@@ -124,6 +127,8 @@ class SpectralClustering(ClusterMixin, FeatureEstimator):
             return Partition(np.arange(count) % self.n_clusters)
         n_neighbors = clamp("n_neighbors", self.n_neighbors, count - 1, f"{count} distinct points")
         bandwidth = None if isinstance(self.bandwidth, str) else self.bandwidth
+        require_graph_room(count, n_neighbors)
+        require_room(count, self.n_clusters)
         return partition(self.landmarks_, self.n_clusters, n_neighbors, bandwidth, rng)
 
     @derived

@@ -13,7 +13,7 @@ from .._progress import warn
 from .._rules import AUTO, BOOLEAN, real
 from ..data.sparse import entry_rows, observed_entries, row_range, with_values
 from ..recommend.least_squares import RowSystem, solve_rows
-from ..solvers.alm import Axis, Problem
+from ..solvers.alm import Axis, Problem, require_room
 from ..solvers.alm_schedule import complete
 from ..solvers.cg import block_cg
 from ..solvers.products import multiply, pair_products, sampled_products
@@ -145,6 +145,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, FeatureEstimator)
         if not observed.nnz:
             raise ValueError("cannot fit MatrixCompletion: every cell of X is missing")
         n_rows, n_columns = observed.shape
+        require_room(observed.shape)
         counts = np.bincount(observed.indices, minlength=n_columns)
         for kind, sizes in (("rows", np.diff(observed.indptr)), ("columns", counts)):
             if empty := np.count_nonzero(sizes == 0):

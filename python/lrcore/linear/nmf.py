@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base import fitting, generator, using
+from .._memory import require_memory
 from .._progress import progress, warn_unconverged
 from .._rules import AUTO, real
 from ..data.sparse import as_csr, entry_rows, with_values
@@ -147,6 +148,8 @@ class NMF(Decomposition, GraphEstimator):
             raise ValueError("a graph was given, but graph_weight is 0, which would ignore it")
         X = self._validate(X, reset=True)
         data, rank, rng = Observations.of(X), self._fit_rank(X), generator(self.random_state)
+        purpose = f"{rank:,} components of a matrix of shape {X.shape}"
+        require_memory(4 * X.dtype.itemsize * rank * sum(X.shape), purpose)
         _require_nonnegative(data.known)
         data = data.compressed()
         moments, edges = checked_moments(data.known, squared=True), None

@@ -10,7 +10,15 @@ from .._base import derived
 from .._features import FeatureEstimator, clamp
 from ..data.sparse import as_csr, entry_rows, with_values
 from ..solvers.blocks import Partitioned, take_rows
-from .neighbors import METRIC, NeighborIndex, Neighbors, PartitionedIndex, index_of, stored_like
+from .neighbors import (
+    METRIC,
+    NeighborIndex,
+    Neighbors,
+    PartitionedIndex,
+    index_of,
+    require_graph_room,
+    stored_like,
+)
 from .weights import keep_edges
 
 _CHECKED_EDGES = 512
@@ -93,6 +101,7 @@ class GraphEstimator(FeatureEstimator):
         """The distances from each validated row to its neighbours; a given graph is used whole."""
         if graph is None:
             self._keep_rows(X)
+            require_graph_room(X.shape[0], self.n_neighbors_)
             return as_csr(self._index.graph(self.n_neighbors_))
         graph = checked_graph(graph, X.shape[0], X.dtype)
         self.training_rows_, self._graph_unit = _detached(X), _unit_of(graph, X, self.metric)

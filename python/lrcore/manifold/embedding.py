@@ -9,7 +9,7 @@ from .._base import derived, fitting, generator, using
 from .._features import Transformer, clamp
 from ..data.sparse import entry_rows, from_pairs
 from ..solvers import lapack
-from ..solvers.eigen import smallest_eigenpairs
+from ..solvers.eigen import require_room, smallest_eigenpairs
 from ..solvers.products import aligned_empty, multiply
 from ..solvers.svd import leading_signs
 from .base import GraphEstimator
@@ -28,6 +28,10 @@ class Embedding(Transformer, GraphEstimator):
     n_components: int
     random_state: Any
 
+    def _require_room(self, n_rows: int, rank: int, itemsize: int) -> None:
+        """Refuses what cannot fit, before the search for neighbours."""
+        require_room(n_rows, rank)
+
     def _embed(self, distances: sp.csr_array, pieces: Pieces) -> np.ndarray:
         """Coordinates for `training_rows_`, each piece around the origin."""
         raise NotImplementedError
@@ -40,7 +44,9 @@ class Embedding(Transformer, GraphEstimator):
     def fit(self, X: Any, y: Any = None, *, graph: Any = None) -> Self:
         """Embed the rows of the n × n_features matrix `X`. `graph` may be its `knn_graph`."""
         X = self._validate(X, reset=True)
-        distances, n_rows = self._fit_graph(X, graph), X.shape[0]
+        n_rows = X.shape[0]
+        self._require_room(n_rows, min(self.n_components, n_rows), X.dtype.itemsize)
+        distances = self._fit_graph(X, graph)
         self.n_components_ = clamp("n_components", self.n_components, n_rows - 1, f"{n_rows} rows")
         self.distinct_indices_ = groups = np.arange(n_rows)
         if not distances.data.all():

@@ -109,9 +109,19 @@ class Isomap(Embedding):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def _wanted_landmarks(self, n_rows: int, rank: int) -> int:
+        if isinstance(self.n_landmarks, str):
+            return max(_PATHS // n_rows, _FEWEST_LANDMARKS, 10 * rank)
+        return self.n_landmarks
+
+    def _require_room(self, n_rows: int, rank: int, itemsize: int) -> None:
+        most = min(self._wanted_landmarks(n_rows, rank), n_rows)
+        needed = itemsize * most * (n_rows + most) + 8 * most**2 + 32 * n_rows * rank
+        require_memory(needed, f"paths from {n_rows:,} rows to {most:,} landmarks")
+
     def _most_landmarks(self, n_rows: int) -> int:
         if isinstance(self.n_landmarks, str):
-            return max(_PATHS // n_rows, _FEWEST_LANDMARKS, 10 * self.n_components_)
+            return self._wanted_landmarks(n_rows, self.n_components_)
         if self.n_landmarks <= self.n_components_:
             raise ValueError(f"n_landmarks must be above n_components; got {self.n_landmarks}")
         return clamp("n_landmarks", self.n_landmarks, n_rows, f"{n_rows} distinct rows")
@@ -119,8 +129,6 @@ class Isomap(Embedding):
     def _embed(self, distances: sp.csr_array, pieces: Pieces) -> np.ndarray:
         n_rows, rng = distances.shape[0], generator(self.random_state)
         most = min(self._most_landmarks(n_rows), int(pieces.sizes[0]))
-        needed = distances.dtype.itemsize * most * (n_rows + most) + 8 * most**2
-        require_memory(needed, f"paths from {n_rows:,} rows to {most:,} landmarks")
         self.geodesics_ = np.zeros((n_rows, most), distances.dtype)
         coordinates, landmarks, projections, centers = self._zero_coordinates(), [], [], []
         for members, graph in pieces.split(symmetrize(distances)):

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from .._base import generator
 from .._features import as_features
+from .._memory import require_memory
 from .._rules import AUTO, BOOLEAN, N_JOBS, RANDOM_STATE, integer, one_of
 from .._threads import threads
 from ..data.sparse import as_csr, densified, with_values, wrap
@@ -33,6 +34,11 @@ class Neighbors(NamedTuple):
         count, k = self.indices.shape
         indptr = np.arange(count + 1, dtype=np.int32) * np.int32(k)
         return wrap(self.distances.ravel(), self.indices.ravel(), indptr, (count, n_rows))
+
+
+def require_graph_room(n_rows: int, k: int) -> None:
+    """For the lists, and the weighted and symmetric matrices that estimators make of them."""
+    require_memory(80 * n_rows * k, f"a graph of {k:,} neighbours for each of {n_rows:,} rows")
 
 
 def _checked(found: Neighbors) -> Neighbors:

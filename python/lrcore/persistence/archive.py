@@ -1,7 +1,6 @@
 """Writes and reads the .npz. Its `header` is JSON in which each array is replaced by its key."""
 
 import json
-import math
 import os
 import zipfile
 from importlib.metadata import version
@@ -15,8 +14,8 @@ import lrcore
 
 from .._base import Estimator
 from .._files import atomic_output
-from .._memory import require_memory
 from ..data.ids import IdIndex
+from ..data.npz import check_sizes
 from ..data.sparse import as_csr, wrap
 from ..solvers.blocks import whole
 from .schema import check_state
@@ -118,7 +117,7 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
 
 
 class _Members:
-    """The arrays of an archive; each one's claimed size is checked before it is allocated."""
+    """The arrays of an archive; each can be read once."""
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self.archive = archive
@@ -128,19 +127,14 @@ class _Members:
         name = f"{key}.npy"
         self.unread.remove(name)  # one array used many times could outgrow the size checked
         with self.archive.open(name) as member:
-            np.lib.format.read_magic(member)
-            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-            if math.prod(shape) * max(dtype.itemsize, 1) > self.archive.getinfo(name).file_size:
-                raise ValueError(f"{key} is shorter than its shape")
-            member.seek(0)
             return np.lib.format.read_array(member, allow_pickle=False)
 
 
 def _read(file: Any, path: object) -> Estimator:
     with zipfile.ZipFile(file) as archive:
-        require_memory(sum(member.file_size for member in archive.infolist()), f"loading {path}")
         if "header.npy" not in archive.namelist():
             raise ValueError("it has no lrcore header")
+        check_sizes(archive, f"loading {path}")
         arrays = _Members(archive)
         header = json.loads(arrays["header"].tobytes())
         if header["format"] != "lrcore":

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._memory import require_memory
+from ..data.npz import check_sizes
 from ..data.sparse import as_csr
 from .matrix_table import NamedMatrix
 
@@ -51,10 +51,9 @@ def read_idx(content: bytes) -> np.ndarray:
 def read_npz(stream: Any, name: str) -> NamedMatrix:
     """A SciPy sparse matrix; the only array of two or more dimensions; or X, with labels y."""
     with _damage_named(), np.load(stream) as archive:
-        members = archive.zip.infolist()
-        if not all(member.filename.endswith(".npy") for member in members):
+        if not all(member.endswith(".npy") for member in archive.zip.namelist()):
             raise ValueError("this zip archive or workbook is no .npz; save its table as CSV")
-        require_memory(sum(member.file_size for member in members), f"unpacking {name}")
+        check_sizes(archive.zip, f"unpacking {name}")
         if {"format", "shape", "data"} <= set(archive):
             stream.seek(0)
             return NamedMatrix(as_csr(sp.load_npz(stream)))

@@ -81,9 +81,9 @@ class AlternatingRecommender(LeastSquaresRecommender):
         listed twice has its larger weight.
         """
         self._remember(X, y)
-        if isinstance(self._history, Partitioned) and not (user_graph is item_graph is None):
-            raise TypeError("graphs need ratings on one machine; pass the dataframe's .compute()")
         given = [user_graph, item_graph]
+        if isinstance(self._history, Partitioned) and any(map(is_knn, given)):
+            raise TypeError('a "knn" graph needs the ratings on one machine; pass a table of edges')
         for place, side in enumerate(SIDES):
             if given[place] is not None and not is_knn(given[place]):
                 index = getattr(self, f"_{side}_index")

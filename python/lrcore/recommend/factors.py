@@ -1,6 +1,7 @@
 """Recommenders whose score is mean + user bias + item bias + user factors · item factors."""
 
 from abc import abstractmethod
+from operator import getitem
 from typing import Literal
 
 import numpy as np
@@ -8,9 +9,11 @@ import scipy.sparse as sp
 
 from .._backend import kernels
 from .._base import derived
-from ..data.sparse import select_rows, transpose
+from ..data.sparse import transpose
+from ..solvers.blocks import stack_blocks
 from ..solvers.products import aligned_empty, pair_products
 from .base import Recommender
+from .history import rows_of
 from .top_lists import TopLists
 
 Side = Literal["user", "item"]
@@ -54,7 +57,8 @@ class FactorRecommender(Recommender):
         self.item_factors_ = grown(self.item_factors_, n_items)
         self.user_biases_ = grown(self.user_biases_, n_users)
         self.item_biases_ = grown(self.item_biases_, n_items)
-        by_user, by_item = select_rows(self._history, users), transpose(self._history[:, items])
+        by_user = rows_of(self._history, users)
+        by_item = transpose(stack_blocks(getitem, self._history, np.s_[:, items]))
 
         def solve(side: Side, rows: sp.csr_array, codes: np.ndarray) -> None:
             factors, biases = self._fold_in(side, rows, codes)

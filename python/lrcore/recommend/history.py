@@ -18,11 +18,18 @@ from ..data.sparse import (
     entry_rows,
     from_pairs,
     merged,
-    resized,
     select_rows,
 )
 from ..data.table import Rows
-from ..solvers.blocks import Partitioned, map_blocks, sum_blocks, take_rows, transpose_blocks
+from ..solvers.blocks import (
+    Partitioned,
+    map_blocks,
+    resize_blocks,
+    split_like,
+    sum_blocks,
+    take_rows,
+    transpose_blocks,
+)
 from .sources import training_table
 from .top_lists import as_id_list
 
@@ -142,17 +149,12 @@ class HistoryKeeper(Estimator):
 
     def _add_ids(self, users: Any = (), items: Any = ()) -> None:
         """Append any new ids, with empty histories."""
-        if isinstance(self._history, Partitioned):
-            raise TypeError(
-                "a model whose history is on Dask workers cannot be updated; "
-                "fit again, or save and load it to bring the history here"
-            )
         self._user_index = self._user_index.extended(users) if len(users) else self._user_index
         self._item_index = self._item_index.extended(items) if len(items) else self._item_index
         shape = (len(self._user_index), len(self._item_index))
-        self._history = resized(self._history, shape)
+        self._history = resize_blocks(self._history, shape)
         if self._dismissed is not None:
-            self._dismissed = resized(self._dismissed, shape)
+            self._dismissed = resize_blocks(self._dismissed, shape)
         self._derived.clear()
 
     def _remember_more(self, ratings: Ratings) -> tuple[np.ndarray, np.ndarray]:
@@ -165,10 +167,11 @@ class HistoryKeeper(Estimator):
         history, dismissed = self._matrices(
             Rows(users, items, ratings.values, ratings.times, len(self._user_index))
         )
-        self._history = merged(self._history, history, "last" if self.predicts_ratings else "sum")
+        old, repeats = self._history, "last" if self.predicts_ratings else "sum"
+        self._history = map_blocks(merged, old, split_like(old, history), repeats)
         if dismissed is not None:
-            known = self._dismissed
-            self._dismissed = dismissed if known is None else merged(known, dismissed)
+            known, added = self._dismissed, split_like(old, dismissed)
+            self._dismissed = added if known is None else map_blocks(merged, known, added)
         return np.unique(entry_rows(history)), np.unique(history.indices)
 
     def _new_history(self, given: Any) -> tuple[sp.csr_array, sp.csr_array | None]:

@@ -21,7 +21,7 @@ import scipy.sparse as sp
 from .._backend import kernels
 from ..data.ids import IdIndex
 from ..data.ratings import Ratings
-from ..data.sparse import as_csr, entry_rows, from_pairs, with_values
+from ..data.sparse import as_csr, entry_rows, from_pairs, identity, with_values
 from ..manifold.weights import degrees, symmetrize
 from .top_lists import Filters
 
@@ -83,7 +83,7 @@ def usage_graph(rows: sp.csr_array, columns: sp.csr_array) -> sp.csr_array:
     """Links each row to those most like it, by the cosine of which entries they have."""
     n_rows = rows.shape[0]
     scales = 1 / np.sqrt(np.maximum(np.diff(rows.indptr), 1), dtype=np.float32)
-    themselves = as_csr(sp.eye_array(n_rows, format="csr"), np.float32)
+    themselves = identity(n_rows, dtype=np.float32)
     lists = Filters(themselves).empty_lists(n_rows, N_NEIGHBORS)
     left = with_values(rows, scales[entry_rows(rows)])
     kernels.top_sparse_products(left, with_values(columns, scales[columns.indices]), lists)

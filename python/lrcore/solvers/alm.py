@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._memory import require_memory
 from . import alm_pass, lapack
 from .blocks import map_blocks, row_offsets, split_like, stack_blocks, sum_blocks, transpose_blocks
 from .products import aligned_empty, cross, gram, multiply
@@ -58,6 +59,11 @@ def _whitening(products: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if rank:
         whitening[order[:rank]] = lapack.invert_lower(lower[:rank]).T
     return whitening * scales[:, None]
+
+
+def require_room(shape: tuple[int, int], width: int = _FIRST_WIDTH, itemsize: int = 4) -> None:
+    purpose = f"a completion of {shape[0]:,} × {shape[1]:,} with {width:,} components"
+    require_memory(width * (itemsize * (3 * max(shape) + 8 * min(shape)) + 64 * width), purpose)
 
 
 def _next_width(rank: int, width: int) -> int:
@@ -145,6 +151,7 @@ class Alm:
         """Make B = basis · rotation · vectorsᵀ, and fill the block up with random directions."""
         n_columns, known = vectors.shape
         width = min(width, self.problem.max_rank or width, *self.targets.shape)
+        require_room(self.targets.shape, width, self.dtype.itemsize)
         self.rotation = np.zeros((len(rotation), width))
         self.rotation[:, : rotation.shape[1]] = rotation
         self.right = vectors

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..data.sparse import transpose
+from ..data.sparse import resized, transpose
 
 
 class Partitioned(ABC):
@@ -121,7 +121,7 @@ def row_offsets(rows: Any) -> Any:
     return rows.scatter(rows.bounds[:-1].tolist()) if isinstance(rows, Partitioned) else 0
 
 
-def split_like(rows: Any, local: np.ndarray) -> Any:
+def split_like(rows: Any, local: Any) -> Any:
     """An argument that gives each block its own rows of `local`."""
     if not isinstance(rows, Partitioned):
         return local
@@ -131,6 +131,16 @@ def split_like(rows: Any, local: np.ndarray) -> Any:
 def transpose_blocks(rows: Any) -> Any:
     """The transpose of a CSR matrix, stored as `rows` is."""
     return rows.transposed() if isinstance(rows, Partitioned) else transpose(rows)
+
+
+def resize_blocks(rows: Any, shape: tuple[int, int]) -> Any:
+    """A CSR matrix with empty rows and columns added. The last block takes the new rows."""
+    if not isinstance(rows, Partitioned):
+        return resized(rows, shape)
+    longer = rows.scatter(rows.handles())
+    longer.bounds = np.append(rows.bounds[:-1], shape[0])
+    shapes = [(count, shape[1]) for count in np.diff(longer.bounds).tolist()]
+    return longer.map(resized, longer, longer.scatter(shapes))
 
 
 def whole(value: Any) -> Any:

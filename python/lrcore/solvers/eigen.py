@@ -114,6 +114,16 @@ class _Factoring:
         return fits and self.plan.flops / 4 + 15 * self.width * entries < work
 
 
+def _block_width(count: int) -> int:
+    return -(-(count + max(count // 2, 5)) // 4) * 4
+
+
+def require_room(size: int, count: int) -> None:
+    """Callers that must first build the matrix ask this before they do."""
+    width = min(_block_width(count), size)
+    require_memory(56 * size * width, f"{count:,} eigenvectors of length {size:,}")
+
+
 def smallest_eigenpairs(
     matrix: sp.csr_array,
     count: int,
@@ -130,8 +140,8 @@ def smallest_eigenpairs(
     root = as_csr(matrix, np.float64)
     matrix = as_csr(transpose(root) @ root) if squared else root
     require_finite(matrix.data)
-    size, width = matrix.shape[0], -(-(count + max(count // 2, 5)) // 4) * 4
-    require_memory(56 * size * width, f"{count:,} eigenvectors of length {size:,}")
+    size, width = matrix.shape[0], _block_width(count)
+    require_room(size, count)
     if size <= 6 * width:
         values, vectors = lapack.eigh(matrix.toarray())
     elif size <= _DENSE_SIZE:

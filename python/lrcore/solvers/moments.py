@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
+from .._memory import require_memory
 from .blocks import collect_blocks
 from .products import readable_runs
 
@@ -41,6 +42,7 @@ def _block_moments(block: Any) -> tuple[int, np.ndarray, np.ndarray]:
 
 
 def column_moments(rows: Any) -> Moments:
+    require_memory(96 * rows.shape[1], f"the moments of {rows.shape[1]:,} columns")
     counts, means, variances = map(
         np.array, zip(*collect_blocks(_block_moments, rows), strict=True)
     )
