@@ -90,23 +90,30 @@ def implicit_model(rank: int, **options: Any) -> Any:
         return AlternatingLeastSquares(rank, num_threads=thread_count(), random_state=0, **options)
 
 
-def clicks_case(name: str, rank: int, target: str = "", **options: Any) -> Case:
-    """The peers get about the confidence and the ridge that lrcore uses, and 10 sweeps."""
+def click_peers(
+    train: sp.csr_matrix, rank: int, alpha: float, scale: float, sweeps: int = 10
+) -> tuple[Any, Any]:
+    """Unfitted irspack and implicit, with about the confidence and the ridge that lrcore uses."""
     from irspack import IALSRecommender
 
-    train, _ = matrices(name, True)
-    scale = lrcore.ImplicitALS(8, 0.45, max_iter=1, tol=0).fit(train).confidence_scale_
-    ridge = (
-        options.get("alpha", 0.45) * (1 + scale) * np.sqrt(train.nnz / np.array(train.shape)).sum()
+    ridge = alpha * (1 + scale) * np.sqrt(train.nnz / np.array(train.shape)).sum()
+    settings = {"alpha0": 1 / scale, "reg": ridge / np.sqrt(np.prod(train.shape))}
+    return (
+        IALSRecommender(train, rank, n_threads=thread_count(), train_epochs=sweeps, **settings),
+        implicit_model(rank, regularization=ridge, alpha=1 + scale, iterations=sweeps),
     )
 
+
+def clicks_case(name: str, rank: int, target: str = "", **options: Any) -> Case:
+    train, _ = matrices(name, True)
+    scale = lrcore.ImplicitALS(8, 0.45, max_iter=1, tol=0).fit(train).confidence_scale_
+    recommender, unfitted = click_peers(train, rank, options.get("alpha", 0.45), scale)
+
     def irspack() -> Any:
-        reg = ridge / np.sqrt(np.prod(train.shape))
-        settings = {"alpha0": 1 / scale, "reg": reg, "train_epochs": 10}
-        return IALSRecommender(train, rank, n_threads=thread_count(), **settings).learn()
+        return copy.copy(recommender).learn()
 
     def implicit() -> Any:
-        peer = implicit_model(rank, regularization=ridge, alpha=1 + scale, iterations=10)
+        peer = copy.deepcopy(unfitted)
         with threadpool_limits(1, "blas"):
             peer.fit(train, show_progress=False)
         return peer

@@ -51,7 +51,9 @@ def as_features(
         X = as_csr(X, dtype or compute_dtype(X.dtype))
     elif isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(compute_dtype(X.dtype)), np.nan)
-    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    # scikit-learn's check takes longer than the transform of a row, and a plain matrix passes it.
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"):
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if not sp.issparse(X) and (cast or X.dtype.kind not in "biuf"):
         X = row_major(X, dtype or compute_dtype(X.dtype))
     if finite:
@@ -90,9 +92,10 @@ class FeatureEstimator(Estimator):
             validate_data(self, X, reset=False, skip_check_array=True)  # names explain more
             return as_features(X, sparse=self._accepts_sparse, **options)
         matrix = as_features(X, sparse=self._accepts_sparse, **options)
-        validate_data(
-            self, X if hasattr(X, "columns") else matrix, reset=reset, skip_check_array=True
-        )
+        if reset or hasattr(self, "feature_names_in_") or matrix.shape[1] != self.n_features_in_:
+            validate_data(
+                self, X if hasattr(X, "columns") else matrix, reset=reset, skip_check_array=True
+            )
         return matrix
 
     def __sklearn_tags__(self) -> Any:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ._interrupts import interruptible
+
 
 @contextmanager
 def atomic_output(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -26,7 +28,7 @@ def atomic_output(path: str | os.PathLike[str]) -> Iterator[Path]:
             temporary.touch(0o600)
         yield temporary
         with temporary.open("rb") as written:
-            os.fsync(written.fileno())
+            interruptible(os.fsync, written.fileno())
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)

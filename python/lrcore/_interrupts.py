@@ -34,6 +34,13 @@ def interruptible(function: Callable[..., T], *args: Any, **options: Any) -> T:
     return outcome.result()
 
 
+def long_call(n_rows: int, function: Callable[..., T], *args: Any, **options: Any) -> T:
+    """A sort, a hashing or the like of so many rows: `interruptible` if they are many."""
+    if n_rows < 1 << 20:
+        return function(*args, **options)
+    return interruptible(function, *args, **options)
+
+
 @atexit.register
 def _finish_abandoned_calls() -> None:
     """At exit BLAS frees the buffers that they use; but an uncaught Ctrl-C ends by the signal."""

@@ -6,7 +6,7 @@ int64 when every id is an integer in its plain spelling, and Arrow strings other
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._interrupts import long_call
 from .columns import as_column, id_text, plain_integers
 
 # Below this many ids, dictionary look-ups beat the fixed cost of a vectorised one.
 _FEW_IDS = 32
+_RUN = 1 << 16
 
 
 class IdIndex:
@@ -77,7 +79,7 @@ class IdIndex:
         if self._is_integer and isinstance(column, np.ndarray) and column.dtype.kind == "i":
             return self._lookup_keys(column.astype(np.int64, copy=False))
         distinct, codes = factorize(column)
-        return self._lookup_keys(distinct._keys)[codes]
+        return by_code(self._lookup_keys(distinct._keys), codes)
 
     def lookup_one(self, id: Any) -> int:
         """The position of one id, or -1 if it is unknown."""
@@ -178,7 +180,7 @@ def factorize(column: Any, name: str = "id") -> tuple[IdIndex, np.ndarray]:
         codes = pc.dictionary_encode(_keys_of(column)).indices.to_numpy()
         distinct = column[np.unique(codes, return_index=True)[1]]
     else:
-        encoded = pc.dictionary_encode(column)
+        encoded = long_call(len(column), pc.dictionary_encode, column)
         present, codes = compact_codes(encoded.indices.to_numpy(), len(encoded.dictionary))
         distinct = as_column(encoded.dictionary.take(present), name)
     keys = _keys_of(distinct)
@@ -189,17 +191,31 @@ def factorize(column: Any, name: str = "id") -> tuple[IdIndex, np.ndarray]:
         ranks[is_integer] = pc.rank(integers, tiebreaker="dense").to_numpy().astype(int) - len(keys)
     _, first, positions = np.unique(ranks, return_index=True, return_inverse=True)
     index = IdIndex._trusted(_to_numpy(distinct)[first], keys.take(first))
-    return index, positions.astype(np.int32)[codes]
+    return index, by_code(positions.astype(np.int32), codes)
+
+
+def _runs(codes: np.ndarray) -> Iterator[slice]:
+    """NumPy widens indices before it uses them; a run of them stays in cache meanwhile."""
+    return (slice(begin, begin + _RUN) for begin in range(0, len(codes), _RUN))
+
+
+def by_code(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """values[codes], for codes that are known to be in range."""
+    out = np.empty(len(codes), values.dtype)
+    for run in _runs(codes):
+        values.take(codes[run].astype(np.intp), out=out[run], mode="clip")
+    return out
 
 
 def compact_codes(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Which of 0..size-1 occur in `codes`, and the codes renumbered without gaps."""
     occurs = np.zeros(size, dtype=bool)
-    occurs[codes] = True
+    for run in _runs(codes):
+        occurs[codes[run].astype(np.intp)] = True
     present = np.flatnonzero(occurs)
     if len(present) == size:
         return present, codes.astype(np.int32)
-    return present, (np.cumsum(occurs, dtype=np.int32) - 1)[codes]
+    return present, by_code(np.cumsum(occurs, dtype=np.int32) - 1, codes)
 
 
 def _fits_table(integers: np.ndarray) -> bool:

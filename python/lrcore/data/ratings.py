@@ -16,7 +16,7 @@ from .._progress import warn
 from .._rules import one_of
 from .._threads import thread_count
 from .columns import as_times, as_values, make_frame
-from .ids import IdIndex, compact_codes, factorize
+from .ids import IdIndex, by_code, compact_codes, factorize
 from .roles import Choice, assign_roles
 from .sparse import Repeats, as_csr, entry_rows, from_pairs
 
@@ -206,8 +206,8 @@ class Ratings:
     def codes_in(self, users: IdIndex, items: IdIndex) -> tuple[np.ndarray, np.ndarray]:
         """Each row's positions in other indices, such as a model's; -1 for an unknown id."""
         return (
-            users.lookup(self.user_index)[self.user_codes],
-            items.lookup(self.item_index)[self.item_codes],
+            by_code(users.lookup(self.user_index), self.user_codes),
+            by_code(items.lookup(self.item_index), self.item_codes),
         )
 
     def with_values(self, values: Any) -> Ratings:

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
+from .._interrupts import long_call
 from .._memory import require_memory
 from .._threads import threads
 
@@ -199,7 +200,7 @@ def from_pairs(
         kernels.group_by_row(*triples, matrix.indptr, matrix.indices, matrix.data)
     matrix = _canonical(matrix, repeats)
     if matrix.nnz < len(rows) and repeats == "last" and times is not None:
-        order = np.argsort(times, kind="stable")
+        order = long_call(len(times), np.argsort, times, kind="stable")
         return from_pairs(rows[order], columns[order], values[order], shape)
     return matrix
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base import generator
+from .._interrupts import long_call
 from .._rules import RANDOM_STATE, integer, real
 from ..data.ratings import Ratings, as_ratings
 
@@ -147,11 +148,11 @@ def _stable_order(keys: np.ndarray) -> np.ndarray:
     if keys.dtype.kind == "M":
         keys = keys.view(np.int64)
     if keys.dtype.kind != "i" or not len(keys) or int(keys.max()) - int(keys.min()) >> 63 - bits:
-        return np.argsort(keys, kind="stable")
+        return long_call(len(keys), np.argsort, keys, kind="stable")
     packed = np.subtract(keys, keys.min(), dtype=np.int64)
     packed <<= bits
     packed |= np.arange(len(keys))
-    packed.sort()
+    long_call(len(keys), packed.sort)
     packed &= (1 << bits) - 1
     return packed
 
@@ -171,7 +172,7 @@ def _distinct_pairs(ratings: Ratings) -> tuple[Ratings, np.ndarray | slice]:
     ordered = keys
     if not (keys[1:] > keys[:-1]).all():
         ordered = keys.astype(np.uint32 if ratings.n_users * ratings.n_items < 2**32 else np.int64)
-        ordered.sort()
+        long_call(len(keys), ordered.sort)
     ends_pair = np.append(ordered[1:] != ordered[:-1], True)
     if ends_pair.all():
         return ratings, slice(None)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from .._progress import warn
 from .._rules import BOOLEAN, NONE, one_of
 from ..data.columns import is_text, plain_integers
-from ..data.ids import IdIndex, factorize
+from ..data.ids import IdIndex, by_code, factorize
 from .source import FileError
 
 MISSING = ("", "NA", "NaN", "nan", "null", "NULL", "\\N")
@@ -79,7 +79,7 @@ class Cells:
         return self.values.type == pa.large_string()
 
     def by_row(self, per_value: np.ndarray) -> np.ndarray:
-        return per_value if self.codes is None else per_value[self.codes]
+        return per_value if self.codes is None else by_code(per_value, self.codes)
 
     def among(self, texts: Iterable[str]) -> np.ndarray:
         """Which values are one of `texts`, or in a typed column null or NaN."""

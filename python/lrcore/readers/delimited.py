@@ -106,7 +106,9 @@ class Delimited:
             return pyarrow.csv.read_csv(
                 body,
                 pyarrow.csv.ReadOptions(
-                    use_threads=not handler, block_size=2**24, column_names=names
+                    use_threads=not handler,
+                    block_size=max(2**22, 64 * self.width),
+                    column_names=names,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self._sep,

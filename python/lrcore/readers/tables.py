@@ -4,11 +4,13 @@ import io
 import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any, Protocol
 
 import pyarrow as pa
 
+from .._interrupts import interruptible
 from .._memory import require_memory
 from .cells import Cells
 from .source import FileError, Source
@@ -64,11 +66,11 @@ class Parquet:
     def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Any]:
         require_memory(8 * len(positions) * self._data.count_rows(), f"reading {self.name}")
         names = [self.names[at] for at in positions]
-        options = {"batch_readahead": 2, "fragment_readahead": 1}
+        read = partial(interruptible, self._data.to_table, batch_readahead=2, fragment_readahead=1)
         if not repetitive:
-            return self._data.to_table(columns=names, **options).columns
+            return read(columns=names).columns
         # Ratings can be many, so each column is shrunk before the next is read.
-        columns = (self._data.to_table(columns=[name], **options)[0] for name in names)
+        columns = (read(columns=[name])[0] for name in names)
         return [_shrunk(next(columns)) if at in repetitive else next(columns) for at in positions]
 
     def place(self, row: int) -> str:
@@ -77,7 +79,7 @@ class Parquet:
 
 def _shrunk(column: Any) -> Any:
     if column.type in (pa.string(), pa.large_string()):
-        return column.dictionary_encode()
+        return interruptible(column.dictionary_encode)
     for narrow in (pa.int16(), pa.int32()) if column.type == pa.int64() else ():
         with suppress(pa.ArrowInvalid):
             return column.cast(narrow)
@@ -108,8 +110,9 @@ class Json:
             options = pyarrow.json.ParseOptions(
                 explicit_schema=schema, unexpected_field_behavior="ignore"
             )
+            body = pa.py_buffer(self._content)
             with suppress(pa.ArrowInvalid):
-                return pyarrow.json.read_json(pa.py_buffer(self._content), None, options).columns
+                return interruptible(pyarrow.json.read_json, body, None, options).columns
 
         # pyarrow wants one type per key. As text, 7 and "007" may mix, and nothing is rounded.
         columns: list[list[str]] = [[] for _ in names]

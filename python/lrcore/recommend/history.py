@@ -162,8 +162,7 @@ class HistoryKeeper(Estimator):
         self._check_values(ratings.has_values)
         self.rating_range_ = _range_of(np.append(self.rating_range_, ratings.values))
         self._add_ids(ratings.user_index, ratings.item_index)
-        users = self._user_index.lookup(ratings.user_index)[ratings.user_codes]
-        items = self._item_index.lookup(ratings.item_index)[ratings.item_codes]
+        users, items = ratings.codes_in(self._user_index, self._item_index)
         history, dismissed = self._matrices(
             Rows(users, items, ratings.values, ratings.times, len(self._user_index))
         )

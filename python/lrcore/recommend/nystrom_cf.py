@@ -21,7 +21,7 @@ from .validation import validation_split
 
 # The features have about unit length, so the ridge does not depend on the ratings' units.
 _ALPHA = Scale(typical=3.0, ratio=2.0, lowest=0.05, highest=1e4)
-_VALIDATION_SHARE, _FEWEST_VALIDATED, _MOST_FOLDS = 0.1, 15_000, 3
+_FEWEST_VALIDATED, _MOST_FOLDS = 15_000, 2
 _MOST_SEARCHED = 5_000_000
 # γ times the coordinates' total variance: a wide kernel predicts best.
 _SHARPNESS = 1 / 8
@@ -207,10 +207,11 @@ class NystromCF(FactorRecommender):
         if ratings.nnz > _MOST_SEARCHED:
             draws = np.random.default_rng(seed).random(ratings.shape[0])
             ratings = select_rows(ratings, np.flatnonzero(draws < _MOST_SEARCHED / ratings.nnz))
-        n_folds = np.ceil(_FEWEST_VALIDATED / (_VALIDATION_SHARE * max(ratings.nnz, 1)))
+        share = 0.2 if ratings.nnz < 10 * _FEWEST_VALIDATED else 0.1
+        n_folds = np.ceil(_FEWEST_VALIDATED / (share * max(ratings.nnz, 1)))
         folds = []
         for fold in progress(range(int(min(n_folds, _MOST_FOLDS))), "NystromCF", self.verbose):
-            train, held = validation_split(ratings, _VALIDATION_SHARE, seed, fold)
+            train, held = validation_split(ratings, share, seed, fold)
             rows, columns = self._oriented(train, transpose(train))
             held = held if self.side == "user" else transpose(held)
             folds.append(_Fold(self._preferences(rows, columns, seed), columns, held))
