@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sized
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -47,7 +47,7 @@ def as_column(column: Any, name: str = "id") -> Any:
     if isinstance(column, str | bytes) or not hasattr(column, "__iter__"):
         raise ValueError(f"{name}s must be a list or a column, not {column!r}")
     if nw.dependencies.is_polars_series(column):
-        column = column.to_list() if column.dtype.is_object() else column.to_arrow()
+        column = column.to_list() if str(column.dtype) == "Object" else column.to_arrow()
     if getattr(column, "ndim", 1) != 1:
         raise ValueError(f"{name}s must be one column, but have shape {column.shape}")
     if not hasattr(column, "dtype") and not isinstance(column, pa.Array | pa.ChunkedArray):

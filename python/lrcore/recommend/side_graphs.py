@@ -14,7 +14,7 @@ cancel.
 
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
