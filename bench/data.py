@@ -115,3 +115,7 @@ def libsvm(name: str) -> Labelled:
 def shape(name: str) -> Labelled:
     points = np.loadtxt(path(f"shapes/{name}.data.gz"))
     return points, np.loadtxt(path(f"shapes/{name}.labels0.gz"), dtype=int)
+
+
+def noise(*shape: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)

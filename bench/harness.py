@@ -43,7 +43,7 @@ class Measurement:
     quality: float | None = None
 
 
-def _memory_mb(name: str) -> float:
+def memory_mb(name: str) -> float:
     found = re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())
     return int(found[1]) * 1024 / 1e6 if found else 0
 
@@ -53,11 +53,11 @@ def run_once(call: Callable[[], Any], calls: int = 1) -> tuple[Any, float, float
     gc.collect()
     time.sleep(0.1)  # lets the previous contender's spinning threads fall asleep
     Path("/proc/self/clear_refs").write_text("5")
-    before = _memory_mb("VmRSS")
+    before = memory_mb("VmRSS")
     start = time.perf_counter()
     for _ in range(calls):
         result = call()
-    return result, (time.perf_counter() - start) / calls, max(_memory_mb("VmHWM") - before, 0)
+    return result, (time.perf_counter() - start) / calls, max(memory_mb("VmHWM") - before, 0)
 
 
 def watched(call: Callable[[], Any]) -> tuple[float, float, float]:

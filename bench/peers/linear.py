@@ -33,10 +33,6 @@ def word_counts(n_rows: int = 50_000, n_words: int = 30_000) -> sp.csr_array:
     return sp.csr_array(TfidfTransformer().fit_transform(counts))
 
 
-def noise(*shape: int) -> np.ndarray:
-    return np.random.default_rng(0).standard_normal(shape, np.float32)
-
-
 def _fit(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
     with warnings.catch_warnings(action="ignore"):
         return model.fit_transform(X), model.components_
@@ -89,7 +85,7 @@ CASES = {
     ),
     "TruncatedSVD, CIFAR-10, rank 100": partial(svd_case, lambda: data.cifar10()[0], 100),
     "TruncatedSVD, 10,000 × 2,000 noise, rank 50": partial(
-        svd_case, partial(noise, 10_000, 2000), 50
+        svd_case, partial(data.noise, 10_000, 2000), 50
     ),
     "TruncatedSVD, sparse 50,000 × 30,000 text, rank 100": partial(svd_case, word_counts, 100),
     "TruncatedSVD, sparse ML-1M, rank 50": partial(

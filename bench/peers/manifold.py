@@ -128,17 +128,13 @@ def labelled_fit() -> Case:
     return Case(contenders, "accuracy", accuracy, "≥ 0.970; labels cost at most 3×")
 
 
-def noise(n: int, features: int) -> Callable[[], np.ndarray]:
-    return lambda: np.random.default_rng(0).standard_normal((n, features), np.float32)
-
-
 def million_rows() -> Case:
     """Eight dimensions, curved through 64."""
-    X = np.sin(noise(1_000_000, 8)() @ noise(8, 64)() / 3)
+    X = np.sin(data.noise(1_000_000, 8) @ data.noise(8, 64) / 3)
     return Case({"lrcore": lambda: lrcore.knn_graph(X, K, approximate=True)}, "recall", recall(X))
 
 
-def digits(n: int) -> Callable[[], np.ndarray]:
+def mnist_rows(n: int) -> Callable[[], np.ndarray]:
     return lambda: data.mnist("all")[0][:n]
 
 
@@ -150,10 +146,12 @@ CASES: dict[str, Callable[[], Case]] = {
     "knn_graph, uniform 1,000,000 × 3, float64": partial(against_tree, 1_000_000, 3),
     "knn_graph, uniform 300 × 2, float64": partial(against_tree, 300, 2, 50),
     "knn_graph, CIFAR-10 10,000 × 3,072": partial(against_faiss, lambda: data.cifar10()[0]),
-    "knn_graph, noise 3,000 × 3,000": partial(against_faiss, noise(3000, 3000)),
-    "knn_graph, noise 20,000 × 20": partial(against_faiss, noise(20_000, 20)),
-    "knn_graph, MNIST 500 × 784": partial(against_faiss, digits(500), calls=10),
-    "knn_graph, 1,000 queries in MNIST 20,000 × 784": partial(against_faiss, digits(21_000), 1000),
-    "knn_graph, 1 query in MNIST 20,000 × 784": partial(against_faiss, digits(20_001), 1, 5),
+    "knn_graph, noise 3,000 × 3,000": partial(against_faiss, partial(data.noise, 3000, 3000)),
+    "knn_graph, noise 20,000 × 20": partial(against_faiss, partial(data.noise, 20_000, 20)),
+    "knn_graph, MNIST 500 × 784": partial(against_faiss, mnist_rows(500), calls=10),
+    "knn_graph, 1,000 queries in MNIST 20,000 × 784": partial(
+        against_faiss, mnist_rows(21_000), 1000
+    ),
+    "knn_graph, 1 query in MNIST 20,000 × 784": partial(against_faiss, mnist_rows(20_001), 1, 5),
     "knn_graph, cosine, ML-1M users, sparse": sparse_cosine,
 }

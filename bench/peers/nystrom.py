@@ -123,10 +123,6 @@ def ratings(name: str, target: str = "") -> Case:
     return Case(contenders, "RMSE", lambda model: -model.score(test), target)
 
 
-def _noise(n_rows: int, n_features: int) -> np.ndarray:
-    return np.random.default_rng(0).standard_normal((n_rows, n_features), np.float32)
-
-
 CASES: dict[str, Callable[[], Case]] = {
     "Nystrom, MNIST, rank 100": lambda: low_rank(data.mnist()[0], 100, "≥ 8×, no more error"),
     "Nystrom, pendigits, rank 100": lambda: low_rank(
@@ -139,13 +135,13 @@ CASES: dict[str, Callable[[], Case]] = {
     ),
     "Nystrom, MNIST, against the GEMM rate": lambda: gemm_rate(data.mnist()[0], "≥ 0.8×"),
     "Nystrom, 60,000 × 784 without zeros, against the GEMM rate": lambda: gemm_rate(
-        _noise(60_000, 784), "≥ 0.8×"
+        data.noise(60_000, 784), "≥ 0.8×"
     ),
     "Nystrom, sparse word counts, 500 uniform landmarks": lambda: full_rank(word_counts(), 500),
     "Nystrom, Laplacian kernel, DNA, 300 uniform landmarks": lambda: full_rank(
         data.libsvm("dna.scale")[0], 300, "laplacian"
     ),
-    "Nystrom, 200 × 10, 50 uniform landmarks": lambda: full_rank(_noise(200, 10), 50),
+    "Nystrom, 200 × 10, 50 uniform landmarks": lambda: full_rank(data.noise(200, 10), 50),
     "Nystrom, transform of one row": transform_one_row,
     "Nystrom, memory-mapped 200,000 × 100, 1,000 landmarks": lambda: memory_mapped(200_000),
     "Nystrom, memory-mapped 2,000,000 × 100, 1,000 landmarks": lambda: memory_mapped(2_000_000),

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
@@ -140,14 +139,3 @@ class derived(Generic[T]):
         if name not in cache:
             cache[name] = self.compute(model)
         return cache[name]
-
-
-def generator(random_state: Any) -> np.random.Generator:
-    """The generator for a `random_state`. Kernels take `seed_from(generator)`."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    return np.random.default_rng(random_state)
-
-
-def seed_from(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**63))

@@ -6,23 +6,16 @@ from typing import Any, Literal
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, validate_data
 
-from ._backend import kernels
 from ._base import Estimator
 from ._progress import warn
+from .data.floats import compute_dtype, require_finite
 from .data.sparse import as_csr
 from .solvers.blocks import on_cluster
 from .solvers.products import row_major
 
 Finite = bool | Literal["allow-nan"]
-
-
-def compute_dtype(dtype: np.dtype) -> np.dtype:
-    """float32 for float32 and for types that it holds exactly; otherwise float64."""
-    exact = dtype.kind in "biuf" and np.can_cast(dtype, np.float32)
-    return np.dtype(np.float32 if exact else np.float64)
 
 
 def as_features(
@@ -59,14 +52,6 @@ def as_features(
     if finite:
         require_finite(X, allow_nan=finite == "allow-nan")
     return X
-
-
-def require_finite(matrix: Any, *, allow_nan: bool = False) -> None:
-    """One threaded pass over an array or CSR matrix; scikit-learn words the error."""
-    values = matrix.data if sp.issparse(matrix) else matrix
-    quick = values.dtype in (np.float32, np.float64) and values.flags.c_contiguous
-    if not (quick and kernels.all_finite(values.reshape(-1))):
-        assert_all_finite(values, allow_nan=allow_nan, input_name="X")
 
 
 def clamp(name: str, value: int, most: int, reason: str) -> int:

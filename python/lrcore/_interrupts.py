@@ -44,7 +44,7 @@ def long_call(n_rows: int, function: Callable[..., T], *args: Any, **options: An
 @atexit.register
 def _finish_abandoned_calls() -> None:
     """At exit BLAS frees the buffers that they use; but an uncaught Ctrl-C ends by the signal."""
-    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+    if hasattr(sys, "ps1") or not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
         for thread in threading.enumerate():
             if thread.name == _NAME:
                 thread.join()

@@ -11,7 +11,7 @@ _PACKAGE = str(Path(__file__).parent)
 
 
 def progress(steps: Iterable[T], description: str, verbose: bool | int) -> Iterator[T]:
-    """Yield `steps`; if `verbose`, with a bar on standard error or in the notebook."""
+    """Yield `steps`; if `verbose`, with a bar on standard error, which a notebook shows too."""
     if not verbose:
         yield from steps
         return
@@ -19,7 +19,10 @@ def progress(steps: Iterable[T], description: str, verbose: bool | int) -> Itera
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    console = Console(stderr=True)
+    if console.is_jupyter:  # Rich's own way there shows nothing unless ipywidgets is installed
+        console = Console(stderr=True, force_jupyter=False, force_terminal=True, width=80)
+    with Progress(*columns, console=console, redirect_stdout=False) as bar:
         yield from bar.track(steps, description=description)
 
 

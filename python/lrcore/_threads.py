@@ -48,37 +48,46 @@ def _set_blas_threads(library: Any, count: int) -> None:
 
 
 class _BlasGuard:
-    """Holds BLAS to one thread while any call runs. The limit is process-wide, so it is counted."""
+    """Holds BLAS to one thread while any call runs.
+
+    Most libraries have one limit for the process, which the last caller to leave restores. Some,
+    such as MKL, have one per thread: there each caller finds its own unlimited, and restores that.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders: set[int] = set()
-        self.saved: list[tuple[Any, int]] = []
+        self.saved: list[tuple[Any, int, int]] = []  # a library, its limit, and who lowered it
 
     def acquire(self) -> None:
         with self.lock:
             self.holders.add(threading.get_ident())
-            if len(self.holders) == 1:
-                limits = ((library, library.num_threads) for library in blas_libraries())
-                self.saved = [(library, count) for library, count in limits if count != 1]
-                for library, _ in self.saved:
+            for library in blas_libraries():
+                if (count := library.num_threads) != 1:
+                    self.saved.append((library, count, threading.get_ident()))
                     _set_blas_threads(library, 1)
 
     def release(self) -> None:
         with self.lock:
             self.holders.discard(threading.get_ident())
-            self._restore_if_free()
+            self._restore()
 
     def after_fork(self) -> None:
         """Only the forking thread lives on in a child."""
         self.lock = threading.Lock()
         self.holders &= {threading.get_ident()}
-        self._restore_if_free()
+        self._restore()
 
-    def _restore_if_free(self) -> None:
-        while self.saved and not self.holders:
-            _set_blas_threads(*self.saved[-1])
-            self.saved.pop()
+    def _restore(self) -> None:
+        for entry in self.saved[::-1]:
+            library, count, owner = entry
+            if not self.holders or (
+                owner == threading.get_ident()
+                and owner not in self.holders
+                and sum(other is library for other, _, _ in self.saved) > 1
+            ):
+                _set_blas_threads(library, count)
+                self.saved.remove(entry)
 
 
 _guard = _BlasGuard()

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -130,6 +131,28 @@ def test_blas_is_held_to_one_thread_from_any_python_thread():
     with threadpool_limits(3, "blas"), ThreadPoolExecutor(1) as pool:
         assert set(pool.submit(inside).result()) == {1}
         assert set(blas_threads()) == {3}
+
+
+def test_a_blas_with_one_limit_per_thread_is_held_and_restored_in_each(monkeypatch):
+    class PerThread(threading.local):
+        num_threads = 5
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library, guard = PerThread(), threads(1)
+    monkeypatch.setattr("lrcore._threads.blas_libraries", lambda: [library])
+    with ThreadPoolExecutor(1) as pool:
+
+        def limits():
+            return library.num_threads, pool.submit(lambda: library.num_threads).result()
+
+        with threads(1):
+            pool.submit(guard.__enter__).result()
+            assert limits() == (1, 1)
+        assert limits() == (5, 1)
+        pool.submit(guard.__exit__).result()
+        assert limits() == (5, 5)
 
 
 def fit_and_answer(cls):

@@ -6,8 +6,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from bench.data import SHAPES, shape
-from bench.shapes import generated_shapes
 from lrcore import SpectralClustering
+from tests.kernel.shapes import generated_shapes
 
 MOONS, MOON = make_moons(600, noise=0.07, random_state=0)
 

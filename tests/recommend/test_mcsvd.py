@@ -137,3 +137,12 @@ def test_accuracy_on_movielens(name, most):
 def test_no_worse_than_biases_on_other_sets(name):
     train, test = ratings_split(name)
     assert MCSVD().fit(train).score(test) >= Baseline().fit(train).score(test)
+
+
+@pytest.mark.parametrize("max_rank", [1, 2, 7])
+@pytest.mark.parametrize("alpha", ["auto", 1.0])
+def test_a_rank_cap_that_binds_holds_and_converges(max_rank, alpha):
+    ratings = lrcore.datasets.make_ratings(300, 200, 15_000, rank=3, noise=0.3)
+    model = lrcore.MCSVD(alpha=alpha, max_rank=max_rank, max_iter=500).fit(ratings)
+    assert model.rank_ == max_rank
+    assert max_rank < model.set_params(n_components=9).fit(ratings).rank_ <= 9

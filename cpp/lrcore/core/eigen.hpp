@@ -29,9 +29,4 @@ auto as_eigen(T* data, Index size) {
   return Eigen::Map<std::conditional_t<std::is_const_v<T>, const Plain, Plain>>(data, size);
 }
 
-template <class T>
-Dense<T> as_dense(Matrix<T>& m) {
-  return {m.data(), m.rows(), m.cols(), m.cols()};
-}
-
 }  // namespace lrcore

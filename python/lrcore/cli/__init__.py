@@ -1,5 +1,6 @@
 """The `lrcore` command. Only the chosen command is imported, so that help is quick."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -7,7 +8,7 @@ from importlib import import_module
 # Each command's module and summary.
 COMMANDS = {
     "demo": ("demo", "Run the three core methods on sample data."),
-    "evaluate": ("inspection", "Compare recommenders on held-out ratings."),
+    "evaluate": ("comparison", "Compare recommenders on held-out ratings."),
     "fit": ("recommenders", "Fit a recommender and save it."),
     "predict": ("recommenders", "Predict a rating for each user and item in a file."),
     "recommend": ("recommenders", "List the best unseen items for users."),
@@ -15,7 +16,7 @@ COMMANDS = {
     "embed": ("matrices", "Reduce each row of a table to a few coordinates."),
     "cluster": ("matrices", "Group a table's rows by spectral clustering."),
     "complete": ("matrices", "Fill in a table's empty cells."),
-    "info": ("inspection", "Describe a model, ratings or this installation."),
+    "info": ("info", "Describe a model, ratings or this installation."),
 }
 _HELP = """\
 Usage: lrcore COMMAND [OPTIONS]
@@ -51,3 +52,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     module, summary = COMMANDS[name]
     return run(getattr(import_module(f".{module}", __name__), name), summary, options)
+
+
+def console() -> None:
+    """The installed command. After Ctrl-C it does not wait for a library call that it has left."""
+    code = main()
+    if code == 130:
+        sys.stdout.flush()
+        os._exit(code)
+    sys.exit(code)

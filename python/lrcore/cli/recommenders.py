@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Option
 
 import lrcore
 
-from .inspection import describe
+from .info import describe
 from .models import RECOMMENDERS, configure, create, load_recommender, with_progress
 from .options import (
     DataFile,

@@ -1,1 +1,1 @@
-"""Ids, ratings, sparse matrices and the files they come from."""
+"""Ids, ratings and sparse matrices."""

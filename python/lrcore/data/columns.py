@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .floats import compute_dtype
+
 _SAMPLE = 1 << 15
 _INT64_MAX = str(2**63 - 1)
 
@@ -78,8 +80,7 @@ def as_values(column: Any, name: str = "rating") -> np.ndarray:
         raise ValueError(f"{name}s must be finite numbers: {error}") from None
     if column.dtype.kind not in "iufb":
         raise ValueError(f"{name}s must be numbers, not {column.dtype}")
-    single = np.can_cast(column.dtype, np.float32)
-    return np.ascontiguousarray(column, dtype=np.float32 if single else np.float64)
+    return np.ascontiguousarray(column, compute_dtype(column.dtype))
 
 
 def as_times(column: Any) -> np.ndarray:

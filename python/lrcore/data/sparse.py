@@ -12,6 +12,7 @@ from .._backend import kernels
 from .._interrupts import long_call
 from .._memory import require_memory
 from .._threads import threads
+from .floats import compute_dtype
 
 MOST_ENTRIES = 2**31 - 1
 Repeats = Literal["last", "sum"]
@@ -180,8 +181,7 @@ def _canonical(matrix: sp.csr_array, repeats: Repeats) -> sp.csr_array:
 def _as_values(values: np.ndarray, dtype: Any = None) -> np.ndarray:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
-    default = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
-    return np.require(values, np.dtype(dtype or default), ("C", "A"))
+    return np.require(values, np.dtype(dtype or compute_dtype(values.dtype)), ("C", "A"))
 
 
 def from_pairs(
@@ -205,13 +205,13 @@ def from_pairs(
     return matrix
 
 
-def as_csr(matrix: Any, dtype: Any = None, repeats: Repeats = "sum") -> sp.csr_array:
+def as_csr(matrix: Any, dtype: Any = None) -> sp.csr_array:
     """Any SciPy sparse matrix as checked CSR of floats. Shares clean input, and changes none."""
     _check_size(matrix.shape, matrix.nnz)
     shape = (int(matrix.shape[0]), int(matrix.shape[1]))
     if matrix.format not in ("csr", "csc"):
         pairs = matrix.tocoo()
-        return from_pairs(pairs.row, pairs.col, _as_values(pairs.data, dtype), shape, repeats)
+        return from_pairs(pairs.row, pairs.col, _as_values(pairs.data, dtype), shape, "sum")
     if len(matrix.data) < matrix.indptr[-1]:
         raise ValueError("the sparse matrix has fewer values than indices")
     stored = slice(matrix.indptr[-1])
@@ -221,5 +221,21 @@ def as_csr(matrix: Any, dtype: Any = None, repeats: Repeats = "sum") -> sp.csr_a
         _as_codes(matrix.indptr),
         shape if matrix.format == "csr" else shape[::-1],
     )
-    result = _canonical(result, repeats)
+    result = _canonical(result, "sum")
     return result if matrix.format == "csr" else transpose(result)
+
+
+def filled(X: Any, means: np.ndarray) -> Any:
+    """`X` with each NaN at its column's mean."""
+    means = means.astype(X.dtype)
+    if sp.issparse(X):
+        return with_values(X, np.where(np.isnan(X.data), means[X.indices], X.data))
+    return np.where(np.isnan(X), means, X)
+
+
+def reduce_rows(operation: np.ufunc, matrix: sp.csr_array) -> np.ndarray:
+    """`operation` over each row's stored values; 0 for a row without any."""
+    stores = np.diff(matrix.indptr) > 0
+    result = np.zeros(matrix.shape[0], matrix.dtype)
+    result[stores] = operation.reduceat(matrix.data, matrix.indptr[:-1][stores])
+    return result

@@ -5,6 +5,7 @@ compute a lost one again without help. A result that is fetched at once needs no
 its arguments go straight to the workers.
 """
 
+import copy
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -103,7 +104,10 @@ class DaskBlocks(Partitioned):
 
     def _straight_to_worker(self, parcel: Parcel, block: int) -> Future:
         home = list(self.client.nthreads([self.homes[block]])) or None
-        return self.client.scatter([parcel], home, direct=True, hash=False, timeout=1)[0]
+        try:
+            return self.client.scatter([parcel], home, direct=True, hash=False, timeout=1)[0]
+        except KeyError:  # the scheduler's word for a worker that has just left
+            return self._through_scheduler(parcel, block)
 
     def _placement(self, block: int) -> dict[str, Any]:
         return {"pure": False, "workers": [self.homes[block]], "allow_other_workers": True}
@@ -111,6 +115,8 @@ class DaskBlocks(Partitioned):
     def _submit(self, function: Callable[..., Any], args: Any, send: Sender) -> list[Future]:
         def shipped(value: Any, block: int) -> Any:
             parcel = pack(value)
+            if send == self._through_scheduler:  # the caller goes on, and may change its arrays
+                parcel = list(map(copy.copy, parcel))
             return send(parcel, block) if sum(map(len, parcel)) > _MOST_INLINE_BYTES else parcel
 
         def submit(block: int) -> Future:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base import generator
 from .._interrupts import long_call
+from .._random import generator
 from .._rules import RANDOM_STATE, integer, real
 from ..data.ratings import Ratings, as_ratings
 

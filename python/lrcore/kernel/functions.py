@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from .._backend import kernels
 from .._memory import require_memory
 from ..data.sparse import densified
-from ..solvers.products import aligned_empty, row_major, spans
-from .tiles import Finish, Packed, Term, pack, readable, squared_norms
+from ..solvers.products import aligned_empty, row_major, spans, squared_norms
+from .tiles import Finish, Packed, Term, pack, readable
 
 FLOAT64 = np.dtype(np.float64)
 

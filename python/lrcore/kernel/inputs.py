@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._features import as_features, require_finite
+from .._features import as_features
+from ..data.floats import require_finite
 from ..solvers.blocks import collect_blocks
 from ..solvers.moments import column_moments
 from .approximation import require_room

@@ -27,24 +27,20 @@ def nearest(rows: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return labels, distances.astype(float) / packed.scale**2
 
 
-def cluster_means(
-    rows: Any, labels: np.ndarray, count: int, weights: np.ndarray | None = None
-) -> tuple[Any, np.ndarray]:
-    """Each cluster's mean (zero if it is empty) and its total weight."""
-    totals = np.bincount(labels, weights, count)
-    shares = ((1 if weights is None else weights) / totals[labels]).astype(rows.dtype)
+def cluster_means(rows: Any, labels: np.ndarray, count: int) -> tuple[Any, np.ndarray]:
+    """Each cluster's mean (zero if it is empty) and its size."""
+    totals = np.bincount(labels, minlength=count)
+    shares = (1 / totals[labels]).astype(rows.dtype)
     averaging = from_pairs(labels, np.arange(len(labels)), shares, (count, len(labels)))
     return averaging @ rows if sp.issparse(rows) else multiply(averaging, rows), totals
 
 
-def spread_centers(
-    rows: np.ndarray, count: int, rng: np.random.Generator, weights: np.ndarray | None = None
-) -> np.ndarray:
+def spread_centers(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """k-means++ seeds, drawn in rounds when they are many. Together they cost one assignment."""
     distances, chosen = np.ones(len(rows)), np.empty(0, int)
     while len(chosen) < count:
         size = min(max(count // _SEEDING_ROUNDS, 1), count - len(chosen))
-        picked = draw(distances if weights is None else distances * weights, size, rng)
+        picked = draw(distances, size, rng)
         added = nearest(rows, rows[picked])[1]
         distances = np.minimum(distances, added) if len(chosen) else added
         chosen = np.concatenate([chosen, picked])
@@ -58,9 +54,7 @@ def draw(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarra
     return largest[np.argsort(-keys[largest], kind="stable")]
 
 
-def lloyd(
-    rows: np.ndarray, centers: np.ndarray, iterations: int, weights: np.ndarray | None = None
-) -> Clusters:
+def lloyd(rows: np.ndarray, centers: np.ndarray, iterations: int) -> Clusters:
     """At most `iterations` assignments from `centers`. An empty cluster moves to a far row."""
     previous = None
     for iteration in range(iterations):
@@ -68,9 +62,9 @@ def lloyd(
         if iteration == iterations - 1 or np.array_equal(labels, previous):  # type: ignore[arg-type]
             break
         previous = labels
-        centers, totals = cluster_means(rows, labels, len(centers), weights)
+        centers, totals = cluster_means(rows, labels, len(centers))
         if len(empty := np.flatnonzero(totals == 0)):
             # Equal distances are mostly repeated rows, which should get one centre.
             farthest = np.unique(-distances, return_index=True)[1]
             centers[empty] = rows[np.resize(farthest, len(empty))]
-    return Clusters(centers, labels, float(np.average(distances, weights=weights)))
+    return Clusters(centers, labels, float(distances.mean()))

@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base import derived, fitting, generator, using
-from .._features import Transformer, as_features, clamp, compute_dtype
+from .._base import derived, fitting, using
+from .._features import Transformer, as_features, clamp
 from .._progress import progress, warn
+from .._random import generator
 from .._rules import AUTO, NONE, Rule, integer, one_of, real
+from ..data.floats import compute_dtype
 from ..solvers import lapack
 from ..solvers.blocks import map_blocks, stack_blocks, take_rows
 from .approximation import Approximation, approximate, require_room

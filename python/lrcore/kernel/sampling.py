@@ -11,10 +11,9 @@ from .._features import as_features
 from ..data.sparse import as_csr, densified
 from ..solvers import lapack
 from ..solvers.blocks import take_rows
-from ..solvers.products import cross, multiply, row_major, spans
+from ..solvers.products import cross, multiply, row_major, spans, squared_norms
 from .functions import FLOAT64, FeatureMap, Kernel, PrecomputedKernel
 from .kmeans import cluster_means, draw, lloyd, spread_centers
-from .tiles import squared_norms
 from .whitening import rounding_level
 
 # Samplers that look at a pool of rows take this many per landmark, within this many entries.

@@ -7,10 +7,11 @@ import scipy.sparse as sp
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base import derived, fitting, generator, using
+from .._base import derived, fitting, using
 from .._features import FeatureEstimator, as_features, clamp
 from .._memory import require_memory
 from .._progress import progress, warn
+from .._random import generator
 from .._rules import AUTO, integer, real
 from ..manifold.neighbors import NeighborIndex, require_graph_room
 from ..solvers.eigen import require_room

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from .._backend import kernels
 from ..data.sparse import as_csr, densified, transpose, with_values
-from ..solvers.products import aligned_empty, readable_runs, row_major, spans
+from ..solvers.products import aligned_empty, readable_runs, row_major, spans, squared_norms
 
 # Below this density, going through shared features beats the dense tiles.
 _SPARSE_BELOW = 0.08
@@ -44,13 +44,6 @@ class Packed(NamedTuple):
     gamma: float = 1.0
     coef0: float = 0.0
     degree: int = 1
-
-
-def squared_norms(rows: Any) -> np.ndarray:
-    """Each row's squared norm, in float64."""
-    if sp.issparse(rows):
-        return with_values(rows, np.square(rows.data, dtype=float)) @ np.ones(rows.shape[1])
-    return np.einsum("ij,ij->i", rows, rows, dtype=float, casting="unsafe")
 
 
 def pack(points: Any, dtype: np.dtype, term: Term = Term.PRODUCT) -> Packed:

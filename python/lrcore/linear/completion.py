@@ -6,16 +6,17 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from .._base import derived, fitting, generator, using
+from .._base import derived, fitting, using
 from .._features import FeatureEstimator
 from .._memory import require_memory
 from .._progress import warn
+from .._random import generator
 from .._rules import AUTO, BOOLEAN, real
-from ..data.sparse import entry_rows, observed_entries, row_range, with_values
-from ..recommend.least_squares import RowSystem, solve_rows
+from ..data.sparse import column_counts, entry_rows, observed_entries, row_range, with_values
 from ..solvers.alm import Axis, Problem, require_room
 from ..solvers.alm_schedule import complete
 from ..solvers.cg import block_cg
+from ..solvers.least_squares import RowSystem, solve_rows
 from ..solvers.products import multiply, pair_products, sampled_products
 from ..solvers.svd import product_svd
 
@@ -77,8 +78,9 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, FeatureEstimator)
     standardize : bool
         Whether to centre and scale the columns inside. Results are in the units of X.
     max_iter, tol : int, float or "auto"
-        ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 5e-3,
-        or 1e-4 at `alpha=0`.
+        ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 1e-4 at
+        `alpha=0`, and otherwise 5e-3, or up to ten times that where held-out errors are that much
+        larger than training ones.
     random_state : int, optional
         Seeds the starting block and the held-out cells.
     verbose : bool
@@ -146,7 +148,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, FeatureEstimator)
             raise ValueError("cannot fit MatrixCompletion: every cell of X is missing")
         n_rows, n_columns = observed.shape
         require_room(observed.shape)
-        counts = np.bincount(observed.indices, minlength=n_columns)
+        counts = column_counts(observed)
         for kind, sizes in (("rows", np.diff(observed.indptr)), ("columns", counts)):
             if empty := np.count_nonzero(sizes == 0):
                 fill = "the column means" if self.standardize and kind == "rows" else "0"

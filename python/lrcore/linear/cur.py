@@ -5,15 +5,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from .._base import fitting, generator, using
+from .._base import fitting, using
+from .._decomposition import Decomposition, checked_moments
 from .._features import clamp
+from .._random import generator
 from .._rules import AUTO, integer
 from ..data.sparse import densified
 from ..solvers import lapack
 from ..solvers.principal import principal_axes
 from ..solvers.products import cross, multiply, row_major
 from ..solvers.qr import range_basis
-from .base import Decomposition, checked_moments
 
 
 def _sample(vectors: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -5,9 +5,11 @@ from typing import Any, Self
 import numpy as np
 import scipy.linalg as la
 
-from .._base import fitting, generator, using
+from .._base import fitting, using
+from .._decomposition import Decomposition, checked_moments, has_settled
 from .._features import clamp
 from .._progress import progress, warn, warn_unconverged
+from .._random import generator
 from .._rules import AUTO, integer
 from ..kernel.kmeans import lloyd, nearest, spread_centers
 from ..solvers import lapack
@@ -16,7 +18,6 @@ from ..solvers.nonnegative import row_problems
 from ..solvers.operators import project
 from ..solvers.pivoting import pivoted_rows
 from ..solvers.products import cross, gram, multiply
-from .base import Decomposition, checked_moments, has_settled
 
 _RESTARTS = 8
 _SEEDING_ROWS_PER_CLUSTER = 100

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from .._decomposition import has_settled
 from ..data.sparse import entry_rows, transpose
 from ..manifold.weights import degrees
 from ..solvers.moments import Moments, column_moments
 from ..solvers.nonnegative import RowProblems
 from ..solvers.principal import principal_axes
 from ..solvers.products import multiply, pair_products
-from .base import has_settled
 from .missing import Observations
 
 _W_SWEEPS, _H_SWEEPS, _GRAPH_ROUNDS = 2, 8, 4

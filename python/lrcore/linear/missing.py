@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..data.sparse import MOST_ENTRIES, as_csr, entry_rows, from_pairs, with_values, wrap
+from ..data.sparse import (
+    MOST_ENTRIES,
+    as_csr,
+    column_counts,
+    entry_rows,
+    from_pairs,
+    with_values,
+    wrap,
+)
 from ..solvers.moments import Moments
 from ..solvers.nonnegative import Mask
 from ..solvers.operators import MatrixOperator
@@ -23,14 +31,6 @@ def _cells(chosen: np.ndarray, X: np.ndarray) -> sp.csr_array:
     indptr = np.searchsorted(positions, starts)
     columns = positions - starts[:-1].repeat(np.diff(indptr))
     return wrap(X.take(positions), columns.astype(np.int32), indptr.astype(np.int32), X.shape)
-
-
-def filled(X: Any, means: np.ndarray) -> Any:
-    """`X` with each NaN at its column's mean."""
-    means = means.astype(X.dtype)
-    if sp.issparse(X):
-        return with_values(X, np.where(np.isnan(X.data), means[X.indices], X.data))
-    return np.where(np.isnan(X), means, X)
 
 
 class Observations(NamedTuple):
@@ -66,7 +66,7 @@ class Observations(NamedTuple):
         n_rows, n_columns = self.known.shape
         if self.mask is None:
             return np.zeros(n_columns)
-        listed = np.bincount(self.mask.cells.indices, minlength=n_columns)
+        listed = column_counts(self.mask.cells)
         return n_rows - listed if self.mask.observed else listed
 
     def means(self, moments: Moments) -> np.ndarray:

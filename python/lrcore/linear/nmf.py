@@ -5,18 +5,19 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import fitting, generator, using
+from .._base import fitting, using
+from .._decomposition import Decomposition, checked_moments
 from .._memory import require_memory
 from .._progress import progress, warn_unconverged
+from .._random import generator
 from .._rules import AUTO, real
-from ..data.sparse import as_csr, entry_rows, with_values
+from ..data.sparse import as_csr, entry_rows, filled, with_values
 from ..manifold.base import GraphEstimator
 from ..manifold.weights import degrees, heat_weights, local_scales, symmetrize
 from ..solvers.nonnegative import RowProblems
 from ..solvers.products import multiply, row_major
-from .base import Decomposition, checked_moments
 from .hals import Alternation, choose_missing_weight, start_loadings, unit_columns
-from .missing import Observations, filled
+from .missing import Observations
 
 # For new rows with NaNs, where the training rows had none to choose a weight by.
 _USUAL_MISSING_WEIGHT = 0.03

@@ -4,13 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base import fitting, generator, using
+from .._base import fitting, using
+from .._decomposition import Decomposition, checked_moments
+from .._random import generator
 from .._rules import BOOLEAN
 from ..solvers.blocks import map_blocks
 from ..solvers.moments import column_moments
 from ..solvers.operators import project
 from ..solvers.principal import principal_axes
-from .base import Decomposition, checked_moments
 
 
 class TruncatedSVD(Decomposition):

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from .._base import derived
 from .._features import FeatureEstimator, clamp
-from ..data.sparse import as_csr, entry_rows, with_values
+from ..data.sparse import as_csr, entry_rows, select_entries, with_values
 from ..solvers.blocks import Partitioned, take_rows
 from .neighbors import (
     METRIC,
@@ -19,7 +19,6 @@ from .neighbors import (
     require_graph_room,
     stored_like,
 )
-from .weights import keep_edges
 
 _CHECKED_EDGES = 512
 
@@ -36,7 +35,7 @@ def checked_graph(graph: Any, n_rows: int, dtype: Any) -> sp.csr_array:
     graph = as_csr(graph, dtype)
     if not (np.isfinite(graph.data) & (graph.data >= 0)).all():
         raise ValueError("the graph's distances must be finite and not negative")
-    graph = keep_edges(graph, entry_rows(graph) != graph.indices)
+    graph = select_entries(graph, entry_rows(graph) != graph.indices)
     if not graph.nnz:
         raise ValueError("the graph has no edges between different rows")
     return graph

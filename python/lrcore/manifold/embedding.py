@@ -5,15 +5,16 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import derived, fitting, generator, using
+from .._base import derived, fitting, using
 from .._features import Transformer, clamp
-from ..data.sparse import entry_rows, from_pairs
+from .._random import generator
+from ..data.sparse import entry_rows, from_pairs, select_entries
 from ..solvers import lapack
 from ..solvers.eigen import require_room, smallest_eigenpairs
 from ..solvers.products import aligned_empty, multiply
 from ..solvers.svd import leading_signs
 from .base import GraphEstimator
-from .pieces import Pieces, equal_rows, kept_edges
+from .pieces import Pieces, equal_rows
 
 
 class Embedding(Transformer, GraphEstimator):
@@ -80,7 +81,7 @@ class Embedding(Transformer, GraphEstimator):
         pieces = found[np.arange(len(found)), distances.data.reshape(lists).argmin(axis=1)]
         inside = (found == pieces[:, None]).ravel()
         return self._extend(
-            rows, distances if inside.all() else kept_edges(distances, inside), pieces
+            rows, distances if inside.all() else select_entries(distances, inside), pieces
         )
 
     def _merge_equal_rows(self, distances: sp.csr_array, groups: np.ndarray) -> sp.csr_array:

@@ -6,13 +6,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
-from .._base import derived, generator
+from .._base import derived
 from .._features import clamp
 from .._memory import require_memory
+from .._random import generator
 from .._rules import AUTO, integer
 from ..data.sparse import row_range
 from ..solvers.krylov import largest_eigenpairs
-from ..solvers.products import multiply
+from ..solvers.products import multiply, spans
 from ..solvers.svd import leading_signs
 from .embedding import Embedding
 from .pieces import Pieces
@@ -41,11 +42,6 @@ def _classical_scaling(lengths: np.ndarray, rank: int, rng: np.random.Generator)
     vectors = vectors[:, :count] - vectors[:, :count].mean(axis=0)
     projection[:, :count] = vectors * (-0.5 / np.sqrt(values[:count] * scale))
     return projection
-
-
-def _chunks(count: int, width: int) -> list[slice]:
-    step = max(_CHUNK_ENTRIES // width, 1)
-    return [slice(begin, min(begin + step, count)) for begin in range(0, count, step)]
 
 
 def _triangulate(lengths: np.ndarray, projection: np.ndarray) -> np.ndarray:
@@ -137,7 +133,7 @@ class Isomap(Embedding):
             lengths = self.geodesics_[:, : len(sources)]
             kernels.shortest_paths(graph, sources, members, lengths)
             projection = _classical_scaling(lengths[members[sources]], self.n_components_, rng)
-            chunks = _chunks(len(members), len(sources))
+            chunks = spans(len(members), len(sources), _CHUNK_ENTRIES)
             placed = np.vstack([_triangulate(lengths[members[at]], projection) for at in chunks])
             center = placed.mean(axis=0)
             signs = leading_signs(placed - center)
@@ -159,7 +155,7 @@ class Isomap(Embedding):
             members = np.flatnonzero(pieces == piece)
             projection, edges = self.projection_[self._landmark_pieces == piece], distances[members]
             known = self.geodesics_[:, : len(projection)]
-            for at in _chunks(len(members), len(projection)):
+            for at in spans(len(members), len(projection), _CHUNK_ENTRIES):
                 lengths = np.empty((at.stop - at.start, len(projection)), known.dtype)
                 kernels.extend_paths(row_range(edges, at.start, at.stop), known, lengths)
                 placed[members[at]] += _triangulate(lengths, projection)

@@ -7,12 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
-from .._base import derived, fitting, generator, using
-from .._features import require_finite
+from .._base import derived, fitting, using
+from .._decomposition import Decomposition
 from .._memory import require_memory
+from .._random import generator
 from .._rules import AUTO, BOOLEAN, one_of, real
+from ..data.floats import require_finite
 from ..data.sparse import densified
-from ..linear.base import Decomposition
 from ..solvers.blocks import Partitioned, collect_blocks, map_blocks, split_like
 from ..solvers.cg import column_dots
 from ..solvers.operators import project

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._decomposition import checked_moments
 from .._progress import progress, warn_unconverged
-from ..linear.base import checked_moments
 from ..solvers.blocks import map_blocks, split_like, stack_blocks
 from ..solvers.krylov import dense_eigenpairs, largest_eigenpairs
 from ..solvers.moments import column_moments

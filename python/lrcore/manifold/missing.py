@@ -6,6 +6,7 @@ import numpy as np
 
 from .._backend import kernels
 from .._progress import warn
+from ..data.sparse import filled
 from ..solvers.blocks import map_blocks, sum_blocks
 from ..solvers.products import multiply
 
@@ -16,10 +17,6 @@ def _observed_totals(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     return sums, observed.sum(axis=0), int((~observed.any(axis=1)).sum())
 
 
-def _with_means(block: np.ndarray, means: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(block), means.astype(block.dtype), block)
-
-
 def mean_filled(rows: Any) -> Any:
     """The rows with each column's mean for its NaNs, or 0 where it has nothing else."""
     sums, counts, empty_rows = sum_blocks(_observed_totals, rows)
@@ -27,7 +24,7 @@ def mean_filled(rows: Any) -> Any:
         raise ValueError("every entry of X is NaN")
     if empty_rows or not counts.all():
         warn(f"{empty_rows} rows and {(counts == 0).sum()} columns of X are wholly missing")
-    return map_blocks(_with_means, rows, sums / np.maximum(counts, 1))
+    return map_blocks(filled, rows, sums / np.maximum(counts, 1))
 
 
 def refill(

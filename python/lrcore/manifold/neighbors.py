@@ -5,18 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import generator
 from .._features import as_features
 from .._memory import require_memory
+from .._random import generator
 from .._rules import AUTO, BOOLEAN, N_JOBS, RANDOM_STATE, integer, one_of
 from .._threads import threads
 from ..data.sparse import as_csr, densified, with_values, wrap
 from ..solvers.blocks import Partitioned, collect_blocks, row_offsets
-from ..solvers.products import aligned_empty, row_major
+from ..solvers.products import aligned_empty, row_major, squared_norms
 from .neighbors_approximate import approximate_lists
 from .neighbors_exact import TREE_FEATURES, Lists, Search, empty_lists, exact_search
 from .neighbors_sketch import spread_sample
-from .weights import reduce_rows
 
 METRIC = one_of("euclidean", "cosine")
 # From this many dense rows on, approximate="auto" is approximate.
@@ -56,10 +55,7 @@ def stored_like(rows: Any, matrix: Any) -> Any:
 
 def _directions(rows: Any) -> Any:
     """Unit rows. A last column marks those of zeros, which are then orthogonal to all others."""
-    if sp.issparse(rows):
-        squares = reduce_rows(np.add, with_values(rows, np.square(rows.data, dtype=np.float64)))
-    else:
-        squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+    squares = squared_norms(rows)
     is_zero = (squares == 0).astype(rows.dtype)[:, None]
     lengths = np.sqrt(np.where(squares > 0, squares, 1)).astype(rows.dtype)
     if sp.issparse(rows):

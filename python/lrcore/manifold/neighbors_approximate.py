@@ -8,7 +8,7 @@ longer than asked for, and the rows themselves pick the nearest from them.
 import numpy as np
 
 from .._backend import kernels
-from .._base import seed_from
+from .._random import seed_from
 from ..solvers.products import aligned_empty, multiply
 from .neighbors_exact import Lists, empty_lists, kd_order
 from .neighbors_sketch import Sketcher

@@ -7,17 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
-from ..data.sparse import as_csr, entry_rows, from_pairs, row_range, wrap
+from ..data.sparse import as_csr, row_range, select_entries, wrap
 from .weights import symmetrize
-
-
-def kept_edges(graph: sp.csr_array, kept: np.ndarray) -> sp.csr_array:
-    return from_pairs(entry_rows(graph)[kept], graph.indices[kept], graph.data[kept], graph.shape)
 
 
 def equal_rows(distances: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """The first row of each group that edges of length 0 join, and each row's group."""
-    _, groups = connected_components(kept_edges(distances, distances.data == 0), directed=False)
+    _, groups = connected_components(select_entries(distances, distances.data == 0), directed=False)
     return np.unique(groups, return_index=True)[1], groups
 
 

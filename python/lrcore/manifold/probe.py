@@ -13,9 +13,8 @@ import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import assert_all_finite
 
-from ..data.sparse import as_csr
+from ..data.sparse import as_csr, select_entries
 from .smoothing import Smoother, extend, pulls
-from .weights import keep_edges
 
 _STRENGTHS = (0.3, 1.0, 3.0, 10.0, 30.0)
 _FOLDS = 5
@@ -101,7 +100,7 @@ def validated_strength(
     folds = []
     for fold in range(-(-min(n_rows, _ENOUGH_HELD_OUT) // size)):
         held = fold_of == fold
-        weights = weigh(keep_edges(distances, ~held[distances.indices]))
+        weights = weigh(select_entries(distances, ~held[distances.indices]))
         folds.append(_Fold(projections, targets, held, weights, penalty, rng))
     plain = np.concatenate([fold.errors(0) for fold in folds])
     chosen = most = 0.0

@@ -10,25 +10,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
-from ..data.sparse import MOST_ENTRIES, as_csr, transpose, with_values, wrap
+from ..data.sparse import MOST_ENTRIES, as_csr, reduce_rows, transpose, with_values, wrap
 from ..solvers.products import multiply
 
 # A row whose neighbours are all its duplicates gets this share of the typical scale.
 _SCALE_FLOOR = 1e-3
-
-
-def reduce_rows(operation: np.ufunc, graph: sp.csr_array) -> np.ndarray:
-    """`operation` over each row's stored values; 0 for a row without any."""
-    filled = np.diff(graph.indptr) > 0
-    result = np.zeros(graph.shape[0], graph.dtype)
-    result[filled] = operation.reduceat(graph.data, graph.indptr[:-1][filled])
-    return result
-
-
-def keep_edges(graph: sp.csr_array, kept: np.ndarray) -> sp.csr_array:
-    """The graph with only those stored entries where `kept` is true."""
-    indptr = np.r_[0, np.cumsum(kept)][graph.indptr].astype(np.int32)
-    return wrap(graph.data[kept], graph.indices[kept], indptr, graph.shape)
 
 
 def local_scales(distances: sp.csr_array, floor: float | None = None) -> np.ndarray:

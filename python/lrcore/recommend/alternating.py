@@ -14,8 +14,8 @@ import scipy.sparse as sp
 from .._backend import kernels
 from ..solvers import lapack
 from ..solvers.blocks import collect_blocks, split_like, stacked
+from ..solvers.least_squares import RowSystem, refine_rows, solve_rows
 from ..solvers.products import aligned_empty, gram, multiply
-from .least_squares import RowSystem, refine_rows, solve_rows
 from .party import Party, Settings
 
 # Rows move this much further than their own optimum, towards which the other side will yield.

@@ -8,17 +8,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import derived, fitting, generator, seed_from
+from .._base import derived, fitting
 from .._memory import require_memory
 from .._progress import progress, warn_unconverged
+from .._random import generator, seed_from
 from .._rules import AUTO, one_of, real
 from ..data.sparse import resized
 from ..solvers.blocks import Partitioned
+from ..solvers.least_squares import RowSystem
 from ..solvers.products import aligned_empty, gram
 from .alternating import Alternation, Problem
 from .biases import row_counts
 from .factors import Side
-from .least_squares import LeastSquaresRecommender, RowSystem
+from .least_squares import LeastSquaresRecommender
 from .party import Party, RidgeLaw, Settings
 from .search import Scale, line_search
 from .side_graphs import is_knn, read_graph, usage_graph

@@ -6,18 +6,20 @@ import numpy as np
 import scipy.sparse as sp
 from scipy import linalg
 
-from .._base import derived, generator, using
+from .._base import derived, using
 from .._features import clamp
 from .._memory import require_memory
 from .._progress import progress
+from .._random import generator
 from ..data.ratings import Ratings
 from ..data.sparse import column_counts, resized, select_rows, transpose, with_values
+from ..solvers.least_squares import RowSystem, solve_rows
 from ..solvers.products import multiply
 from .biases import row_counts
-from .factors import Side, grown
+from .factors import Side, grown, with_ones
 from .gibbs import Chain, history_scales
-from .least_squares import LeastSquaresRecommender, RowSystem, solve_rows
-from .posterior import PosteriorMean, row_variances, with_ones
+from .least_squares import LeastSquaresRecommender
+from .posterior import PosteriorMean, row_variances
 
 # The share of the sweeps that the chain gets to forget its start.
 _BURN_IN = 1 / 8

@@ -11,7 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
+from ..data.sparse import row_range, with_values
 from ..solvers.blocks import stack_blocks
+from ..solvers.products import spans
 
 _RIDGE_RANGE = (1e-3, 1e3)
 # Pseudo-observations of a typical ridge, which steady the estimate where there are few rows.
@@ -82,3 +84,14 @@ def fit_biases(
             ridges = np.clip(estimate, *_RIDGE_RANGE)
     converged = bool(moved <= tol**2 * variance)
     return Biases(float(mean), biases[0], biases[1], ridges, float(noise), losses, converged)
+
+
+def less_offsets(ratings: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> sp.csr_array:
+    """Each entry less its row's and its column's offset: in float64, a run of rows at a time."""
+    values = np.empty(ratings.nnz, np.float32)
+    for span in spans(ratings.shape[0], ratings.nnz // max(ratings.shape[0], 1), 1 << 18):
+        run = row_range(ratings, span.start, span.stop)
+        offsets = np.repeat(rows[span].astype(np.float64), _counts(run))
+        offsets += columns.take(run.indices)
+        values[ratings.indptr[span.start] : ratings.indptr[span.stop]] = run.data - offsets
+    return with_values(ratings, values)

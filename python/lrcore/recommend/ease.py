@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
-from .._base import derived, generator, seed_from
+from .._base import derived
 from .._memory import require_memory
+from .._random import generator, seed_from
 from .._rules import AUTO, NONE, integer, real
 from ..data.sparse import select_rows, transpose, with_values
 from ..solvers.products import multiply, row_major

@@ -11,7 +11,7 @@ from .._backend import kernels
 from .._base import derived
 from ..data.sparse import transpose
 from ..solvers.blocks import stack_blocks
-from ..solvers.products import aligned_empty, pair_products
+from ..solvers.products import aligned_empty, pair_products, squared_norms
 from .base import Recommender
 from .history import rows_of
 from .top_lists import TopLists
@@ -95,8 +95,7 @@ class FactorRecommender(Recommender):
 
     @derived
     def _item_lengths(self) -> np.ndarray:
-        squares = np.einsum("ij,ij->i", self._item_vectors, self._item_vectors, dtype=np.float64)
-        return np.sqrt(squares).astype(np.float32)
+        return np.sqrt(squared_norms(self._item_vectors)).astype(np.float32)
 
     @derived
     def _has_factors(self) -> bool:
@@ -124,3 +123,7 @@ class FactorRecommender(Recommender):
         if not self._has_factors:
             return super()._rank_similar(items, lists)
         return kernels.top_products(self._unit_items[items], self._unit_items, lists)
+
+
+def with_ones(factors: np.ndarray) -> np.ndarray:
+    return np.column_stack([factors, np.ones(len(factors), np.float32)])

@@ -10,11 +10,11 @@ from .._backend import kernels
 from .._rules import AUTO, NONE, one_of, real
 from ..data.sparse import with_values
 from ..solvers.blocks import collect_blocks, map_blocks, sum_blocks, transpose_blocks
+from ..solvers.least_squares import RowSystem
 from .alternating import Problem
 from .alternating_base import AlternatingRecommender, Graphs
 from .biases import row_counts
 from .factors import Side
-from .least_squares import RowSystem
 from .party import Party, RidgeLaw
 from .search import Scale
 from .validation import RankingJudge

@@ -10,24 +10,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._memory import require_memory
-from ..data.sparse import row_range, with_values
-from ..solvers.products import multiply, spans
+from ..solvers.products import multiply
 from ..solvers.svd import block_svd
 from .biases import row_counts
-from .similarity import less_offsets
 
 _COUNT_PRIOR = 10
 _ROW_DAMPING, _COLUMN_DAMPING = 0.5, 0.25
-
-
-def centred(ratings: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> sp.csr_array:
-    """`less_offsets` in runs of rows, so that its float64 workspace stays small."""
-    values, n_rows = np.empty_like(ratings.data), ratings.shape[0]
-    for span in spans(n_rows, ratings.nnz // max(n_rows, 1)):
-        begin, end = span.start, span.stop
-        run = less_offsets(row_range(ratings, begin, end), rows[begin:end], columns)
-        values[ratings.indptr[begin] : ratings.indptr[end]] = run.data
-    return with_values(ratings, values)
 
 
 def _damping(ratings: sp.csr_array, power: float) -> np.ndarray:

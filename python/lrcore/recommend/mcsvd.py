@@ -5,20 +5,21 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import derived, generator
+from .._base import derived
 from .._features import clamp
+from .._random import generator
 from .._rules import AUTO, BOOLEAN, NONE, integer, one_of, real
-from ..data.sparse import with_values
 from ..solvers.alm import Axis, Problem
 from ..solvers.alm_pass import squared_norm
 from ..solvers.alm_schedule import complete
 from ..solvers.blocks import map_blocks, split_like, stack_blocks, sum_blocks
+from ..solvers.least_squares import RowSystem
 from ..solvers.operators import MatrixOperator
 from ..solvers.products import multiply
 from ..solvers.svd import Svd, block_svd, product_svd
-from .biases import fit_biases, residual_sums, row_counts, solve_biases
+from .biases import fit_biases, less_offsets, residual_sums, row_counts, solve_biases
 from .factors import Side
-from .least_squares import LeastSquaresRecommender, RowSystem
+from .least_squares import LeastSquaresRecommender
 
 # Without ALM the spectrum is nearly flat, and 99% of it would take hundreds of components.
 MOST_UNCOMPLETED_COMPONENTS = 100
@@ -26,13 +27,6 @@ MOST_UNCOMPLETED_COMPONENTS = 100
 _MOST_COMPONENTS = 64
 # Added to each count, so that the rarest users and items are not left almost unpenalised.
 _EXTRA_COUNT = 10
-
-
-def _less(rows: sp.csr_array, own: np.ndarray, others: np.ndarray) -> sp.csr_array:
-    """Each entry less its row's offset and its column's."""
-    values = rows.data - others.astype(np.float32)[rows.indices]
-    values -= np.repeat(own.astype(np.float32), np.diff(rows.indptr))
-    return with_values(rows, values)
 
 
 class MCSVD(LeastSquaresRecommender):
@@ -60,10 +54,12 @@ class MCSVD(LeastSquaresRecommender):
     n_components : int, optional
         Keep this many components in place of `energy`, or all if the completion has fewer.
     max_rank : int, None or "auto"
-        The most components that ALM may use. "auto" is 64, or no limit at `alpha=0`.
+        The most components that ALM may use, unless `n_components` is more. "auto" is 64 with
+        `alpha="auto"`, and otherwise None. No limit holds at or near `alpha=0`.
     max_iter, tol : int, float or "auto"
-        ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 5e-3,
-        or 1e-4 at `alpha=0`.
+        ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 1e-4 at
+        `alpha=0`, and otherwise 5e-3, or up to ten times that where held-out errors are that much
+        larger than training ones.
     random_state : int, optional
         Seeds the starting block and the held-out ratings.
     verbose : bool
@@ -172,7 +168,10 @@ class MCSVD(LeastSquaresRecommender):
                 for side, biases in enumerate((self.user_biases_, self.item_biases_))
             )
             problem = Problem(self._history, users, items, self.global_mean_)
-        problem = problem._replace(max_rank=self._most_components())
+        most: Any = self.max_rank
+        if most == "auto":  # a limit overfits, unless alpha is chosen under it
+            most = _MOST_COMPONENTS if self.alpha == "auto" else None
+        problem = problem._replace(max_rank=most and max(most, self.n_components or 0))
         options: Any = {"max_iter": self.max_iter, "tol": self.tol, "verbose": self.verbose}
         done = complete(problem, self.alpha, generator(self.random_state), name="MCSVD", **options)
         self.alpha_ = self._factor_ridge = done.alpha
@@ -196,11 +195,6 @@ class MCSVD(LeastSquaresRecommender):
         self._set_factors(product_svd(kept.left * user_weights, right))
         self.user_factors_ /= user_weights
         self.item_factors_ /= item_weights
-
-    def _most_components(self) -> int | None:
-        if not isinstance(self.max_rank, str):
-            return self.max_rank
-        return None if self.alpha == 0 else max(_MOST_COMPONENTS, self.n_components or 0)
 
     def _fit_filled(self) -> None:
         """The filled matrix is its rated cells' deviations, plus one row of fills repeated."""
@@ -246,7 +240,9 @@ class MCSVD(LeastSquaresRecommender):
 
     def _centred(self, fills: np.ndarray) -> Any:
         own = split_like(self._history, self.user_biases_)
-        return map_blocks(_less, self._history, own, self.item_biases_ + fills + self.global_mean_)
+        return map_blocks(
+            less_offsets, self._history, own, self.item_biases_ + fills + self.global_mean_
+        )
 
     @derived
     def _fills(self) -> np.ndarray:
@@ -283,10 +279,20 @@ class MCSVD(LeastSquaresRecommender):
         axes = factors / self.singular_values_.astype(np.float32)
         biases = np.zeros(rows.shape[0]) if ridge is None else solve_biases(rows, offsets, ridge)
         if side == "user":
-            return _less(rows, biases, offsets + self._fills), axes, self._fills @ axes, biases
+            return (
+                less_offsets(rows, biases, offsets + self._fills),
+                axes,
+                self._fills @ axes,
+                biases,
+            )
         fills = (self._fills + self.item_biases_)[codes] - biases
         fills *= self.completion == "mean"
-        return _less(rows, biases + fills, offsets), axes, np.outer(fills, axes.sum(0)), biases
+        return (
+            less_offsets(rows, biases + fills, offsets),
+            axes,
+            np.outer(fills, axes.sum(0)),
+            biases,
+        )
 
     def _fold_in(
         self, side: Side, rows: sp.csr_array, codes: np.ndarray | None

@@ -12,8 +12,8 @@ from .._base import derived
 from .._rules import one_of, real
 from ..data.sparse import select_rows, transpose, with_values
 from .base import Recommender
-from .biases import fit_biases, row_counts, solve_biases
-from .similarity import Neighborhood, Similarity, StoredRows, constant_rows, less_offsets
+from .biases import fit_biases, less_offsets, row_counts, solve_biases
+from .similarity import Neighborhood, Similarity, StoredRows, constant_rows
 from .top_lists import TopLists
 
 # ItemKNN's lists keep at most this many bytes of similarities, and each thread this many more.

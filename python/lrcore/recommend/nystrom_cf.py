@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import derived, generator, seed_from
+from .._base import derived
 from .._progress import progress
+from .._random import generator, seed_from
 from .._rules import AUTO, integer, one_of, real
 from ..data.sparse import entry_rows, select_rows, transpose
 from ..kernel.nystrom import METHOD, SAMPLING, Nystrom
+from ..solvers.least_squares import RowSystem, solve_rows
 from ..solvers.moments import column_moments
 from ..solvers.products import sampled_products
-from .biases import fit_biases, solve_biases
-from .factors import FactorRecommender, Side, grown
-from .least_squares import RowSystem, solve_rows
-from .mahalanobis import centred, coordinates, whitening_directions
+from .biases import fit_biases, less_offsets, solve_biases
+from .factors import FactorRecommender, Side, grown, with_ones
+from .mahalanobis import coordinates, whitening_directions
 from .search import Scale, line_search
 from .validation import validation_split
 
@@ -40,10 +41,6 @@ class _Preferences(NamedTuple):
     features: np.ndarray
 
 
-def _with_ones(features: np.ndarray) -> np.ndarray:
-    return np.column_stack([features, np.ones(len(features), np.float32)])
-
-
 def _regress(
     rows: sp.csr_array, vectors: np.ndarray, offsets: np.ndarray, alpha: float, bias_ridge: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -58,7 +55,7 @@ class _Fold:
 
     def __init__(self, found: _Preferences, columns: sp.csr_array, held: sp.csr_array) -> None:
         self.columns, self.held, self.bias_ridge = columns, held, found.ridges[1]
-        self.vectors, self.offsets = _with_ones(found.features), found.mean + found.biases
+        self.vectors, self.offsets = with_ones(found.features), found.mean + found.biases
         self.targets = held.data - self.offsets[entry_rows(held)]
 
     def errors(self, alpha: float) -> np.ndarray:
@@ -164,7 +161,7 @@ class NystromCF(FactorRecommender):
         found = self._preferences(rows, columns, seed)
         weights, other_biases = _regress(
             columns,
-            _with_ones(found.features),
+            with_ones(found.features),
             found.mean + found.biases,
             self.alpha_,
             found.ridges[1],
@@ -180,10 +177,10 @@ class NystromCF(FactorRecommender):
         mean, _, other_biases, ridges, noise, *_ = fit_biases(rows, columns)
         offsets = mean + other_biases
         biases = solve_biases(rows, offsets, ridges[0])
-        deviations = centred(rows, biases, offsets)
+        deviations = less_offsets(rows, biases, offsets)
         unit, rng = np.sqrt(noise) or 1.0, np.random.default_rng(seed)
         directions = whitening_directions(
-            deviations, centred(columns, offsets, biases), self.n_directions, unit, rng
+            deviations, less_offsets(columns, offsets, biases), self.n_directions, unit, rng
         )
         points = coordinates(deviations, directions)
         del deviations
@@ -232,7 +229,7 @@ class NystromCF(FactorRecommender):
     def _regressors(self) -> tuple[np.ndarray, np.ndarray]:
         features = self._oriented(self.user_factors_, self.item_factors_)[0]
         biases = self._oriented(self.user_biases_, self.item_biases_)[0]
-        return _with_ones(features), biases.astype(float) + self.global_mean_
+        return with_ones(features), biases.astype(float) + self.global_mean_
 
     def _fold_in(
         self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
@@ -244,5 +241,5 @@ class NystromCF(FactorRecommender):
         offsets = np.append(self._column_offsets, later.astype(float) + self.global_mean_)
         directions = grown(self._directions, len(offsets)) if len(later) else self._directions
         biases = solve_biases(rows, offsets, self._bias_ridges[0])
-        points = coordinates(centred(rows, biases, offsets), directions)
+        points = coordinates(less_offsets(rows, biases, offsets), directions)
         return self.nystrom_.transform(points) - self._center, biases

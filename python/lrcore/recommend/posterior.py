@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from ..solvers.products import cross, gram, multiply
+from .factors import with_ones
 from .gibbs import Chain, ChainSide
 
 _GROUP_SWEEPS = 8
@@ -37,10 +38,6 @@ def _weighted(side: ChainSide, stack: np.ndarray) -> np.ndarray:
     """The side's own rows of a stack, scaled so that products of two are means over ratings."""
     roots = np.sqrt(side.counts / side.ratings.nnz, dtype=np.float32)
     return stack[: len(roots)] * roots[:, None]
-
-
-def with_ones(factors: np.ndarray) -> np.ndarray:
-    return np.column_stack([factors, np.ones(len(factors), np.float32)])
 
 
 class PosteriorMean:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
-from ..data.sparse import entry_rows, select_rows, with_values
+from ..data.sparse import entry_rows, reduce_rows, select_rows, with_values
 
 # Kernels hold a similarity as an int16 multiple of 1 / TOP_LEVEL.
 TOP_LEVEL = 32767
@@ -100,18 +100,6 @@ class StoredRows:
         return self.slots.copy()
 
 
-def less_offsets(ratings: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> sp.csr_array:
-    """Each entry less its row's and its column's offset, subtracted in float64."""
-    values = np.repeat(rows, np.diff(ratings.indptr))
-    values += columns.take(ratings.indices)
-    return with_values(ratings, np.subtract(ratings.data, values, out=values).astype(np.float32))
-
-
 def constant_rows(ratings: sp.csr_array) -> np.ndarray:
     """Whether each row's entries are all equal."""
-    filled = np.diff(ratings.indptr) > 0
-    starts = ratings.indptr[:-1][filled]
-    constant = ~filled
-    highest, lowest = (end.reduceat(ratings.data, starts) for end in (np.maximum, np.minimum))
-    constant[filled] = highest == lowest
-    return constant
+    return reduce_rows(np.maximum, ratings) == reduce_rows(np.minimum, ratings)

@@ -16,7 +16,15 @@ import numpy as np
 
 from .._memory import require_memory
 from . import alm_pass, lapack
-from .blocks import map_blocks, row_offsets, split_like, stack_blocks, sum_blocks, transpose_blocks
+from .blocks import (
+    Partitioned,
+    map_blocks,
+    row_offsets,
+    split_like,
+    stack_blocks,
+    sum_blocks,
+    transpose_blocks,
+)
 from .products import aligned_empty, cross, gram, multiply
 
 _FIRST_WIDTH = 16
@@ -42,7 +50,7 @@ class Problem(NamedTuple):
     rows: Axis
     columns: Axis
     mean: float = 0
-    max_rank: int | None = None
+    max_rank: int | None = None  # holds unless α is at or near 0
 
     def transposed(self) -> "Problem":
         return self._replace(data=transpose_blocks(self.data), rows=self.columns, columns=self.rows)
@@ -62,6 +70,7 @@ def _whitening(products: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def require_room(shape: tuple[int, int], width: int = _FIRST_WIDTH, itemsize: int = 4) -> None:
+    width = min(width, *shape)
     purpose = f"a completion of {shape[0]:,} × {shape[1]:,} with {width:,} components"
     require_memory(width * (itemsize * (3 * max(shape) + 8 * min(shape)) + 64 * width), purpose)
 
@@ -94,7 +103,8 @@ class Alm:
         self.density = self.n_entries / data.shape[0] / data.shape[1]
         # αμ. ALM is fastest near the root of the least and greatest curvature: density, and 1.
         self.slack = max(0.7 * self.density**0.5, 0.07)
-        self.ridge_factor = 1.0
+        self.ridge_factor, self.max_rank = 1.0, problem.max_rank
+        self._alpha = self._last_movement = np.inf
         self.rows = map_blocks(alm_pass.first_rows, data, row_offsets(data), fold)
         self.row_weights = split_like(data, problem.rows.weights.astype(self.dtype))
         self.column_weights = problem.columns.weights.astype(self.dtype)
@@ -104,6 +114,8 @@ class Alm:
 
     def step(self, alpha: float, settle: bool = False) -> None:
         """Step E, Y and the biases, and then B. `settle` first puts Y where B would lead it."""
+        if alpha != self._alpha:
+            self._alpha, self._last_movement = alpha, np.inf
         products, pull, self.primal = self._visit_entries(settle)
         # With Q = basis · whitening, `pull` becomes SᵀQ and `projected` (B + S)ᵀQ.
         whitening = _whitening(products, self.dtype)
@@ -150,8 +162,10 @@ class Alm:
     def _set_block(self, vectors: np.ndarray, rotation: np.ndarray, width: int) -> None:
         """Make B = basis · rotation · vectorsᵀ, and fill the block up with random directions."""
         n_columns, known = vectors.shape
-        width = min(width, self.problem.max_rank or width, *self.targets.shape)
-        require_room(self.targets.shape, width, self.dtype.itemsize)
+        width = min(width, self.max_rank or width, *self.targets.shape)
+        # Blocks on workers count for the third of them that ends up here, as factors.
+        n_rows = self.targets.shape[0] // (3 if isinstance(self.targets, Partitioned) else 1)
+        require_room((n_rows, n_columns), width, self.dtype.itemsize)
         self.rotation = np.zeros((len(rotation), width))
         self.rotation[:, : rotation.shape[1]] = rotation
         self.right = vectors
@@ -169,10 +183,22 @@ class Alm:
         return float(np.hypot(self.primal, self.dual))
 
     def balance(self) -> None:
-        """Lower μ, which lengthens the steps, if B moves far more than Y/μ does."""
-        if self.dual > 3 * self.primal and self.slack > _LEAST_BALANCED_SLACK:
-            self.slack *= 0.7
-            self.rescale_multipliers(1 / 0.7)
+        """Lower μ, which lengthens the steps, if B moves far more than Y/μ does.
+
+        At `max_rank` the problem is not convex, and long steps can swing to and fro: μ then rises
+        whenever the movement does.
+        """
+        is_swinging = self.movement * self.slack > self._last_movement
+        self._last_movement = self.movement * self.slack
+        if len(self.values) == self.max_rank:
+            factor = 1.4 if is_swinging and self.slack < 1 else 1
+        else:
+            factor = (
+                0.7 if self.dual > 3 * self.primal and self.slack > _LEAST_BALANCED_SLACK else 1
+            )
+        if factor != 1:
+            self.slack, self._last_movement = factor * self.slack, np.inf
+            self.rescale_multipliers(1 / factor)
 
     @property
     def rounding(self) -> float:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from .._base import seed_from
 from .._progress import progress, warn_unconverged
+from .._random import seed_from
 from .alm import Alm, Problem
 from .alm_pass import Fold, squared_norm
 from .blocks import sum_blocks
@@ -122,7 +122,7 @@ def _choose_alpha(folds: list[Alm], verbose: Any) -> tuple[float, float]:
     # Where most cells are observed, the error varies slowly with α and an overshoot costs little.
     is_dense = folds[0].density > 0.4
     ratio = usual_ratio = 0.5 if is_dense else 0.75
-    enough_rank = min(8, *folds[0].targets.shape)
+    enough_rank = min(8, folds[0].max_rank or 8, *folds[0].targets.shape)
     for _ in progress(itertools.count(), "Choosing alpha", verbose):
         alphas.append(ratio * alphas[-1])
         for alm in folds:
@@ -186,6 +186,7 @@ def complete(
         if given >= _SMALL_ALPHA * largest:
             steps = _penalised_steps(alm, largest, given, goal)
         else:
+            alm.max_rank = None
             steps = _constrained_steps(alm, _FIRST_WORKING_ALPHA * largest, given, goal)
     squares = []
     for _, step in zip(progress(range(max_iter), name, verbose), steps, strict=False):

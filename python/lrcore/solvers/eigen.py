@@ -16,9 +16,9 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from sklearn.exceptions import ConvergenceWarning
 
-from .._features import require_finite
 from .._memory import memory_limit, require_memory
 from .._progress import warn
+from ..data.floats import require_finite
 from ..data.sparse import as_csr, entry_rows, identity, transpose, with_values
 from . import lapack
 from .cholesky import CholeskyPlan, plan_cholesky

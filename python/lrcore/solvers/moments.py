@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from .._backend import kernels
 from .._memory import require_memory
+from ..data.floats import compute_dtype
 from .blocks import collect_blocks
 from .products import readable_runs
 
@@ -31,7 +32,7 @@ def _block_moments(block: Any) -> tuple[int, np.ndarray, np.ndarray]:
     else:
         origin = block[0].astype(np.float64) if count else origin
         total = np.zeros_like(sums)
-        for _, rows in readable_runs(block, "f4" if np.can_cast(block.dtype, "f4") else "f8"):
+        for _, rows in readable_runs(block, compute_dtype(block.dtype)):
             kernels.column_sums(rows, origin, sums)
             with np.errstate(invalid="ignore", over="ignore"):
                 total += sums

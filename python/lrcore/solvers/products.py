@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from .._backend import kernels
 from .._memory import require_memory
-from ..data.sparse import transpose
+from ..data.sparse import transpose, with_values
 
 _RUN_ENTRIES = 1 << 22
 
@@ -24,9 +24,9 @@ def row_major(matrix: np.ndarray, dtype: Any = None) -> np.ndarray:
     return np.array(matrix, dtype, order="C")
 
 
-def spans(n_rows: int, width: int) -> Iterator[slice]:
+def spans(n_rows: int, width: int, entries: int = _RUN_ENTRIES) -> Iterator[slice]:
     """Runs of rows, each small enough to be copied or worked on in Python."""
-    step = max(_RUN_ENTRIES // max(width, 1), 1)
+    step = max(entries // max(width, 1), 1)
     return (slice(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step))
 
 
@@ -90,3 +90,10 @@ def pair_products(
     rows, columns = np.ascontiguousarray(rows, np.int32), np.ascontiguousarray(columns, np.int32)
     kernels.pair_products(rows, columns, row_major(left), row_major(right, left.dtype), out)
     return out
+
+
+def squared_norms(rows: Any) -> np.ndarray:
+    """Each row's squared norm, in float64."""
+    if sp.issparse(rows):
+        return with_values(rows, np.square(rows.data, dtype=float)) @ np.ones(rows.shape[1])
+    return np.einsum("ij,ij->i", rows, rows, dtype=float, casting="unsafe")

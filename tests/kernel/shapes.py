@@ -10,23 +10,23 @@ def _join(*parts: np.ndarray) -> Labelled:
     return np.vstack(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
 
 
-def generated_shapes(seed: int, size: int = 1) -> dict[str, Labelled]:
-    """Points and labels by name. `size` multiplies the number of points."""
+def generated_shapes(seed: int) -> dict[str, Labelled]:
+    """Points and labels by name."""
     rng = np.random.default_rng(seed)
 
     def blob(n: int, center: object, spread: object) -> np.ndarray:
-        return rng.normal(center, spread, (n * size, np.size(center)))
+        return rng.normal(center, spread, (n, np.size(center)))
 
     def box(n: int, low: tuple[float, ...], high: tuple[float, ...]) -> np.ndarray:
-        return rng.uniform(low, high, (n * size, len(low)))
+        return rng.uniform(low, high, (n, len(low)))
 
     def arc(n: int, radius: object, noise: float, start: float = 0, end: float = 1) -> np.ndarray:
-        angles = 2 * np.pi * np.linspace(start, end, n * size)
-        radii = np.linspace(*np.broadcast_to(radius, 2), n * size)[:, None]
+        angles = 2 * np.pi * np.linspace(start, end, n)
+        radii = np.linspace(*np.broadcast_to(radius, 2), n)[:, None]
         return radii * np.c_[np.cos(angles), np.sin(angles)] + blob(n, (0, 0), noise)
 
     def wave(n: int, height: float) -> np.ndarray:
-        x = rng.uniform(0, 12, n * size)
+        x = rng.uniform(0, 12, n)
         return np.c_[x, np.sin(x) + height] + blob(n, (0, 0), 0.1)
 
     def diamond(n: int, shift: float) -> np.ndarray:
@@ -35,9 +35,9 @@ def generated_shapes(seed: int, size: int = 1) -> dict[str, Labelled]:
     shell = blob(400, (0, 0, 0), 1)
     shell *= (rng.uniform(0.8, 1, len(shell)) / np.linalg.norm(shell, axis=1))[:, None]
     return {
-        "moons": make_moons(400 * size, noise=0.06, random_state=seed),
-        "noisy moons": make_moons(1000 * size, noise=0.1, random_state=seed),
-        "circles": make_circles(600 * size, noise=0.06, factor=0.5, random_state=seed),
+        "moons": make_moons(400, noise=0.06, random_state=seed),
+        "noisy moons": make_moons(1000, noise=0.1, random_state=seed),
+        "circles": make_circles(600, noise=0.06, factor=0.5, random_state=seed),
         "rings": _join(*(arc(250, radius, 0.1) for radius in (1, 2, 3))),
         "spirals": _join(*(arc(250, (1, 6), 0.12, turn, turn + 1.6) for turn in (0, 0.5))),
         "waves": _join(*(wave(200, height) for height in (0, 1.4, 2.8))),
@@ -64,6 +64,6 @@ def generated_shapes(seed: int, size: int = 1) -> dict[str, Labelled]:
         ),
         "grid": _join(*(blob(40, divmod(cell, 5), 0.19) for cell in range(25))),
         "overlapping": _join(blob(400, (0, 0), 1), blob(400, (3.6, 0), 1)),
-        "heavy tails": _join(*(rng.standard_t(3, (300 * size, 2)) + x for x in (0, 7, 14))),
+        "heavy tails": _join(*(rng.standard_t(3, (300, 2)) + x for x in (0, 7, 14))),
         "50 dimensions": _join(*(blob(150, rng.normal(0, 0.7, 50), 1) for _ in range(5))),
     }

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lrcore.data.sparse import as_csr, resized, row_range
-from lrcore.recommend.least_squares import RowSystem, entry_contributions, refine_rows, solve_rows
+from lrcore.solvers.least_squares import RowSystem, entry_contributions, refine_rows, solve_rows
 from tests.reference import least_squares as reference
 
 pytestmark = pytest.mark.kernels

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._base import using
-from .._features import Transformer, as_features, clamp, require_finite
-from ..solvers.blocks import collect_blocks, map_blocks
-from ..solvers.moments import Moments, column_moments
-from ..solvers.products import multiply
+from ._base import using
+from ._features import Transformer, as_features, clamp
+from .data.floats import require_finite
+from .solvers.blocks import collect_blocks, map_blocks
+from .solvers.moments import Moments, column_moments
+from .solvers.products import multiply
 
 
 def checked_moments(X: Any, *, squared: bool = False) -> Moments:
