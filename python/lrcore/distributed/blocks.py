@@ -89,7 +89,7 @@ class DaskBlocks(Partitioned):
 
         def gather(send: Sender) -> list[Any]:
             results = self.client.gather(self._submit(function, args, send), direct=direct)
-            return [usable(result, "AW") for result in results]
+            return [usable(result, ("A", "W")) for result in results]
 
         if direct:
             # What goes straight to a worker dies with it; the scheduler's way is then still open.
