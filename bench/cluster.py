@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import statistics
 import time
 from collections.abc import Callable
 from typing import Any
@@ -35,11 +36,15 @@ def loopback_bytes() -> int:
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
-def timed_fit(model: Any, data: Any) -> tuple[float, int]:
-    """Seconds, and bytes sent between all processes."""
-    start, sent = time.perf_counter(), loopback_bytes()
-    model.fit(data)
-    return round(time.perf_counter() - start, 2), loopback_bytes() - sent
+def timed_fit(model: Any, data: Any, runs: int = 3) -> tuple[float, float]:
+    """The median of the seconds, and of the bytes sent between all processes."""
+    figures = []
+    for _ in range(runs):
+        start, sent = time.perf_counter(), loopback_bytes()
+        model.fit(data)
+        figures.append((time.perf_counter() - start, loopback_bytes() - sent))
+    seconds, moved = map(statistics.median, zip(*figures, strict=True))
+    return round(seconds, 2), moved
 
 
 def measure(workload: Callable[[], Workload]) -> dict[str, Any]:
@@ -55,7 +60,7 @@ def measure(workload: Callable[[], Workload]) -> dict[str, Any]:
             seconds, sent = timed_fit(make(), data)
             result |= {f"{n_workers} workers, s": seconds, "MB moved": round(sent / 1e6, 1)}
             if n_workers == 2 and "max_iter" in make().get_params():
-                longer = timed_fit(make().set_params(max_iter=SWEEPS + 4), data)[1]
+                longer = timed_fit(make().set_params(max_iter=SWEEPS + 4), data, 1)[1]
                 result["MB per iteration"] = round((longer - sent) / 4e6, 1)
     return result
 

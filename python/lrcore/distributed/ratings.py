@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from distributed import default_client
 
-from ..data.ids import IdIndex, factorize
+from ..data.ids import IdIndex, by_code, factorize
 from ..data.ratings import as_ratings
 from ..data.table import Rows, Table
 from .blocks import DaskBlocks
@@ -33,20 +33,22 @@ def _union(indices: list[IdIndex]) -> IdIndex:
 def _pieces(
     table: Table, user_codes: np.ndarray, item_codes: np.ndarray, bounds: np.ndarray
 ) -> tuple[Rows, ...]:
-    rows = table.rows
-    small = np.min_scalar_type(len(bounds))  # which NumPy sorts by counting
-    targets = (np.searchsorted(bounds, user_codes, "right") - 1).astype(small)[rows.users]
-    sizes = np.bincount(targets, minlength=len(bounds) - 1)
-    picks = np.split(np.argsort(targets, kind="stable"), np.cumsum(sizes)[:-1])
+    """The table's rows for each block of users, in the codes of the whole."""
+    rows, small = table.rows, np.min_scalar_type(len(bounds))  # which NumPy sorts by counting
+    homes = (np.searchsorted(bounds, user_codes, "right") - 1).astype(small)
+    targets = by_code(homes, rows.users)
+    order = np.argsort(targets, kind="stable")
+    cuts = np.searchsorted(targets, np.arange(len(bounds), dtype=small), sorter=order)
+    # Rows that come sorted by user, as they mostly do, need not move.
+    is_sorted = not (targets[1:] < targets[:-1]).any()
+    users, items, values, times = (
+        column if column is None or is_sorted else column.take(order) for column in rows[:4]
+    )
+    users = by_code((user_codes - bounds[homes]).astype(np.int32), users)
+    items = by_code(item_codes, items)
     return tuple(
-        Rows(
-            user_codes[rows.users[picked]] - int(begin),
-            item_codes[rows.items[picked]],
-            rows.values[picked],
-            None if rows.times is None else rows.times[picked],
-            int(end - begin),
-        )
-        for picked, (begin, end) in zip(picks, itertools.pairwise(bounds), strict=True)
+        Rows(users[a:b], items[a:b], values[a:b], None if times is None else times[a:b], int(count))
+        for (a, b), count in zip(itertools.pairwise(cuts), np.diff(bounds), strict=True)
     )
 
 

@@ -12,7 +12,7 @@ from ..solvers.blocks import split_like, sum_blocks, transpose_blocks
 from ..solvers.products import sampled_products
 from .alternating import Problem
 from .alternating_base import AlternatingRecommender, Graphs
-from .biases import fit_biases, row_counts
+from .biases import fit_biases
 from .party import Party, RidgeLaw
 from .search import Scale
 
@@ -116,7 +116,7 @@ class ALS(AlternatingRecommender):
         rows = (history, transpose_blocks(history))
         start = fit_biases(*rows, tol=3e-3)
         deviation = float(np.sqrt(start.noise)) or 1.0
-        counts = [row_counts(side).astype(np.float64) for side in rows]
+        counts = start.counts
         total = counts[0].sum()
         # Means over the ratings of 1 / ridge and of count / ridge, for the users and the items.
         inverse, ratio = (

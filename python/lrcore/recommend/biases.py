@@ -28,6 +28,7 @@ class Biases(NamedTuple):
     noise: float  # the variance that the biases leave
     losses: list[float]  # training RMSE per sweep
     converged: bool
+    counts: list[np.ndarray]  # of each user's and each item's ratings
 
 
 def _counts(ratings: sp.csr_array) -> np.ndarray:
@@ -83,7 +84,9 @@ def fit_biases(
             estimate = (freedom + _PRIOR_WEIGHT) / (spread + _PRIOR_WEIGHT / _PRIOR_RIDGE)
             ridges = np.clip(estimate, *_RIDGE_RANGE)
     converged = bool(moved <= tol**2 * variance)
-    return Biases(float(mean), biases[0], biases[1], ridges, float(noise), losses, converged)
+    return Biases(
+        float(mean), biases[0], biases[1], ridges, float(noise), losses, converged, counts
+    )
 
 
 def less_offsets(ratings: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> sp.csr_array:
