@@ -19,7 +19,7 @@ Parcel = list[Any]
 _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
-def usable(value: Any, requirements: tuple[str, ...] = ("A",)) -> Any:
+def usable(value: Any, requirements: Any = ("A",)) -> Any:
     """`value` with its arrays aligned: one that was sent may start anywhere in a buffer."""
     if isinstance(value, np.ndarray):
         return np.require(value, requirements=requirements)
