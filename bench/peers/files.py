@@ -120,7 +120,7 @@ def evaluate() -> Case:
     from implicit.evaluation import ranking_metrics_at_k
 
     train, test = data.ratings_split("10M")
-    model = lrcore.ImplicitALS(64, alpha=30.0, max_iter=3, tol=0).fit(train.with_values(None))
+    model = lrcore.ImplicitALS(64, alpha=2.0, max_iter=3, tol=0).fit(train.with_values(None))
     users, items = test.codes_in(train.user_index, train.item_index)
     known = (users >= 0) & (items >= 0)
     test, seen = test[known], sp.csr_matrix(train.to_sparse())

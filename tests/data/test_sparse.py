@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lrcore.data import sparse
+from lrcore.data.sparse import as_csr, select_entries
 
 pytestmark = pytest.mark.kernels
 SHAPE = (6, 9)
@@ -50,3 +51,13 @@ def test_a_few_entries_merge_into_a_large_matrix():
     old[0, :2] = old[-1, -1] = 0
     result = sparse.merged(*(sparse.as_csr(sp.csr_array(one)) for one in (old, new)), "sum")
     np.testing.assert_array_equal(result.toarray(), old + new)
+
+
+@pytest.mark.parametrize("count", [0, 5, 2**16, 2**17 + 3])
+def test_selected_entries_match_scipy(count):
+    rng = np.random.default_rng(count)
+    cells = np.divmod(rng.choice(500 * 400, count, replace=False), 400)
+    matrix = as_csr(sp.coo_array((1 + rng.random(count), cells), (520, 400)))
+    selected = select_entries(matrix, matrix.data > 1.4)
+    selected.check_format()
+    assert (selected != matrix.multiply(matrix > 1.4)).nnz == 0

@@ -15,6 +15,7 @@ from .._threads import threads
 from .floats import compute_dtype
 
 MOST_ENTRIES = 2**31 - 1
+_RUN = 1 << 16
 Repeats = Literal["last", "sum"]
 
 
@@ -60,9 +61,17 @@ def select_rows(matrix: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
 
 def select_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
     """The stored entries where the mask `keep` holds."""
-    positions = np.flatnonzero(keep)
-    indptr = np.searchsorted(positions, matrix.indptr).astype(np.int32)
-    return wrap(matrix.data[positions], matrix.indices[positions], indptr, matrix.shape)
+    result = _empty(matrix.shape, np.count_nonzero(keep), matrix.dtype)
+    # Runs of entries keep the positions in cache, and let Ctrl-C in between.
+    begins, done = range(0, len(keep) + 1, _RUN), 0
+    first_rows = np.searchsorted(matrix.indptr, [*begins, len(keep) + 1])
+    for run, begin in enumerate(begins):
+        positions = np.flatnonzero(keep[begin : begin + _RUN]) + begin
+        rows, kept = slice(*first_rows[run : run + 2]), slice(done, done + len(positions))
+        result.indptr[rows] = done + np.searchsorted(positions, matrix.indptr[rows])
+        result.data[kept], result.indices[kept] = matrix.data[positions], matrix.indices[positions]
+        done = kept.stop
+    return result
 
 
 def observed_entries(matrix: Any) -> sp.csr_array:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import kernels
+from .._interrupts import long_call
 from .._rules import AUTO, NONE, one_of, real
 from ..data.sparse import with_values
 from ..solvers.blocks import collect_blocks, map_blocks, sum_blocks, transpose_blocks
@@ -40,7 +41,9 @@ def _weights(counts: sp.csr_array, confidence: str, unit: float) -> sp.csr_array
     # The cap keeps the weights' sums and squares within float32.
     weights = np.minimum(counts.data, np.float32(1e12 * unit))
     weights /= np.float32(unit)
-    return with_values(counts, np.log1p(weights, out=weights) if confidence == "log" else weights)
+    if confidence == "log":
+        long_call(len(weights), np.log1p, weights, out=weights)
+    return with_values(counts, weights)
 
 
 class ImplicitALS(AlternatingRecommender):
