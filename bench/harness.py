@@ -1,5 +1,6 @@
 """Times lrcore beside its peers: one process, the same threads, alternating runs, medians."""
 
+import ctypes
 import gc
 import itertools
 import re
@@ -63,6 +64,7 @@ def run_once(call: Callable[[], Any], calls: int = 1) -> tuple[Any, float, float
 def watched(call: Callable[[], Any]) -> tuple[float, float, float]:
     """Seconds, peak MB, and the longest gap between the moments when a signal was handled."""
     moments: list[float] = []
+    ctypes.CDLL(None).malloc_trim(0)  # so that reuse of freed memory counts too
 
     def with_ticks() -> None:
         moments.append(time.perf_counter())

@@ -47,13 +47,13 @@ def _row(title: str, result: dict[str, Any]) -> str:
 
 
 def _plot(results: dict[str, dict[str, Any]]) -> None:
-    """The cases that have a target and a peer that takes a second or more; a GEMM is no peer."""
+    """The cases with a target and a peer that takes a second or more. Yardsticks are left out."""
     from matplotlib.figure import Figure
 
     bars = []
     for title, result in results.items():
         ratios = _speed_ups(result)
-        if ratios and result["target"] and "one GEMM" not in ratios:
+        if ratios and result["target"] and not {"one GEMM", "given"} & ratios.keys():
             peer = min(ratios, key=ratios.__getitem__)
             if result["contenders"][peer]["seconds"] >= 1:
                 bars.append((ratios[peer], title, peer))
