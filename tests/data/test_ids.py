@@ -110,3 +110,17 @@ def test_repeated_ids_and_damaged_arrays_are_refused():
     ):
         with pytest.raises(ValueError):
             IdIndex.from_arrays(arrays | damage)
+
+
+@pytest.mark.parametrize("last", ["b", 7, None])
+def test_a_long_column_of_shared_strings_is_matched_by_text(last):
+    # "07" comes as two objects, which their addresses alone would keep apart.
+    texts = np.array(["07", "7", "b", "".join(["0", "7"])], object)
+    column = np.append(texts[np.arange(200_000) % 4], np.array([last], object))
+    if last is None:
+        with pytest.raises(ValueError, match="row 200000"):
+            factorize(column)
+        return
+    index, codes = factorize(column)
+    assert index.ids.tolist() == ["7", "07", "b"]
+    assert (index.ids[codes] == column.astype(str)).all()

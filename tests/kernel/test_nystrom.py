@@ -258,3 +258,12 @@ def test_defaults_on_mnist_beat_a_thousand_uniform_landmarks():
     exact = rbf_kernel(images[:1500], gamma=model.gamma_)
     peer = Nystrom(100, 1000, sampling="uniform").fit_transform(images)[:1500]
     assert np.linalg.norm(exact - outer(F)) < np.linalg.norm(exact - outer(peer))
+
+
+def test_estimated_eigenvalues_are_close_and_say_so(monkeypatch):
+    monkeypatch.setattr("lrcore.kernel.approximation._EXACT_SPECTRUM_WORK", 0)
+    model = lrcore.Nystrom(None, 20)
+    features = model.fit_transform(np.random.default_rng(0).normal(size=(5000, 3)))
+    with pytest.warns(UserWarning, match="estimated from 2,048"):
+        estimates = model.eigenvalues_
+    assert_allclose(estimates[:4], np.linalg.svdvals(features)[:4] ** 2, rtol=0.1)
