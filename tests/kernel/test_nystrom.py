@@ -266,4 +266,4 @@ def test_estimated_eigenvalues_are_close_and_say_so(monkeypatch):
     features = model.fit_transform(np.random.default_rng(0).normal(size=(5000, 3)))
     with pytest.warns(UserWarning, match="estimated from 2,048"):
         estimates = model.eigenvalues_
-    assert_allclose(estimates[:4], np.linalg.svdvals(features)[:4] ** 2, rtol=0.1)
+    np.testing.assert_allclose(estimates[:4], np.linalg.svdvals(features)[:4] ** 2, rtol=0.1)

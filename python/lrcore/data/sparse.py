@@ -61,7 +61,7 @@ def select_rows(matrix: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
 
 def select_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
     """The stored entries where the mask `keep` holds."""
-    result = _empty(matrix.shape, np.count_nonzero(keep), matrix.dtype)
+    result = _empty(matrix.shape, int(np.count_nonzero(keep)), matrix.dtype)
     # Runs of entries keep the positions in cache, and let Ctrl-C in between.
     begins, done = range(0, len(keep) + 1, _RUN), 0
     first_rows = np.searchsorted(matrix.indptr, [*begins, len(keep) + 1])
