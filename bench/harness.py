@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import lrcore
-from lrcore._base import Estimator
+from lrcore.base.estimator import Estimator
 
 _CLASSES = {name: getattr(lrcore, name) for name in sorted(lrcore.__all__) if name[0].isupper()}
 ESTIMATORS = {name: cls for name, cls in _CLASSES.items() if issubclass(cls, Estimator)}

@@ -4,8 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import lrcore
-from lrcore._base import Estimator
-from lrcore._features import FeatureEstimator
+from lrcore.base.estimator import Estimator
 from lrcore.recommend.base import Recommender
 
 
@@ -18,7 +17,7 @@ ESTIMATORS = _public(Estimator)
 RECOMMENDERS = _public(Recommender)
 PREDICTORS = [cls for cls in RECOMMENDERS if cls.predicts_ratings]
 RANKERS = [cls for cls in RECOMMENDERS if not cls.predicts_ratings]
-FEATURE_ESTIMATORS = _public(FeatureEstimator)
+FEATURE_ESTIMATORS = [cls for cls in ESTIMATORS if cls not in RECOMMENDERS]
 
 
 def example_data(cls, n=300):

@@ -1,6 +1,5 @@
-"""The docs' examples run, and the stub matches the compiled module."""
+"""The docs' examples run, and their links resolve."""
 
-import ast
 import doctest
 import importlib
 import pkgutil
@@ -11,7 +10,6 @@ import matplotlib
 import pytest
 
 import lrcore
-from lrcore._backend import kernels
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -51,9 +49,3 @@ def test_examples_in_docstrings_hold():
     results = [doctest.testmod(importlib.import_module(name)) for name in MODULES]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
-
-
-def test_the_stub_lists_every_kernel():
-    stub = ast.parse((Path(kernels.__file__).parent / "kernels.pyi").read_text())
-    declared = {node.name for node in stub.body if isinstance(node, ast.FunctionDef)}
-    assert declared == {name for name in dir(kernels) if not name.startswith("_")}

@@ -1,7 +1,7 @@
 // The kernels whose ceiling is GEMM: sampling, tiles, QR and top-k.
-#include "lrcore/completion/top_products.hpp"
 #include "lrcore/kernel/nystrom.hpp"
 #include "lrcore/linalg/products.hpp"
+#include "lrcore/ratings/top_products.hpp"
 #include "support.hpp"
 
 namespace lrcore::bench {

@@ -1,7 +1,7 @@
 // The kernels that gather rows: ALM, ALS and the Laplacian solve.
-#include "lrcore/completion/alm.hpp"
-#include "lrcore/completion/row_gradients.hpp"
 #include "lrcore/linalg/cg.hpp"
+#include "lrcore/ratings/alm.hpp"
+#include "lrcore/ratings/row_gradients.hpp"
 #include "support.hpp"
 
 namespace lrcore::bench {

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 import lrcore
 from bench.data import ratings_split
 from bench.harness import Case
-from lrcore._threads import thread_count
+from lrcore._runtime.threads import thread_count
 from lrcore.evaluation.measures import ndcg_of_lists
 
 warnings.filterwarnings("ignore", ".*unknown user or item")

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn import decomposition, manifold
 
 import lrcore
-from lrcore._threads import thread_count
+from lrcore._runtime.threads import thread_count
 
 from .. import data
 from ..harness import Case

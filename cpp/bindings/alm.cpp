@@ -1,4 +1,4 @@
-#include "lrcore/completion/alm.hpp"
+#include "lrcore/ratings/alm.hpp"
 
 #include "bindings/binding.hpp"
 

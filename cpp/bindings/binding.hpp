@@ -54,7 +54,7 @@ bool view(py::handle source, Dense<T>& dense) {
   return stride >= cols;
 }
 
-// Checks sizes only: lrcore.data.sparse.as_csr checks the indices, once, where a matrix enters.
+// Checks sizes only: lrcore._ops.csr.as_csr checks the indices, once, where a matrix enters.
 inline bool view(py::handle source, Pattern& pattern) {
   Span<const Code> indptr, indices;
   if (!py::hasattr(source, "indptr") || !py::str("csr").equal(source.attr("format")) ||

@@ -1,4 +1,4 @@
-#include "lrcore/completion/gibbs.hpp"
+#include "lrcore/ratings/gibbs.hpp"
 
 #include "bindings/binding.hpp"
 

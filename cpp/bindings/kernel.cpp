@@ -1,7 +1,7 @@
 #include "bindings/binding.hpp"
 #include "lrcore/kernel/nystrom.hpp"
 
-// Reads lrcore.kernel.tiles.Packed.
+// Reads lrcore._ops.kernel_tiles.Packed.
 template <class T>
 struct pybind11::detail::type_caster<lrcore::Landmarks<T>> {
   PYBIND11_TYPE_CASTER(lrcore::Landmarks<T>, const_name("Packed"));

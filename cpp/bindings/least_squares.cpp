@@ -1,8 +1,8 @@
 #include "bindings/row_system.hpp"
 #include "bindings/top_lists.hpp"
-#include "lrcore/completion/item_weights.hpp"
-#include "lrcore/completion/row_gradients.hpp"
 #include "lrcore/linalg/inverse.hpp"
+#include "lrcore/ratings/item_weights.hpp"
+#include "lrcore/ratings/row_gradients.hpp"
 
 LRCORE_BINDINGS(module) {
   module.def("float_lanes", [] { return lanes<float>; });

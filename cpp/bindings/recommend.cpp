@@ -1,6 +1,6 @@
 #include "bindings/top_lists.hpp"
-#include "lrcore/completion/entries.hpp"
-#include "lrcore/completion/top_products.hpp"
+#include "lrcore/ratings/entries.hpp"
+#include "lrcore/ratings/top_products.hpp"
 
 LRCORE_BINDINGS(module) {
   def(module, "top_products", top_products,

@@ -1,8 +1,8 @@
-// Converts lrcore.recommend.least_squares.RowSystem.
+// Converts lrcore.recommend.parts.least_squares.RowSystem.
 #pragma once
 
 #include "bindings/binding.hpp"
-#include "lrcore/completion/row_system.hpp"
+#include "lrcore/ratings/row_system.hpp"
 
 template <>
 struct pybind11::detail::type_caster<lrcore::RowSystem> {

@@ -1,8 +1,8 @@
-#include "lrcore/completion/neighbors.hpp"
+#include "lrcore/ratings/neighbors.hpp"
 
 #include "bindings/top_lists.hpp"
 
-// These convert the tuples of the same names in lrcore.recommend.similarity.
+// These convert the tuples of the same names in lrcore._ops.ratings.similarity.
 template <>
 struct pybind11::detail::type_caster<lrcore::Similarity> {
   PYBIND11_TYPE_CASTER(lrcore::Similarity, const_name("Similarity"));

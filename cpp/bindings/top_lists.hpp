@@ -1,8 +1,8 @@
-// Converts lrcore.recommend.top_lists.TopLists.
+// Converts lrcore.recommend.parts.filters.TopLists.
 #pragma once
 
 #include "bindings/binding.hpp"
-#include "lrcore/completion/top_lists.hpp"
+#include "lrcore/ratings/top_lists.hpp"
 
 template <>
 struct pybind11::detail::type_caster<lrcore::TopLists> {

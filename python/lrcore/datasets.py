@@ -1,6 +1,6 @@
 """Generated data, and public data sets with a checksummed cache."""
 
 from .data.generate import make_low_rank, make_ratings
-from .readers.download import fetch_cifar10, fetch_mnist, fetch_movielens
+from .io.readers.download import fetch_cifar10, fetch_mnist, fetch_movielens
 
 __all__ = ["fetch_cifar10", "fetch_mnist", "fetch_movielens", "make_low_rank", "make_ratings"]

@@ -12,9 +12,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lrcore
-from lrcore._backend import kernels
+from lrcore._linalg.blocks import Partitioned, collect_blocks, stack_blocks
+from lrcore._runtime.backend import kernels
+from lrcore.base.matrix import checked_matrix
 from lrcore.distributed.blocks import DaskBlocks
-from lrcore.solvers.blocks import Partitioned, collect_blocks, stack_blocks
 from tests.catalogue import FEATURE_ESTIMATORS, RECOMMENDERS, example_data, small
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -119,7 +120,7 @@ def test_a_parquet_folder_with_repeats_is_read_by_the_workers(tmp_path):
 
 def test_a_worker_killed_with_arguments_in_its_hands_changes_nothing(client, monkeypatch):
     client.wait_for_workers(3)
-    rows = lrcore.TruncatedSVD()._validate(chunked(X), reset=True)
+    rows = checked_matrix(lrcore.TruncatedSVD(), chunked(X), reset=True)
     send, killed = DaskBlocks._straight_to_worker, []
 
     def send_and_kill(self, parcel, block):
@@ -136,7 +137,7 @@ def test_a_worker_killed_with_arguments_in_its_hands_changes_nothing(client, mon
 
 
 def test_tasks_use_the_workers_own_thread_count():
-    rows = lrcore.TruncatedSVD()._validate(chunked(X), reset=True)
+    rows = checked_matrix(lrcore.TruncatedSVD(), chunked(X), reset=True)
     assert collect_blocks(lambda _: kernels.thread_limit(), rows) == [1, 1, 1]
 
 

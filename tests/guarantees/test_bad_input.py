@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 
-from lrcore.data.sparse import from_pairs
-from lrcore.solvers.products import multiply, pair_products
+from lrcore._ops.csr import from_pairs
+from lrcore._ops.products import multiply, pair_products
 from tests.catalogue import ESTIMATORS, FEATURE_ESTIMATORS, answers, example_data, small
 
 every = pytest.mark.parametrize("cls", ESTIMATORS)

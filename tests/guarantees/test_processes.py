@@ -15,8 +15,8 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import lrcore
-from lrcore._backend import kernels
-from lrcore._threads import threads
+from lrcore._runtime.backend import kernels
+from lrcore._runtime.threads import threads
 from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, small
 
 
@@ -141,7 +141,7 @@ def test_a_blas_with_one_limit_per_thread_is_held_and_restored_in_each(monkeypat
             self.num_threads = count
 
     library, guard = PerThread(), threads(1)
-    monkeypatch.setattr("lrcore._threads.blas_libraries", lambda: [library])
+    monkeypatch.setattr("lrcore._runtime.threads.blas_libraries", lambda: [library])
     with ThreadPoolExecutor(1) as pool:
 
         def limits():

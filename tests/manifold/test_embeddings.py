@@ -14,8 +14,8 @@ from sklearn.datasets import make_swiss_roll
 
 import lrcore
 from lrcore import LLE, Isomap, LaplacianEigenmaps
-from lrcore._backend import kernels
-from lrcore.data.sparse import as_csr
+from lrcore._ops.csr import as_csr
+from lrcore._runtime.backend import kernels
 from tests.reference.linear import heat_laplacian
 
 every = pytest.mark.parametrize("cls", [LaplacianEigenmaps, LLE, Isomap])

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 import lrcore
 from bench.data import ratings_split
 from lrcore import ALS, Baseline, ImplicitALS, Ratings
-from lrcore.recommend.search import Scale, line_search
+from lrcore._solvers.tuning.search import Scale, line_search
 from tests.reference import als as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(unknown user or item|repeated)")

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lrcore
 from bench.data import ratings_split
 from lrcore import EASE
-from lrcore._backend import kernels
-from lrcore._threads import threads
+from lrcore._runtime.backend import kernels
+from lrcore._runtime.threads import threads
 from tests.reference.als import ease_weights
 
 

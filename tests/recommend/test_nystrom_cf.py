@@ -5,9 +5,9 @@ from scipy.spatial.distance import pdist
 
 from bench.data import ratings_split
 from lrcore import Baseline, NystromCF, Ratings
-from lrcore.data.sparse import as_csr, transpose
+from lrcore._ops.csr import as_csr, transpose
+from lrcore._solvers.mahalanobis import coordinates, whitening_directions
 from lrcore.datasets import make_ratings
-from lrcore.recommend.mahalanobis import coordinates, whitening_directions
 
 DATA = make_ratings(200, 80, 7000, random_state=0)
 pytestmark = pytest.mark.filterwarnings("ignore:.*unknown user or item")

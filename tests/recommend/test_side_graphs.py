@@ -10,8 +10,8 @@ import lrcore
 from bench.data import flixster_graphs, ratings_split
 from bench.experiments.als_graphs import planted_communities
 from lrcore import ALS, ImplicitALS, Ratings
-from lrcore.data.sparse import as_csr, transpose
-from lrcore.recommend.side_graphs import N_NEIGHBORS, usage_graph
+from lrcore._ops.csr import as_csr, transpose
+from lrcore.recommend.parts.side_graphs import N_NEIGHBORS, usage_graph
 
 both = pytest.mark.parametrize("cls", [ALS, ImplicitALS])
 DATA = lrcore.datasets.make_ratings(60, 40, 900, rank=2, activity_spread=0.3)

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from lrcore._threads import threads
-from lrcore.data.sparse import entry_rows, observed_entries
+from lrcore._ops.csr import entry_rows, observed_entries
+from lrcore._runtime.threads import threads
+from lrcore._solvers.alm.entries import Rows, Shared, next_rows
+from lrcore._solvers.alm.iteration import Axis, Problem
+from lrcore._solvers.alm.schedule import complete
 from lrcore.datasets import make_low_rank
-from lrcore.solvers.alm import Axis, Problem
-from lrcore.solvers.alm_pass import Rows, Shared, next_rows
-from lrcore.solvers.alm_schedule import complete
 from tests.reference import completion as reference
 
 

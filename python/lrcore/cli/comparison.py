@@ -80,7 +80,7 @@ def _compare(
 
     import numpy as np
 
-    from .._progress import progress, warn
+    from .._runtime.progress import progress, warn
     from ..model_selection import fit_and_evaluate
 
     results, failures = [], []

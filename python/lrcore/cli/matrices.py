@@ -108,7 +108,7 @@ def _emit(
 ) -> None:
     import numpy as np
 
-    from .._files import atomic_output
+    from ..io.output import atomic_output
     from .output import emit, report_output
 
     if output and output.suffix.lower() == ".npy":
@@ -141,7 +141,7 @@ def _draw(points: Any, labels: Any) -> Any:
 
 
 def _save(figure: Any, path: Path | None) -> None:
-    from .._files import atomic_output
+    from ..io.output import atomic_output
 
     if path:
         with atomic_output(path) as temporary:

@@ -92,7 +92,7 @@ class MatrixOptions(_TextOptions):
     label: Annotated[str | None, _column("label")] = None
 
     def read(self, path: Path) -> Any:
-        from ..readers.matrix import read_named_matrix
+        from ..io.readers.matrix import read_named_matrix
 
         return read_named_matrix(path, **self._given())
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from .._files import atomic_output
 from ..data.columns import of_one_type
+from ..io.output import atomic_output
 from .terminal import CONTROLS, print_table, printable
 
 TABLES = ("", ".csv", ".txt", ".tsv", ".json", ".jsonl", ".parquet")

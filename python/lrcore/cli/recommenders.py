@@ -152,7 +152,7 @@ def similar(
 def _emit_lists(
     top: Any, titles: Path | None, encoding: str, output: Path | None, as_json: bool
 ) -> None:
-    from .._progress import warn
+    from .._runtime.progress import warn
     from .output import emit
 
     frame = top.to_frame(lrcore.read_titles(titles, encoding=encoding) if titles else None)

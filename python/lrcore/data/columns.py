@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .floats import compute_dtype
+from .._ops.floats import compute_dtype
 
 _SAMPLE = 1 << 15
 _INT64_MAX = str(2**63 - 1)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._memory import require_memory
-from .._rules import integer, real
+from .._runtime.memory import require_memory
+from .._runtime.rules import integer, real
 from .ids import IdIndex
 from .ratings import Ratings
 

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._interrupts import long_call
+from .._runtime.interrupts import long_call
 from .columns import as_column, id_text, plain_integers
 
 # Below this many ids, dictionary look-ups beat the fixed cost of a vectorised one.

@@ -11,14 +11,14 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from .._memory import require_memory
-from .._progress import warn
-from .._rules import one_of
-from .._threads import thread_count
+from .._ops.csr import Repeats, as_csr, entry_rows, from_pairs
+from .._runtime.memory import require_memory
+from .._runtime.progress import warn
+from .._runtime.rules import one_of
+from .._runtime.threads import thread_count
 from .columns import as_times, as_values, make_frame
 from .ids import IdIndex, by_code, compact_codes, factorize
 from .roles import Choice, assign_roles
-from .sparse import Repeats, as_csr, entry_rows, from_pairs
 
 
 class Ratings:

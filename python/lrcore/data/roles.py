@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._progress import warn
+from .._runtime.progress import warn
 
 ROLES = ("user", "item", "rating", "time")
 Choice = str | int | None

@@ -21,9 +21,9 @@ import scipy.sparse as sp
 from distributed import Client, Future, wait
 from distributed.client import FutureCancelledError
 
-from .._memory import require_memory
-from ..data.sparse import as_csr, column_counts, row_range, transpose
-from ..solvers.blocks import Partitioned, stack_blocks, sum_blocks
+from .._linalg.blocks import Partitioned, stack_blocks, sum_blocks
+from .._ops.csr import as_csr, column_counts, row_range, transpose
+from .._runtime.memory import require_memory
 from .tasks import Parcel, pack, run, usable
 
 Sender = Callable[[Parcel, int], Future]

@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 from distributed import get_worker
 
-from .._threads import threads
-from ..data.sparse import wrap
-from ..solvers.products import aligned_empty
+from .._ops.csr import wrap
+from .._ops.products import aligned_empty
+from .._runtime.threads import threads
 
 # A pickle, and then the bytes of its arrays, which Dask sends without copying them.
 Parcel = list[Any]

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._rules import NONE, integer, real
+from .._ops.csr import entry_rows, from_pairs
+from .._runtime.rules import NONE, integer, real
 from ..data.columns import as_values
 from ..data.ids import IdIndex, factorize
 from ..data.ratings import Ratings, as_ratings
-from ..data.sparse import entry_rows, from_pairs
 
 LIST_MEASURES = ("precision", "recall", "f1", "ndcg")
 

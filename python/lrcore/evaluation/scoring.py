@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._progress import warn
-from .._rules import one_of
+from .._runtime.progress import warn
+from .._runtime.rules import one_of
 from ..data.ratings import Ratings, as_ratings
 from .measures import LIST_MEASURES, check_cutoffs, mae, measure_lists, nmae, relevant_pairs, rmse
 

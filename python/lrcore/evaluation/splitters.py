@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._interrupts import long_call
-from .._random import generator
-from .._rules import RANDOM_STATE, integer, real
+from .._runtime.interrupts import long_call
+from .._runtime.random import generator
+from .._runtime.rules import RANDOM_STATE, integer, real
 from ..data.ratings import Ratings, as_ratings
 
 

@@ -1,1 +1,1 @@
-"""Neighbour graphs, and the embeddings and factorisations built on them."""
+"""Embeddings and factorisations on a neighbour graph."""

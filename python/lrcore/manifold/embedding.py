@@ -4,23 +4,26 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 
-from .._base import derived, fitting, using
-from .._features import Transformer, clamp
-from .._random import generator
-from ..data.sparse import entry_rows, from_pairs, select_entries
-from ..solvers import lapack
-from ..solvers.eigen import require_room, smallest_eigenpairs
-from ..solvers.products import aligned_empty, multiply
-from ..solvers.svd import leading_signs
-from .base import GraphEstimator
+from .._linalg.eigen import require_room, smallest_eigenpairs
+from .._linalg.svd import leading_signs
+from .._ops import lapack
+from .._ops.csr import entry_rows, from_pairs, select_entries
+from .._ops.products import aligned_empty, multiply
+from .._runtime.random import generator
+from ..base.estimator import derived, fitting, using
+from ..base.matrix import TRANSFORMER_STATE, checked_matrix, clamp, preserving_floats
+from ..neighbors.base import GraphEstimator
 from .pieces import Pieces, equal_rows
 
 
-class Embedding(Transformer, GraphEstimator):
+class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
     """Gives rows coordinates from their neighbour graph. Subclasses see distinct rows only."""
 
-    _state = {
+    _n_features_out = property(lambda self: self.n_components_)
+    _state = TRANSFORMER_STATE | {
         "embedding_": "float[samples, rank]",
         "distinct_indices_": "index:samples[rows]",
         "piece_labels_": "index:pieces[samples]",
@@ -44,7 +47,7 @@ class Embedding(Transformer, GraphEstimator):
     @fitting
     def fit(self, X: Any, y: Any = None, *, graph: Any = None) -> Self:
         """Embed the rows of the n × n_features matrix `X`. `graph` may be its `knn_graph`."""
-        X = self._validate(X, reset=True)
+        X = checked_matrix(self, X, reset=True)
         n_rows = X.shape[0]
         self._require_room(n_rows, min(self.n_components, n_rows), X.dtype.itemsize)
         distances = self._fit_graph(X, graph)
@@ -67,7 +70,7 @@ class Embedding(Transformer, GraphEstimator):
     @using
     def transform(self, X: Any) -> np.ndarray:
         """The n × `n_components_` coordinates of `X`. A training row gets its fitted ones."""
-        X = self._validate(X, reset=False)
+        X = checked_matrix(self, X, reset=False)
         placed = self._place(X, self._coordinates, self._extend_in_nearest_piece)
         return placed.astype(X.dtype, copy=False)
 
@@ -130,3 +133,6 @@ class Embedding(Transformer, GraphEstimator):
             share = len(members) / len(coordinates)
             coordinates[members, :count] = vectors * (leading_signs(vectors) * share)
         return coordinates, np.maximum(eigenvalues, 0)
+
+    def __sklearn_tags__(self) -> Tags:
+        return preserving_floats(super().__sklearn_tags__())

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import kernels
-from .._base import derived
-from .._features import clamp
-from .._memory import require_memory
-from .._random import generator
-from .._rules import AUTO, integer
-from ..data.sparse import row_range
-from ..solvers.krylov import largest_eigenpairs
-from ..solvers.products import multiply, spans
-from ..solvers.svd import leading_signs
+from .._linalg.krylov import largest_eigenpairs
+from .._linalg.svd import leading_signs
+from .._ops.csr import row_range
+from .._ops.graph.weights import symmetrize
+from .._ops.products import multiply, spans
+from .._runtime.backend import kernels
+from .._runtime.memory import require_memory
+from .._runtime.random import generator
+from .._runtime.rules import AUTO, integer
+from ..base.estimator import derived
+from ..base.matrix import clamp
 from .embedding import Embedding
 from .pieces import Pieces
-from .weights import symmetrize
 
 # "auto" keeps about this many path lengths, which is all of them up to 2,500 rows.
 _PATHS = 2500**2

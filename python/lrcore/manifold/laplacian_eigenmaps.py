@@ -5,11 +5,18 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._rules import AUTO, real
-from ..data.sparse import as_csr
+from .._ops.csr import as_csr
+from .._ops.graph.weights import (
+    degrees,
+    heat_weights,
+    laplacian,
+    local_scales,
+    neighbor_means,
+    symmetrize,
+)
+from .._runtime.rules import AUTO, real
 from .embedding import Embedding
 from .pieces import Pieces
-from .weights import degrees, heat_weights, laplacian, local_scales, neighbor_means, symmetrize
 
 # Dividing by the root of a degree below this share of the largest would magnify the solver's error.
 _FAINT_DEGREE = 1e-6

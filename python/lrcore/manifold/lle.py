@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._rules import real
-from ..data.sparse import as_csr
-from ..solvers.products import multiply
+from .._ops.csr import as_csr
+from .._ops.graph.weights import degrees, reconstruction_weights
+from .._ops.products import multiply
+from .._runtime.rules import real
 from .embedding import Embedding
 from .pieces import Pieces
-from .weights import degrees, reconstruction_weights
 
 
 class LLE(Embedding):

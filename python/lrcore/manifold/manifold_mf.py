@@ -6,25 +6,26 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import kernels
-from .._base import derived, fitting, using
-from .._decomposition import Decomposition
-from .._memory import require_memory
-from .._random import generator
-from .._rules import AUTO, BOOLEAN, one_of, real
-from ..data.floats import require_finite
-from ..data.sparse import densified
-from ..solvers.blocks import Partitioned, collect_blocks, map_blocks, split_like
-from ..solvers.cg import column_dots
-from ..solvers.operators import project
-from ..solvers.principal import principal_axes
-from .base import GraphEstimator
-from .manifold_mf_solver import Centred, Solver
-from .missing import fit_observed, imputed, mean_filled, noise_ridge
-from .neighbors import Neighbors
-from .probe import as_targets, unlabelled_strength, validated_strength
-from .smoothing import Smoother, extend, pulls
-from .weights import heat_weights, local_scales, reconstruction_weights, scaled_to_sum
+from .._linalg.blocks import Partitioned, collect_blocks, map_blocks, split_like
+from .._linalg.cg import column_dots
+from .._linalg.operators import project
+from .._linalg.principal import principal_axes
+from .._ops.csr import densified
+from .._ops.floats import require_finite
+from .._ops.graph.weights import heat_weights, local_scales, reconstruction_weights, scaled_to_sum
+from .._runtime.backend import kernels
+from .._runtime.memory import require_memory
+from .._runtime.random import generator
+from .._runtime.rules import AUTO, BOOLEAN, one_of, real
+from .._solvers.manifold.missing import fit_observed, imputed, mean_filled, noise_ridge
+from .._solvers.manifold.probe import as_targets, unlabelled_strength, validated_strength
+from .._solvers.manifold.smoothing import Smoother, extend, pulls
+from .._solvers.manifold.solver import Centred, Solver
+from ..base.estimator import derived, fitting, using
+from ..base.matrix import checked_matrix
+from ..decomposition.base import Decomposition
+from ..neighbors.base import GraphEstimator
+from ..neighbors.graph import Neighbors
 
 # bandwidth="auto" takes local heat weights to this power, and gives each row this total weight.
 _SHARPNESS = 8
@@ -139,7 +140,7 @@ class ManifoldMF(Decomposition, GraphEstimator):
         `y` holds labels or real targets, and serves only to choose `alpha`. `graph` is a
         `knn_graph` of `X`, which saves the search and replaces `n_neighbors`.
         """
-        X, rng = self._validate(X, reset=True, finite=False), generator(self.random_state)
+        X, rng = checked_matrix(self, X, reset=True, finite=False), generator(self.random_state)
         if isinstance(X, Partitioned) and self.penalty == "lle":
             raise TypeError('penalty="lle" needs the rows on one machine; pass X.compute()')
         holed = map_blocks(densified, X) if any(collect_blocks(_has_nan, X)) else None
@@ -192,7 +193,7 @@ class ManifoldMF(Decomposition, GraphEstimator):
     @using
     def transform(self, X: Any) -> np.ndarray:
         """The n × `n_components_` coordinates of the rows of `X`; a training row gets its own."""
-        X = self._validate(X, reset=False, finite=False)
+        X = checked_matrix(self, X, reset=False, finite=False)
         if not isinstance(self.training_rows_, Partitioned):
             return map_blocks(self._transform, X)
         model = self._without_partitions()

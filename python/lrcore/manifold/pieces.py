@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
-from ..data.sparse import as_csr, row_range, select_entries, wrap
-from .weights import symmetrize
+from .._ops.csr import as_csr, row_range, select_entries, wrap
+from .._ops.graph.weights import symmetrize
 
 
 def equal_rows(distances: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._rules import real
-from ..data.sparse import entry_rows
-from ..solvers.blocks import split_like, sum_blocks, transpose_blocks
-from ..solvers.products import sampled_products
-from .alternating import Problem
-from .alternating_base import AlternatingRecommender, Graphs
-from .biases import fit_biases
-from .party import Party, RidgeLaw
-from .search import Scale
+from .._linalg.blocks import split_like, sum_blocks, transpose_blocks
+from .._ops.csr import entry_rows
+from .._ops.products import sampled_products
+from .._runtime.rules import real
+from .._solvers.als.alternation import Problem
+from .._solvers.als.party import Party, RidgeLaw
+from .._solvers.biases import fit_biases
+from .._solvers.tuning.search import Scale
+from .parts.alternating import AlternatingRecommender, Graphs
 
 # Between a constant ridge and one in proportion to the count; best on validation data of five sets.
 _LAW = RidgeLaw(1, 50, 0.75)

@@ -7,18 +7,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from .. import metrics
-from .._backend import kernels
-from .._base import derived, fitting, updating, using
-from .._memory import require_memory
-from .._progress import warn
-from .._rules import integer, one_of
+from .._linalg.blocks import Partitioned, on_cluster, row_offsets, stack_blocks, whole
+from .._ops.csr import merged, with_values, wrap
+from .._runtime.backend import kernels
+from .._runtime.memory import require_memory
+from .._runtime.progress import warn
+from .._runtime.rules import integer, one_of
+from ..base.estimator import derived, fitting, updating, using
 from ..data.ids import IdIndex, factorize
 from ..data.ratings import as_ratings, pair_codes
-from ..data.sparse import merged, with_values, wrap
-from ..solvers.blocks import Partitioned, on_cluster, row_offsets, stack_blocks, whole
-from .history import HistoryKeeper, rows_of
-from .results import Recommendations
-from .top_lists import Filters, TopLists, as_id_list, read_filters
+from .parts.filters import Filters, TopLists, as_id_list, read_filters
+from .parts.history import HistoryKeeper, rows_of
+from .parts.results import Recommendations
 
 _LIST_LENGTH = integer(1)
 _UNKNOWN = one_of("raise", "popular")

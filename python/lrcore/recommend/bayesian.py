@@ -6,20 +6,20 @@ import numpy as np
 import scipy.sparse as sp
 from scipy import linalg
 
-from .._base import derived, using
-from .._features import clamp
-from .._memory import require_memory
-from .._progress import progress
-from .._random import generator
+from .._ops.csr import column_counts, resized, select_rows, transpose, with_values
+from .._ops.products import multiply
+from .._ops.ratings.row_solves import RowSystem, solve_rows
+from .._runtime.memory import require_memory
+from .._runtime.progress import progress
+from .._runtime.random import generator
+from .._solvers.biases import row_counts
+from .._solvers.gibbs.chain import Chain, history_scales
+from .._solvers.gibbs.posterior import PosteriorMean, row_variances
+from ..base.estimator import derived, using
+from ..base.matrix import clamp
 from ..data.ratings import Ratings
-from ..data.sparse import column_counts, resized, select_rows, transpose, with_values
-from ..solvers.least_squares import RowSystem, solve_rows
-from ..solvers.products import multiply
-from .biases import row_counts
-from .factors import Side, grown, with_ones
-from .gibbs import Chain, history_scales
-from .least_squares import LeastSquaresRecommender
-from .posterior import PosteriorMean, row_variances
+from .parts.factors import Side, grown, with_ones
+from .parts.least_squares import LeastSquaresRecommender
 
 # The share of the sweeps that the chain gets to forget its start.
 _BURN_IN = 1 / 8

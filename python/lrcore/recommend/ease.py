@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import kernels
-from .._base import derived
-from .._memory import require_memory
-from .._random import generator, seed_from
-from .._rules import AUTO, NONE, integer, real
-from ..data.sparse import select_rows, transpose, with_values
-from ..solvers.products import multiply, row_major
+from .._ops.csr import select_rows, transpose, with_values
+from .._ops.products import multiply, row_major
+from .._runtime.backend import kernels
+from .._runtime.memory import require_memory
+from .._runtime.random import generator, seed_from
+from .._runtime.rules import AUTO, NONE, integer, real
+from .._solvers.tuning.search import Scale, line_search
+from .._solvers.tuning.validation import RankingJudge, search_split
+from ..base.estimator import derived
 from .base import Recommender
-from .search import Scale, line_search
-from .top_lists import TopLists
-from .validation import RankingJudge, search_split
+from .parts.filters import TopLists
 
 # Past this condition number, float32 would leave the weights fewer than two digits.
 _FLOAT32_CONDITION = 1e5

@@ -3,10 +3,10 @@
 import numpy as np
 import scipy.sparse as sp
 
-from .._progress import warn_unconverged
-from .._rules import AUTO, NONE, real
-from .biases import fit_biases, row_counts, solve_biases
-from .factors import FactorRecommender, Side
+from .._runtime.progress import warn_unconverged
+from .._runtime.rules import AUTO, NONE, real
+from .._solvers.biases import fit_biases, row_counts, solve_biases
+from .parts.factors import FactorRecommender, Side
 
 
 class _WithoutFactors(FactorRecommender):

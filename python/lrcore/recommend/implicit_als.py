@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import kernels
-from .._interrupts import long_call
-from .._rules import AUTO, NONE, one_of, real
-from ..data.sparse import with_values
-from ..solvers.blocks import collect_blocks, map_blocks, sum_blocks, transpose_blocks
-from ..solvers.least_squares import RowSystem
-from .alternating import Problem
-from .alternating_base import AlternatingRecommender, Graphs
-from .biases import row_counts
-from .factors import Side
-from .party import Party, RidgeLaw
-from .search import Scale
-from .validation import RankingJudge
+from .._linalg.blocks import collect_blocks, map_blocks, sum_blocks, transpose_blocks
+from .._ops.csr import with_values
+from .._ops.ratings.row_solves import RowSystem
+from .._runtime.backend import kernels
+from .._runtime.interrupts import long_call
+from .._runtime.rules import AUTO, NONE, one_of, real
+from .._solvers.als.alternation import Problem
+from .._solvers.als.party import Party, RidgeLaw
+from .._solvers.biases import row_counts
+from .._solvers.tuning.search import Scale
+from .._solvers.tuning.validation import RankingJudge
+from .parts.alternating import AlternatingRecommender, Graphs
+from .parts.factors import Side
 
 
 def _extremes(counts: sp.csr_array) -> tuple[float, float]:

@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import derived
-from .._features import clamp
-from .._random import generator
-from .._rules import AUTO, BOOLEAN, NONE, integer, one_of, real
-from ..solvers.alm import Axis, Problem
-from ..solvers.alm_pass import squared_norm
-from ..solvers.alm_schedule import complete
-from ..solvers.blocks import map_blocks, split_like, stack_blocks, sum_blocks
-from ..solvers.least_squares import RowSystem
-from ..solvers.operators import MatrixOperator
-from ..solvers.products import multiply
-from ..solvers.svd import Svd, block_svd, product_svd
-from .biases import fit_biases, less_offsets, residual_sums, row_counts, solve_biases
-from .factors import Side
-from .least_squares import LeastSquaresRecommender
+from .._linalg.blocks import map_blocks, split_like, stack_blocks, sum_blocks
+from .._linalg.operators import MatrixOperator
+from .._linalg.svd import Svd, block_svd, product_svd
+from .._ops.products import multiply
+from .._ops.ratings.row_solves import RowSystem
+from .._runtime.random import generator
+from .._runtime.rules import AUTO, BOOLEAN, NONE, integer, one_of, real
+from .._solvers.alm.entries import squared_norm
+from .._solvers.alm.iteration import Axis, Problem
+from .._solvers.alm.schedule import complete
+from .._solvers.biases import fit_biases, less_offsets, residual_sums, row_counts, solve_biases
+from ..base.estimator import derived
+from ..base.matrix import clamp
+from .parts.factors import Side
+from .parts.least_squares import LeastSquaresRecommender
 
 # Without ALM the spectrum is nearly flat, and 99% of it would take hundreds of components.
 MOST_UNCOMPLETED_COMPONENTS = 100

@@ -7,14 +7,14 @@ Similarities are computed when they are needed, a row at a time, so a model is o
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import kernels
-from .._base import derived
-from .._rules import one_of, real
-from ..data.sparse import select_rows, transpose, with_values
+from .._ops.csr import select_rows, transpose, with_values
+from .._ops.ratings.similarity import Neighborhood, Similarity, StoredRows, constant_rows
+from .._runtime.backend import kernels
+from .._runtime.rules import one_of, real
+from .._solvers.biases import fit_biases, less_offsets, row_counts, solve_biases
+from ..base.estimator import derived
 from .base import Recommender
-from .biases import fit_biases, less_offsets, row_counts, solve_biases
-from .similarity import Neighborhood, Similarity, StoredRows, constant_rows
-from .top_lists import TopLists
+from .parts.filters import TopLists
 
 # ItemKNN's lists keep at most this many bytes of similarities, and each thread this many more.
 _STORED_BYTES, _WORKING_BYTES = 1 << 29, 1 << 25

@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import derived
-from .._progress import progress
-from .._random import generator, seed_from
-from .._rules import AUTO, integer, one_of, real
-from ..data.sparse import entry_rows, select_rows, transpose
-from ..kernel.nystrom import METHOD, SAMPLING, Nystrom
-from ..solvers.least_squares import RowSystem, solve_rows
-from ..solvers.moments import column_moments
-from ..solvers.products import sampled_products
-from .biases import fit_biases, less_offsets, solve_biases
-from .factors import FactorRecommender, Side, grown, with_ones
-from .mahalanobis import coordinates, whitening_directions
-from .search import Scale, line_search
-from .validation import validation_split
+from .._linalg.moments import column_moments
+from .._ops.csr import entry_rows, select_rows, transpose
+from .._ops.products import sampled_products
+from .._ops.ratings.row_solves import RowSystem, solve_rows
+from .._runtime.progress import progress
+from .._runtime.random import generator, seed_from
+from .._runtime.rules import AUTO, integer, one_of, real
+from .._solvers.biases import fit_biases, less_offsets, solve_biases
+from .._solvers.mahalanobis import coordinates, whitening_directions
+from .._solvers.tuning.search import Scale, line_search
+from .._solvers.tuning.validation import validation_split
+from ..base.estimator import derived
+from ..kernel_approximation.nystrom import METHOD, SAMPLING, Nystrom
+from .parts.factors import FactorRecommender, Side, grown, with_ones
 
 # The features have about unit length, so the ridge does not depend on the ratings' units.
 _ALPHA = Scale(typical=3.0, ratio=2.0, lowest=0.05, highest=1e4)

@@ -1,0 +1,94 @@
+// The sparse steps of an item-to-item linear model: co-occurrence counts, and top-n lists.
+#pragma once
+
+#include "lrcore/linalg/sparse_products.hpp"
+#include "lrcore/ratings/top_lists.hpp"
+
+namespace lrcore {
+
+// The lower triangle of out = a aᵀ, with every entry of `a` taken as 1.
+template <class T>
+void shared_counts(Pattern a, Pattern transposed, Dense<T> out) {
+  require(a.rows == transposed.cols && a.cols == transposed.rows && out.rows == a.rows &&
+              out.cols == a.rows,
+          "shared_counts: shapes do not match");
+  parallel_for_with<Buffer<Code>>(a.rows, 8, [&](Index begin, Index end, Buffer<Code>& counts) {
+    for (Index i = begin; i < end; ++i) {
+      counts.assign(i + 1, 0);
+      for (Index e = a.begin(i); e < a.end(i); ++e) {
+        const Code* column = transposed.indices + transposed.begin(a.indices[e]);
+        const Code* last = transposed.indices + transposed.end(a.indices[e]);
+        for (; last - column >= 8 && column[7] <= i; column += 8)
+          unroll<8>([&](int k) { ++counts[column[k]]; });
+        for (; column != last && *column <= i; ++column) ++counts[*column];
+      }
+      std::copy(counts.begin(), counts.end(), out.row(i));
+    }
+  });
+}
+
+// Lists by the score priors[item] + (histories · weights)[row, k], where item = modelled[k].
+// `modelled` ascends, and an item that it lacks has only its prior.
+inline void top_weighted_sums(Csr<float> histories, Dense<const float> weights,
+                              Span<const Code> modelled, Span<const float> priors, TopLists lists) {
+  require(histories.cols == weights.rows && modelled.size == weights.cols &&
+              std::is_sorted(modelled.begin(), modelled.end()),
+          "top_weighted_sums: shapes do not match");
+  // Many rows share a narrow panel of the weights, copied so that it stays in the cache.
+  const Index tile_rows = std::clamp<Index>(ceil_div(histories.rows, 4), 1, 2048);
+  const bool shares = tile_rows * histories.entries() > 2 * histories.rows * weights.rows;
+  const Index items_per_column =
+      std::max<Index>(priors.size / std::max<Index>(modelled.size, 1), 1);
+  const Index tile_items = std::min<Index>((shares ? 64 : 1024) * items_per_column, 4096);
+  struct Workspace {
+    Buffer<float> panel, sums;
+  };
+  fill_top_lists<Workspace>(
+      histories.rows, priors.size, histories.rows > 4 ? tile_rows : 4, tile_items, lists,
+      [&](Index first_row, Index first_item, Dense<float> tile, Workspace& workspace) {
+        const auto column_of = [&](Index item) {
+          return std::lower_bound(modelled.begin(), modelled.end(), item) - modelled.begin();
+        };
+        const Index left = column_of(first_item), right = column_of(first_item + tile.cols);
+        Dense<const float> panel = weights.col_range(left, right);
+        if (shares) {
+          const Dense<float> copy = scratch(workspace.panel, panel.rows, panel.cols);
+          for (Index k = 0; k < panel.rows; ++k) std::copy_n(panel.row(k), panel.cols, copy.row(k));
+          panel = copy;
+        }
+        float* sums = scratch(workspace.sums, 1, panel.cols).data;
+        for (Index i = 0; i < tile.rows; ++i) {
+          const Index first = histories.begin(first_row + i);
+          combine_rows(histories.indices + first, histories.values + first,
+                       histories.count(first_row + i), panel, sums);
+          std::copy_n(priors.data + first_item, tile.cols, tile.row(i));
+          if (panel.cols == tile.cols) {
+            add_scaled(tile.row(i), 1.0f, sums, tile.cols);
+          } else {
+            for (Index k = left; k < right; ++k)
+              tile(i, modelled[k] - first_item) += sums[k - left];
+          }
+        }
+        poll_interrupt();
+      });
+}
+
+// out[e] = (histories · weights)[rows[e], columns[e]], or 0 where either number is negative.
+inline void pair_weighted_sums(Pattern histories, Dense<const float> weights, Span<const Code> rows,
+                               Span<const Code> columns, Span<float> out) {
+  require(histories.cols == weights.rows && rows.size == out.size && columns.size == out.size,
+          "pair_weighted_sums: shapes do not match");
+  parallel_for(out.size, rows_for_work(histories, 8), [&](Index begin, Index end) {
+    for (Index e = begin; e < end; ++e) {
+      require(rows[e] < histories.rows && columns[e] < weights.cols,
+              "pair_weighted_sums: index out of range");
+      float sum = 0;
+      if (rows[e] >= 0 && columns[e] >= 0)
+        for (Index f = histories.begin(rows[e]); f < histories.end(rows[e]); ++f)
+          sum += weights(histories.indices[f], columns[e]);
+      out[e] = sum;
+    }
+  });
+}
+
+}  // namespace lrcore

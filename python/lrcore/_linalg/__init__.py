@@ -1,0 +1,1 @@
+"""QR, SVD, eigenproblems, conjugate gradients and whitening, over blocks of rows."""

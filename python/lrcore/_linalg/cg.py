@@ -1,0 +1,70 @@
+"""Conjugate gradients for many right-hand sides, with a diagonal preconditioner.
+
+The columns share each product with the matrix and keep their own step lengths, so dependent or
+zero columns need no care. A step costs one product and three passes over the block.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._ops.products import aligned_empty
+from .._runtime.backend import kernels
+from .._runtime.progress import warn
+
+
+def column_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Σ_i a[i, c] · b[i, c] for each column c, in float64."""
+    out = np.empty(a.shape[1])
+    kernels.column_dots(a, b, out)
+    return out
+
+
+def block_cg(
+    apply: Callable[[np.ndarray, np.ndarray], object],
+    diagonal: np.ndarray,
+    right: np.ndarray,
+    tol: float,
+    max_iter: int,
+    start: np.ndarray | None = None,
+) -> np.ndarray:
+    """Solves A X = `right`, in the dtype of A's `diagonal`, for symmetric positive definite A.
+
+    apply(block, out) must write A @ block to `out`. Each column's preconditioned residual ends
+    below `tol` times its right-hand side's.
+    """
+    dtype, (rows, columns) = diagonal.dtype, right.shape
+    width = -(-columns // 8) * 8  # whole registers
+    solution, residual, direction, image = (aligned_empty((rows, width), dtype) for _ in range(4))
+    solution[:] = residual[:] = direction[:] = 0
+    # One unit for the block keeps squares in range, whatever the scale of the input.
+    unit = 2.0 ** int(np.frexp(max(right.max(), -right.min()))[1])
+    np.divide(right, unit, out=residual[:, :columns])
+    preconditioner = 1 / diagonal
+
+    def reduce(block: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        energies = np.empty(width)
+        kernels.cg_reduce(residual, block, steps, preconditioner, energies)
+        return energies
+
+    zeros = np.zeros(width, dtype)
+    energy = reduce(solution, zeros)
+    goal = np.maximum(tol**2 * energy, np.finfo(dtype).tiny ** 0.75)
+    if start is not None:
+        np.divide(start, unit, out=solution[:, :columns], where=(energy > goal)[:columns])
+        apply(solution, image)
+        energy = reduce(image, zeros + 1)
+    steps = keeps = zeros
+    for remaining in range(max_iter, -1, -1):
+        kernels.cg_advance(solution, direction, residual, steps, keeps, preconditioner)
+        active = energy > goal
+        if not (active.any() and remaining):
+            break
+        apply(direction, image)
+        steps = np.divide(energy, column_dots(direction, image), out=zeros.copy(), where=active)
+        previous, energy = energy, reduce(image, steps)
+        keeps = np.divide(energy, previous, out=zeros.copy(), where=active)
+    if active.any():
+        warn(f"conjugate gradients did not converge in {max_iter} steps", ConvergenceWarning)
+    return (solution[:, :columns] * unit).astype(right.dtype, copy=False)

@@ -1,0 +1,67 @@
+"""Leading singular triplets of an operator by block subspace iteration.
+
+A step costs two products with the operator and O((n + p) k²). A block method finds repeated
+singular values, which Lanczos can miss.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._ops import lapack
+from .._ops.products import multiply
+from .blocks import map_blocks
+from .operators import Operator
+from .qr import thin_qr
+
+
+class Svd(NamedTuple):
+    """left · diag(values) · rightᵀ, largest value first."""
+
+    left: Any
+    values: np.ndarray
+    right: np.ndarray
+
+
+def factored_svd(left: Any, right: np.ndarray, rank: int | None = None) -> Svd:
+    """The SVD of left @ rightᵀ, where `left` has orthonormal columns, cut to `rank`."""
+    right_basis, triangle = thin_qr(right)
+    right_rotation, values, left_rotation = lapack.svd(triangle)
+    right = multiply(right_basis, right_rotation[:, :rank])
+    signs = leading_signs(right)
+    left = map_blocks(multiply, left, left_rotation[:rank].T * signs)
+    return Svd(left, values[:rank], right * signs)
+
+
+def product_svd(left: np.ndarray, right: np.ndarray) -> Svd:
+    """The SVD of left @ rightᵀ for any two thin factors, by a QR of each."""
+    if not left.shape[1]:
+        return Svd(left, np.empty(0), right)
+    basis, triangle = thin_qr(left)
+    return factored_svd(basis, multiply(right, triangle.T))
+
+
+def leading_signs(vectors: np.ndarray) -> np.ndarray:
+    """±1 per column, such that its largest entry becomes positive."""
+    return np.where(vectors.max(axis=0) < -vectors.min(axis=0), -1, 1).astype(vectors.dtype)
+
+
+def block_svd(
+    operator: Operator,
+    rank: int,
+    rng: np.random.Generator,
+    steps: int = 5,
+    start: np.ndarray | None = None,
+) -> Svd:
+    """`rank` triplets after `steps` steps from a block that is a little wider.
+
+    The block is random, apart from the right vectors given as `start`.
+    """
+    width = min(-(-(rank + 8) // 8) * 8, *operator.shape)
+    right = rng.standard_normal((operator.shape[1], width)).astype(operator.dtype)
+    if start is not None:
+        right[:, : start.shape[1]] = start
+    for step in range(steps):
+        left, _ = thin_qr(operator.matmat(thin_qr(right, 1)[0]), 1 if step < steps - 1 else 2)
+        right = operator.rmatmat(left)
+    return factored_svd(left, right, rank)

@@ -1,0 +1,74 @@
+"""Projections P with Pᵀ P = W⁺, or its leading part, for the landmarks' kernel matrix W."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._ops import lapack
+from .._ops.products import cross, multiply
+from .krylov import dense_eigenpairs, leading_eigenpairs
+from .operators import MatrixOperator
+from .svd import block_svd
+
+# Shares of the diagonal beyond which a negative or asymmetric part is not rounding.
+CLEARLY_WRONG = 1e-2
+
+
+class Whitening(NamedTuple):
+    """`projection` has a column for each of the landmarks `active`, in that order."""
+
+    active: np.ndarray
+    projection: np.ndarray
+    lower: bool
+
+
+def rounding_level(dtype: np.dtype) -> float:
+    """The share of a kernel's diagonal below which a residual is noise."""
+    return max(32 * float(np.finfo(dtype).eps), 1e-12)
+
+
+def not_definite() -> ValueError:
+    return ValueError(
+        "the kernel has a clearly negative eigenvalue; "
+        "the Nyström method needs a positive semidefinite kernel"
+    )
+
+
+def whiten(W: np.ndarray, dtype: np.dtype, trusted: bool) -> Whitening:
+    """The inverse of W's pivoted Cholesky factor, without the landmarks that others explain."""
+    diagonal = W.diagonal()
+    lengths = np.sqrt(np.where(diagonal > 0, diagonal, abs(W).max() or 1))
+    unit = W if (lengths == 1).all() else W / lengths / lengths[:, None]
+    if not trusted and abs(unit - unit.T).max() > CLEARLY_WRONG:
+        raise ValueError("the kernel is not symmetric")
+    factor, order = lapack.pivoted_cholesky(unit, rounding_level(dtype))
+    rank = factor.shape[1]
+    active, dropped = order[:rank], order[rank:]
+    if not trusted and len(dropped):
+        explained = factor[rank:]
+        if (
+            abs(unit[np.ix_(dropped, dropped)] - multiply(explained, explained.T)).max()
+            > CLEARLY_WRONG
+        ):
+            raise not_definite()
+    if rank == 0:
+        return Whitening(np.zeros(1, int), np.zeros((1, 1)), True)
+    inverse = lapack.invert_lower(factor[:rank])
+    inverse /= lengths[active]
+    return Whitening(active, inverse.astype(dtype, copy=False), True)
+
+
+def whiten_leading(
+    W: np.ndarray, rank: int, dtype: np.dtype, rng: np.random.Generator | None
+) -> Whitening:
+    """Λ^-½ Uᵀ for W's `rank` leading eigenpairs: exact ones, or with `rng` randomized ones."""
+    if rng is None:
+        values, vectors = leading_eigenpairs(W, rank)
+    else:
+        # Ritz pairs make Uᵀ W U diagonal, which keeps the residual positive semidefinite.
+        basis = block_svd(MatrixOperator(W), min(rank + 8, len(W)), rng, steps=2).right
+        values, rotation = dense_eigenpairs(cross(basis, multiply(W, basis)), rank)
+        vectors = multiply(basis, rotation)
+    kept = max(np.count_nonzero(values > rounding_level(dtype) * abs(W.diagonal()).max()), 1)
+    roots = np.sqrt(np.where(values[:kept] > 0, values[:kept], np.inf))
+    return Whitening(np.arange(len(W)), (vectors[:, :kept] / roots).T, False)

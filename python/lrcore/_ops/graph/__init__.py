@@ -1,0 +1,1 @@
+"""Operations that find neighbours, and that work on their graphs."""

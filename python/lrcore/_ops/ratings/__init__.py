@@ -1,0 +1,1 @@
+"""Operations on matrices of ratings and clicks."""

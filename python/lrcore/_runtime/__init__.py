@@ -1,0 +1,1 @@
+"""Threads, memory, interrupts, progress, random streams, rules and the instruction set."""

@@ -1,0 +1,1 @@
+"""Whole algorithms on plain arrays, with no ids and no estimator."""

@@ -1,0 +1,1 @@
+"""Matrix completion by the augmented Lagrange multiplier method."""

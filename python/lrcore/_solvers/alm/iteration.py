@@ -1,0 +1,236 @@
+"""One iteration of inexact ALM for matrix completion (Lin, Chen and Ma), kept in factored form.
+
+Over B and the biases, with weights s and the observed set Ω, it minimises
+
+    α ‖B‖_* + ½ Σ_Ω (D_ij − mean − b_i − c_j − B_ij / (s_i s_j))² + ½ ridges · (‖b‖², ‖c‖²)
+
+The multipliers live on Ω alone, so the matrix to shrink is B plus a sparse S. One warm-started
+step of block iteration stands in for its SVD. With a block of width w, an iteration costs
+6 |Ω| w + 3 rows w² + 11 columns w². `alm_schedule` decides α, μ and when to stop.
+"""
+
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._linalg.blocks import (
+    Partitioned,
+    map_blocks,
+    row_offsets,
+    split_like,
+    stack_blocks,
+    sum_blocks,
+    transpose_blocks,
+)
+from ..._ops import lapack
+from ..._ops.products import aligned_empty, cross, gram, multiply
+from ..._runtime.memory import require_memory
+from . import entries as alm_pass
+
+_FIRST_WIDTH = 16
+_LEAST_BALANCED_SLACK = 0.1  # below it the iteration rings
+
+
+class Axis(NamedTuple):
+    """The rows or the columns: their weights s, and the ridge on their biases (∞ for none)."""
+
+    weights: np.ndarray
+    biases: np.ndarray  # to start from
+    ridge: float = np.inf
+
+    @classmethod
+    def plain(cls, length: int) -> "Axis":
+        return cls(np.ones(length), np.zeros(length))
+
+
+class Problem(NamedTuple):
+    """`data` is CSR, local or partitioned, and its stored entries (one or more) are observed."""
+
+    data: Any
+    rows: Axis
+    columns: Axis
+    mean: float = 0
+    max_rank: int | None = None  # holds unless α is at or near 0
+
+    def transposed(self) -> "Problem":
+        return self._replace(data=transpose_blocks(self.data), rows=self.columns, columns=self.rows)
+
+
+def _whitening(products: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """W with Wᵀ · products · W = I, over the directions that rounding has left."""
+    norms = np.sqrt(products.diagonal())
+    scales = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-12)
+    unit = products * scales * scales[:, None]
+    lower, order = lapack.pivoted_cholesky(unit, 100 * float(np.finfo(dtype).eps))
+    rank = lower.shape[1]
+    whitening = np.zeros((len(products), max(rank, 1)))
+    if rank:
+        whitening[order[:rank]] = lapack.invert_lower(lower[:rank]).T
+    return whitening * scales[:, None]
+
+
+def require_room(shape: tuple[int, int], width: int = _FIRST_WIDTH, itemsize: int = 4) -> None:
+    width = min(width, *shape)
+    purpose = f"a completion of {shape[0]:,} × {shape[1]:,} with {width:,} components"
+    require_memory(width * (itemsize * (3 * max(shape) + 8 * min(shape)) + 64 * width), purpose)
+
+
+def _next_width(rank: int, width: int) -> int:
+    """Keeps spare directions, since a block that caps the rank overfits. Multiples of 8."""
+    is_full = rank >= width - 1
+    wanted = -(-(rank + max(4, rank // (2 if is_full else 8))) // 8) * 8
+    return width if wanted < width <= wanted + 8 else wanted
+
+
+class Alm:
+    """The iterate. Everything in it is in units of `scale`, the data's root mean square.
+
+    After a step, `values` are B's singular values, `training` and `held_out` are sums of squared
+    residuals before it, and `primal` and `dual` are how far Y/μ and B moved.
+    """
+
+    training: float
+    held_out: float
+
+    def __init__(
+        self, problem: Problem, rng: np.random.Generator, fold: alm_pass.Fold | None = None
+    ) -> None:
+        data = self.targets = problem.data
+        self.problem, self.rng, self.dtype = problem, rng, data.dtype
+        self.n_entries = sum_blocks(attrgetter("nnz"), data)
+        scale = (sum_blocks(alm_pass.squared_norm, data) / self.n_entries) ** 0.5
+        self.scale = scale if scale > np.finfo(self.dtype).tiny else 1.0
+        self.density = self.n_entries / data.shape[0] / data.shape[1]
+        # αμ. ALM is fastest near the root of the least and greatest curvature: density, and 1.
+        self.slack = max(0.7 * self.density**0.5, 0.07)
+        self.ridge_factor, self.max_rank = 1.0, problem.max_rank
+        self._alpha = self._last_movement = np.inf
+        self.rows = map_blocks(alm_pass.first_rows, data, row_offsets(data), fold)
+        self.row_weights = split_like(data, problem.rows.weights.astype(self.dtype))
+        self.column_weights = problem.columns.weights.astype(self.dtype)
+        self.column_biases = problem.columns.biases / self.scale
+        self.values = np.empty(0)
+        self._set_block(np.empty((data.shape[1], 0), self.dtype), np.empty((1, 0)), _FIRST_WIDTH)
+
+    def step(self, alpha: float, settle: bool = False) -> None:
+        """Step E, Y and the biases, and then B. `settle` first puts Y where B would lead it."""
+        if alpha != self._alpha:
+            self._alpha, self._last_movement = alpha, np.inf
+        products, pull, self.primal = self._visit_entries(settle)
+        # With Q = basis · whitening, `pull` becomes SᵀQ and `projected` (B + S)ᵀQ.
+        whitening = _whitening(products, self.dtype)
+        pull = multiply(pull, whitening)
+        projected = multiply(self.right, multiply(products, whitening) - cross(self.right, pull))
+        projected += pull
+        squares, turn = lapack.eigh(gram(projected))
+        values, turn = np.sqrt(np.maximum(squares[::-1], 1e-60)), turn[:, ::-1]
+        threshold = max(alpha / self.slack, 1e-30, 1e-7 * values[0])
+        rank = int(np.count_nonzero(values > threshold))
+        self.top, self.values = float(values[0]), values[:rank] - threshold
+        width = _next_width(rank, self.right.shape[1])
+        known = min(width, int(np.count_nonzero(values > max(1e-7 * values[0], 1e-30))))
+        turn = np.ascontiguousarray(turn[:, :known])
+        vectors = multiply(projected, turn / values[:known])
+        # B gains S and loses what the threshold clips. Taken this way, nothing large cancels.
+        clipped = vectors * np.minimum(values[:known], threshold).astype(self.dtype)
+        self.dual = float(np.linalg.norm(multiply(pull, turn, clipped, keep=-1)))
+        self._set_block(vectors, multiply(whitening, turn[:, :rank] * self.values), width)
+
+    def _visit_entries(self, settle: bool) -> tuple[np.ndarray, np.ndarray, float]:
+        """basisᵀ basis, Sᵀ basis, and how far Y/μ moved."""
+        problem = self.problem
+        offsets = (self.column_biases + problem.mean / self.scale).astype(self.dtype)
+        shared = alm_pass.Shared(
+            self.right,
+            np.column_stack([offsets, self.column_weights]),
+            len(self.values),
+            1 / self.scale,
+            self.slack,
+            problem.rows.ridge * self.ridge_factor,
+            settle,
+        )
+        self.rows = map_blocks(
+            alm_pass.next_rows, self.targets, self.row_weights, self.rows, self.rotation, shared
+        )
+        products, pull, by_column, squares = sum_blocks(attrgetter("sums"), self.rows)
+        self.training, self.held_out, moved = squares.tolist()
+        if (ridge := problem.columns.ridge * self.ridge_factor) < np.inf:
+            sums, counts = by_column.T
+            self.column_biases += (sums - ridge * self.column_biases) / (counts + ridge)
+        return products, pull, moved**0.5
+
+    def _set_block(self, vectors: np.ndarray, rotation: np.ndarray, width: int) -> None:
+        """Make B = basis · rotation · vectorsᵀ, and fill the block up with random directions."""
+        n_columns, known = vectors.shape
+        width = min(width, self.max_rank or width, *self.targets.shape)
+        # Blocks on workers count for the third of them that ends up here, as factors.
+        n_rows = self.targets.shape[0] // (3 if isinstance(self.targets, Partitioned) else 1)
+        require_room((n_rows, n_columns), width, self.dtype.itemsize)
+        self.rotation = np.zeros((len(rotation), width))
+        self.rotation[:, : rotation.shape[1]] = rotation
+        self.right = vectors
+        if known < width:
+            self.right = aligned_empty((n_columns, width), self.dtype)
+            self.right[:, :known], self.right[:, known:] = vectors, 0
+            fresh = (self.rng.random((n_columns, width - known)) - 0.5).astype(self.dtype)
+            if known:
+                multiply(vectors, -cross(vectors, fresh), fresh, keep=1)
+            fresh = multiply(fresh, _whitening(gram(fresh), self.dtype))
+            self.right[:, known : known + fresh.shape[1]] = fresh
+
+    @property
+    def movement(self) -> float:
+        return float(np.hypot(self.primal, self.dual))
+
+    def balance(self) -> None:
+        """Lower μ, which lengthens the steps, if B moves far more than Y/μ does.
+
+        At `max_rank` the problem is not convex, and long steps can swing to and fro: μ then rises
+        whenever the movement does.
+        """
+        is_swinging = self.movement * self.slack > self._last_movement
+        self._last_movement = self.movement * self.slack
+        if len(self.values) == self.max_rank:
+            factor = 1.4 if is_swinging and self.slack < 1 else 1
+        else:
+            factor = (
+                0.7 if self.dual > 3 * self.primal and self.slack > _LEAST_BALANCED_SLACK else 1
+            )
+        if factor != 1:
+            self.slack, self._last_movement = factor * self.slack, np.inf
+            self.rescale_multipliers(1 / factor)
+
+    @property
+    def rounding(self) -> float:
+        """The movement that rounding alone can cause."""
+        size = self.n_entries**0.5 / self.slack + 4 * np.linalg.norm(self.values)
+        return float(2 * np.finfo(self.dtype).eps * size)
+
+    def has_settled(self, tol: float) -> bool:
+        """Whether the primal and dual residuals are within `tol` of the size of Y/μ."""
+        return bool(self.movement <= max(tol * self.training**0.5 / self.slack, self.rounding))
+
+    def release(self) -> None:
+        """Train on the held-out entries too."""
+        self.rows = map_blocks(alm_pass.released, self.rows)
+
+    def rescale_multipliers(self, factor: float) -> None:
+        self.rows = map_blocks(alm_pass.rescaled, self.rows, factor)
+
+    def shifted_targets(self, share: float) -> Any:
+        """The data plus `share` of the residual that the multipliers stand for."""
+        factor = share * self.slack * self.scale
+        weights = (self.row_weights, self.column_weights)
+        return map_blocks(alm_pass.shifted, self.problem.data, self.rows, factor, *weights)
+
+    def factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """L and R in the data's units, with L Rᵀ the low-rank term: B without its weights."""
+        rank = len(self.values)
+        left = stack_blocks(alm_pass.left_factor, self.rows, self.rotation[:, :rank])
+        left *= (self.scale / self.problem.rows.weights).astype(self.dtype)[:, None]
+        return left, self.right[:, :rank] / self.column_weights[:, None]
+
+    def biases(self) -> tuple[np.ndarray, np.ndarray]:
+        rows = stack_blocks(attrgetter("biases"), self.rows)
+        return rows * self.scale, self.column_biases * self.scale

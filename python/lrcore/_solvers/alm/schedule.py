@@ -1,0 +1,200 @@
+"""Drives the ALM iteration: to a given α, to the constraint α = 0, or along a validated path."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from ..._linalg.blocks import sum_blocks
+from ..._runtime.progress import progress, warn_unconverged
+from ..._runtime.random import seed_from
+from .entries import Fold, squared_norm
+from .iteration import Alm, Problem
+
+_HELD_OUT_SHARE, _ENOUGH_HELD_OUT, _MOST_FOLDS = 0.1, 4000, 5
+# The next three are shares of the least α that gives rank 0.
+_PATH_END = 1e-4
+_SMALL_ALPHA = 0.02
+_FIRST_WORKING_ALPHA = 0.5
+
+
+class Completion(NamedTuple):
+    """Entry (i, j) is the mean + row_biases[i] + column_biases[j] + left[i] · right[j]."""
+
+    left: np.ndarray
+    right: np.ndarray
+    row_biases: np.ndarray
+    column_biases: np.ndarray
+    alpha: float
+    losses: np.ndarray  # the RMSE on the observed entries, per iteration at the final α
+
+
+class Step(NamedTuple):
+    squares: float
+    converged: bool
+
+
+def _largest_alpha(alm: Alm) -> float:
+    """The least α that gives rank 0. With nothing kept, the steps are power iterations."""
+    for _ in range(4):
+        alm.step(np.inf, settle=True)
+    return alm.top * alm.slack
+
+
+def _penalised_steps(alm: Alm, start: float, alpha: float, tol: float) -> Iterator[Step]:
+    """ALM itself. Coming down from `start` keeps the rank from overshooting."""
+    while True:
+        start = max(0.75 * start, alpha)
+        alm.step(start)
+        yield Step(alm.training, start == alpha and alm.has_settled(tol))
+        if start == alpha:
+            alm.balance()
+
+
+def _constrained_steps(alm: Alm, start: float, alpha: float, tol: float) -> Iterator[Step]:
+    """For α at or near 0, where growing μ on a fixed schedule freezes B at a wrong answer.
+
+    Each round solves the problem roughly at a larger working α, and then adds its residual to the
+    targets: an outer multiplier step, whose fixed point is the solution at α whatever the working
+    one. That is halved, which doubles μ, only while the primal residual dominates the dual.
+    """
+    working, size, squares = max(start, alpha), alm.training**0.5, alm.training
+    while True:
+        alm.ridge_factor = working / alpha if alpha else 1
+        for _ in range(max(round(2 / alm.slack), 3) - 1):
+            alm.step(working)
+            yield Step(squares, False)
+        alm.step(working)
+        targets = alm.shifted_targets(1 - alpha / working)
+        primal = sum_blocks(squared_norm, targets, alm.targets) ** 0.5 / alm.scale
+        residual = max(primal / alm.slack, alm.movement)
+        # Above 0, the residuals that are left are the solution's own: they set the yardstick.
+        own = alm.training**0.5 * alpha / working
+        allowed, squares = tol * (own if alpha else size) / alm.slack, own**2 + primal**2
+        converged = residual <= max(allowed, alm.rounding)
+        if not converged and alm.movement < 0.4 * primal and working > alpha:
+            factor = max(0.5, alpha / working)
+            working *= factor
+            alm.rescale_multipliers(factor)
+            targets = alm.shifted_targets(1 - alpha / working)
+        alm.targets = targets
+        yield Step(squares, converged)
+
+
+def _safest_alpha(alphas: list[float], errors: list[float], n_held_out: float) -> float:
+    """The largest α whose error is within one standard error of the least, between path points.
+
+    Near the least, an excess of d noise variances has a standard error of 2 √d: they meet at 4.
+    """
+    places, heights = -np.log(alphas), np.log(np.maximum(errors, 1e-30))
+    grid = np.linspace(places[0], places[-1], 16 * len(places))
+    curve = make_interp_spline(places, heights, k=min(2, len(places) - 1))(grid)
+    allowance = max(4 / n_held_out, 5e-4)  # a smaller gain is not worth the rank that it takes
+    return float(np.exp(-grid[np.argmax(curve <= curve.min() + np.log1p(allowance))]))
+
+
+def _follow_path(alm: Alm, alpha: float) -> None:
+    """Move to `alpha`, closely enough to judge it. Past the best α the rank soars: leave early."""
+    errors, first_rank = [alm.held_out], len(alm.values)
+    for count in range(40):
+        alm.step(alpha)
+        errors.append(alm.held_out)
+        if count >= 2:
+            is_rising = errors[-1] > errors[-2] > errors[-3] and errors[-1] > errors[0]
+            is_overfitting = is_rising and len(alm.values) > 1.2 * first_rank
+            if is_overfitting or alm.has_settled(0.15 * alm.slack):
+                return
+            alm.balance()
+
+
+def _is_levelling_off(errors: list[float]) -> bool:
+    """Whether gains that keep shrinking at their present rate would make the next negligible."""
+    earlier, latest = -np.diff(np.log(np.maximum([errors[0], *errors][-3:], 1e-30)))
+    return bool(latest < earlier and latest**2 < 5e-3 * earlier)
+
+
+def _choose_alpha(folds: list[Alm], verbose: Any) -> tuple[float, float]:
+    """The α chosen by held-out error along a warm path, and the α where that ended."""
+    alphas = [max(_largest_alpha(alm) for alm in folds)]
+    errors = [sum(alm.held_out for alm in folds)]
+    # Where most cells are observed, the error varies slowly with α and an overshoot costs little.
+    is_dense = folds[0].density > 0.4
+    ratio = usual_ratio = 0.5 if is_dense else 0.75
+    enough_rank = min(8, folds[0].max_rank or 8, *folds[0].targets.shape)
+    for _ in progress(itertools.count(), "Choosing alpha", verbose):
+        alphas.append(ratio * alphas[-1])
+        for alm in folds:
+            _follow_path(alm, alphas[-1])
+        errors.append(sum(alm.held_out for alm in folds))
+        # At a low rank, a flat error may only mean that an outlier set the largest α.
+        is_flat = errors[-1] >= (1 - 2e-3) * min(errors[:-1])
+        is_flat |= is_dense and _is_levelling_off(errors)
+        if alphas[-1] <= _PATH_END * alphas[0] or (is_flat and len(alm.values) >= enough_rank):
+            break
+        ratio = 0.5 if errors[-1] < 0.75 * errors[-2] else usual_ratio
+    n_held_out = len(folds) * _HELD_OUT_SHARE * alm.n_entries
+    return _safest_alpha(alphas, errors, n_held_out), alphas[-1]
+
+
+def _validated_start(
+    problem: Problem, rng: np.random.Generator, verbose: Any
+) -> tuple[Alm, float, float]:
+    """A warm iterate on all the entries, the chosen α, and the α that the iterate is at."""
+    seed = seed_from(rng)
+
+    def start(fold: int) -> Alm:
+        return Alm(problem, rng, Fold(seed, fold * _HELD_OUT_SHARE, (fold + 1) * _HELD_OUT_SHARE))
+
+    alm = start(0)
+    n_folds = int(np.ceil(_ENOUGH_HELD_OUT / (_HELD_OUT_SHARE * alm.n_entries)))
+    alphas = _choose_alpha([alm, *map(start, range(1, min(n_folds, _MOST_FOLDS)))], verbose)
+    alm.release()
+    return alm, *alphas
+
+
+def complete(
+    problem: Problem,
+    alpha: float | str,
+    rng: np.random.Generator,
+    *,
+    max_iter: int,
+    tol: float | str,
+    name: str,
+    verbose: Any = False,
+) -> Completion:
+    """Solve `problem` at `alpha`, a number in the data's units or "auto". Warns as `name`.
+
+    At `alpha=0` the axes must have no biases.
+    """
+    # Under a penalty, the noise in the data dwarfs what further iterations would change.
+    goal = (1e-4 if alpha == 0 else 5e-3) if isinstance(tol, str) else tol
+    # The shorter side is the cheaper one to hold in cache and to orthogonalise.
+    is_wide = problem.data.shape[0] < problem.data.shape[1]
+    problem = problem.transposed() if is_wide else problem
+    if isinstance(alpha, str):
+        alm, chosen, current = _validated_start(problem, rng, verbose)
+        if tol == "auto":
+            # At a high rank the training residuals understate that noise.
+            ratio = alm.held_out / _HELD_OUT_SHARE / max(alm.training, 1e-30)
+            goal *= float(np.clip(ratio**0.5, 1, 10))
+        alpha, steps = chosen * alm.scale, _penalised_steps(alm, current, chosen, goal)
+    else:
+        alm = Alm(problem, rng)
+        largest, given = _largest_alpha(alm), alpha / alm.scale
+        if given >= _SMALL_ALPHA * largest:
+            steps = _penalised_steps(alm, largest, given, goal)
+        else:
+            alm.max_rank = None
+            steps = _constrained_steps(alm, _FIRST_WORKING_ALPHA * largest, given, goal)
+    squares = []
+    for _, step in zip(progress(range(max_iter), name, verbose), steps, strict=False):
+        squares.append(step.squares)
+        if step.converged:
+            break
+    else:
+        warn_unconverged(name, max_iter)
+    order = slice(None, None, -1 if is_wide else 1)
+    losses = alm.scale * np.sqrt(np.divide(squares, alm.n_entries))
+    return Completion._make((*alm.factors()[order], *alm.biases()[order], float(alpha), losses))

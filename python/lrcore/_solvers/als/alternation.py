@@ -1,0 +1,169 @@
+"""Alternating least squares in indices, for ratings and for interactions alike.
+
+A sweep solves every item with the users held fixed, and then every user. Between sweeps the
+factors move to the basis that leaves all scores as they are and makes the penalty least. That
+removes the slowest directions of plain alternation, and shows which components have died out.
+No step raises the objective. docs/als.md has the mathematics.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..._linalg.blocks import collect_blocks, split_like, stacked
+from ..._ops import lapack
+from ..._ops.products import aligned_empty, gram, multiply
+from ..._ops.ratings.row_solves import RowSystem, refine_rows, solve_rows
+from ..._runtime.backend import kernels
+from .party import Party, Settings
+
+# Rows move this much further than their own optimum, towards which the other side will yield.
+_OVERSHOOT = 0.4
+# Shares of `Problem.strength`: a weak component is worth replacing, and a dead one is dropped.
+_WEAK, _DEAD = 1e-2, 1e-4
+# A fit that is still going after this many sweeps is ill-conditioned, and gets more CG steps.
+_QUICK_SWEEPS, _MORE_STEPS = 12, 4
+
+
+class Problem(NamedTuple):
+    """The objective, less its `Settings`. Pairs hold the users, then the items."""
+
+    rows: tuple[Any, Any]
+    parties: tuple[Party, Party]
+    mean: float
+    deviation: float  # of what the factors are to explain
+    strength: float  # the penalty on a component that barely stands out from noise
+    concavity: float
+    confidence: float | None  # None for ratings
+
+
+def _solve_block(
+    shared: RowSystem,
+    moments: np.ndarray,
+    steps: int,
+    relaxation: float,
+    rows: sp.csr_array,
+    ridges: np.ndarray,
+    pulls: np.ndarray | None,
+    factors: np.ndarray,
+    biases: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """New factors and biases, and their misfit. No `steps` asks for the exact solution."""
+    system = shared._replace(rows=rows, ridges=ridges, pulls=pulls)
+    if not steps:
+        exact = solve_rows(system)
+        factors = exact[:, : factors.shape[1]]
+        biases = biases if system.bias_ridge is None else exact[:, -1]
+    return refine_rows(system, moments, factors, biases, steps, relaxation)
+
+
+def _whole_registers(width: int) -> int:
+    return max(width + -width % kernels.float_lanes(), kernels.float_lanes())
+
+
+class Alternation:
+    """A fit in progress. Factors have `live` columns, and then zeros up to whole registers."""
+
+    def __init__(self, problem: Problem, rank: int, exact: bool, rng: np.random.Generator) -> None:
+        self.problem, self.parties, self.exact, self.rng = problem, problem.parties, exact, rng
+        self.rank, self.live = min(rank, *problem.rows[0].shape), 0
+        self.ridge_shape, self.sweeps = np.ones(0), 0
+        # Both parties' penalty matrices, while they describe the present factors.
+        self.penalties: tuple[np.ndarray, ...] = ()
+
+    def renew(self, settings: Settings) -> None:
+        """Put random components in the place of those that are missing or weak."""
+        self._balance(_WEAK)
+        live, width = self.live, _whole_registers(self.rank)
+        if live == self.rank:
+            return
+        for party in self.parties:
+            factors = aligned_empty((len(party.biases), width), np.float32)
+            factors[:, :live], factors[:, live:] = party.factors[:, :live], 0
+            party.factors = factors
+        items = self.parties[1]
+        noise = self.rng.random((len(items.counts), self.rank - live), np.float32) - 0.5
+        sizes = self.problem.deviation * items.counts / (items.counts + 10) / self.rank
+        items.factors[:, live : self.rank] = noise * 3 * np.sqrt(sizes)[:, None]
+        self.live, self.ridge_shape = (
+            self.rank,
+            np.r_[self.ridge_shape[:live], [1] * (width - live)],
+        )
+        self._solve(0, settings, 1, 1)
+
+    def sweep(self, settings: Settings, last: bool = False) -> float:
+        """Solve the items and then the users, and return the objective."""
+        problem = self.problem
+        self._balance(_DEAD)
+        # Linked rows move at once, which leaves less room to overshoot.
+        relaxation = 1 if last else 1 + _OVERSHOOT * (1 - settings.graph_share)
+        self.sweeps += 1
+        steps = 1 if self.sweeps <= _QUICK_SWEEPS else _MORE_STEPS
+        self._solve(1, settings, steps, relaxation)
+        misfit = self._solve(0, settings, steps, relaxation)
+        parts = [party.penalties(settings, problem.strength) for party in self.parties]
+        self.penalties, on_biases = zip(*parts, strict=True)
+        on_factors = sum(map(self._concave_trace, self.penalties))
+        return float(misfit + settings.alpha * problem.strength * on_factors + sum(on_biases))
+
+    def _concave_trace(self, matrix: np.ndarray) -> float:
+        if not (concavity := self.problem.concavity):
+            return np.trace(matrix)
+        return np.linalg.slogdet(np.eye(len(matrix)) + concavity * matrix)[1] / concavity
+
+    def _balance(self, least: float) -> None:
+        """Make both penalty matrices the same diagonal one, without components below `least`."""
+        if not self.penalties:
+            return
+        users, items = (matrix[: self.live, : self.live] for matrix in self.penalties)
+        # Any invertible root leaves the scores unchanged, so a singular matrix may be lifted.
+        root = np.linalg.cholesky(items + np.diag(1e-4 * np.diag(items) + 1e-20))
+        squares, rotation = lapack.eigh(root.T @ users @ root)
+        kept = np.flatnonzero(squares > max(least**2, 1e-12 * squares.max(initial=0)))[::-1]
+        squares, change = squares[kept], root @ rotation[:, kept]
+        self._change_basis(change * squares**-0.25, users @ change * squares**-0.75)
+        # The concave penalty's tangent lies above it, so that lowering one lowers the other.
+        self.ridge_shape = np.ones(_whole_registers(self.live))
+        self.ridge_shape[: self.live] /= 1 + self.problem.concavity * np.sqrt(squares)
+        self.penalties = ()
+
+    def _change_basis(self, for_users: np.ndarray, for_items: np.ndarray) -> None:
+        self.live = for_users.shape[1]
+        for party, change in zip(self.parties, (for_users, for_items), strict=True):
+            padded = np.zeros((party.factors.shape[1], _whole_registers(self.live)), np.float32)
+            padded[: len(change), : self.live] = change
+            party.factors = multiply(party.factors, padded)
+
+    def _diagonal_gram(self, party: Party) -> np.ndarray:
+        """Rotate to the eigenbasis of the party's Gram matrix, where it costs each row little."""
+        values, rotation = lapack.eigh(gram(party.factors)[: self.live, : self.live])
+        self._change_basis(rotation[:, ::-1], rotation[:, ::-1])
+        padding = party.factors.shape[1] - self.live
+        return np.diag(np.pad(np.maximum(values[::-1], 0), (0, padding)))
+
+    def _solve(self, side: int, settings: Settings, steps: int, relaxation: float) -> float:
+        problem, own, other = self.problem, self.parties[side], self.parties[1 - side]
+        base = None if problem.confidence is None else self._diagonal_gram(other)
+        shared = RowSystem(
+            None,
+            other.factors,
+            None,
+            offsets=other.biases + np.float32(problem.mean),
+            ridge_shape=self.ridge_shape,
+            base=base,
+            confidence=problem.confidence,
+            bias_ridge=own.bias_ridge,
+        )
+        shares = (other.counts / max(other.counts.sum(), 1)).astype(np.float32)
+        moments = np.einsum("i,ij,ij->j", shares, other.factors, other.factors)
+        rows, pulls = problem.rows[side], own.pulls(settings, self.ridge_shape)
+        by_row = (
+            None if array is None else split_like(rows, array)
+            for array in (settings.alpha * own.ridges, pulls, own.factors, own.biases)
+        )
+        effort = (0, 1) if self.exact else (steps, relaxation)
+        blocks = collect_blocks(_solve_block, shared, moments, *effort, rows, *by_row)
+        factors, biases, misfits = zip(*blocks, strict=True)
+        own.factors, own.biases = stacked(factors), stacked(biases)
+        return sum(misfits)

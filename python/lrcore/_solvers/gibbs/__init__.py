@@ -1,0 +1,1 @@
+"""Gibbs sampling of a factorisation, and the mean of its samples."""

@@ -1,0 +1,1 @@
+"""Factorisation with a manifold term."""

@@ -1,0 +1,72 @@
+"""Rows with NaNs, as ManifoldMF meets them. Dense blocks only."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._linalg.blocks import map_blocks, sum_blocks
+from ..._ops.csr import filled
+from ..._ops.products import multiply
+from ..._runtime.backend import kernels
+from ..._runtime.progress import warn
+
+
+def _observed_totals(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    observed = ~np.isnan(block)
+    sums = block.sum(axis=0, dtype=np.float64, where=observed)
+    return sums, observed.sum(axis=0), int((~observed.any(axis=1)).sum())
+
+
+def mean_filled(rows: Any) -> Any:
+    """The rows with each column's mean for its NaNs, or 0 where it has nothing else."""
+    sums, counts, empty_rows = sum_blocks(_observed_totals, rows)
+    if not counts.any():
+        raise ValueError("every entry of X is NaN")
+    if empty_rows or not counts.all():
+        warn(f"{empty_rows} rows and {(counts == 0).sum()} columns of X are wholly missing")
+    return map_blocks(filled, rows, sums / np.maximum(counts, 1))
+
+
+def refill(
+    block: np.ndarray, coordinates: np.ndarray, axes: np.ndarray, mean: np.ndarray
+) -> np.ndarray:
+    """The block with the model's values for its NaNs."""
+    model = multiply(coordinates, axes.T)
+    model += mean.astype(model.dtype)
+    return np.where(np.isnan(block), model, block)
+
+
+def noise_ridge(variances: np.ndarray, total: float, n_features: int) -> np.ndarray:
+    """Probabilistic PCA's noise-to-signal ratio along axes with these variances."""
+    spare = n_features - len(variances)
+    noise = (total - variances.sum()) / spare if spare else variances.min()
+    noise = max(noise, 1e-6 * total) or 1.0
+    return np.maximum(noise / np.maximum(variances - noise, 1e-6 * noise), 1e-4)
+
+
+def fit_observed(
+    rows: np.ndarray,
+    mean: np.ndarray,
+    components: np.ndarray,
+    ridge: np.ndarray,
+    toward: np.ndarray,
+    force: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's v with (U_oᵀU_o + ridge + force) v = U_oᵀ(x − mean)_o + toward, over its observed
+    entries o; and the rows with mean + U v for their NaNs."""
+    centre = mean.astype(components.dtype)
+    centred = np.subtract(rows, centre, dtype=components.dtype, order="C")
+    coordinates = np.array(toward, components.dtype, order="C")
+    kernels.fit_observed(centred, components, ridge, force.astype(np.float64), coordinates)
+    centred += centre
+    return coordinates, np.where(np.isnan(rows), centred, rows)
+
+
+def imputed(
+    block: np.ndarray, mean: np.ndarray, components: np.ndarray, ridge: np.ndarray
+) -> np.ndarray:
+    """The block with its NaNs' expected values under probabilistic PCA, row by row."""
+    holed, block = np.isnan(block).any(axis=1), block.copy()
+    unpulled = np.zeros((holed.sum(), len(components))), np.zeros(holed.sum())
+    block[holed] = fit_observed(block[holed], mean, components, ridge, *unpulled)[1]
+    return block

@@ -1,0 +1,115 @@
+"""Chooses the strength of graph smoothing, by cross-validating a linear model where labels exist.
+
+Held-out rows lose their place in the graph and are placed as new rows are. The components are held
+fixed at the principal axes, so a candidate costs one warm-started solve and one small fit per fold.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg as la
+import scipy.sparse as sp
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import assert_all_finite
+
+from ..._ops.csr import as_csr, select_entries
+from .smoothing import Smoother, extend, pulls
+
+_STRENGTHS = (0.3, 1.0, 3.0, 10.0, 30.0)
+_FOLDS = 5
+_ENOUGH_HELD_OUT = 2000
+_MOST_HELD_OUT = 10_000
+_PROBE_ROWS = 5000
+
+
+def unlabelled_strength(n_rows: int, rank: int) -> float:
+    """Smoothing pays once rows are plentiful for the rank."""
+    return float(np.clip((n_rows / (10 * rank) - 1) / 5, 0, 10))
+
+
+def as_targets(y: Any, n_rows: int) -> np.ndarray | None:
+    """Class numbers (1-D), standardised real targets (2-D), or None if nothing can be learnt."""
+    y = np.asarray(y.toarray() if sp.issparse(y) else y)
+    if y.shape[:1] != (n_rows,):
+        raise ValueError(f"y has shape {y.shape}, which does not match the {n_rows} rows of X")
+    assert_all_finite(y, input_name="y")
+    y, numeric = y.reshape(n_rows, -1), y.dtype.kind in "biuf"
+    if n_rows < 2 * _FOLDS or (y == y[0]).all():
+        return None
+    if y.shape[1] == 1:
+        classes, codes = np.unique(y[:, 0] if numeric else y[:, 0].astype(str), return_inverse=True)
+        if len(classes) <= (min(n_rows / 3, 2 * n_rows**0.5) if numeric else n_rows / 2):
+            return codes
+    return _standardised(y.astype(np.float64))[0] if numeric else None
+
+
+def _standardised(first: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
+    mean, spread = first.mean(axis=0, dtype=np.float64), first.std(axis=0, dtype=np.float64)
+    # A column that is rounding noise must not be magnified into a feature.
+    spread[spread <= 10 * np.finfo(first.dtype).eps * spread.max()] = np.inf
+    return [(block - mean) / spread for block in (first, *others)]
+
+
+class _Fold:
+    def __init__(
+        self,
+        projections: np.ndarray,
+        targets: np.ndarray,
+        held: np.ndarray,
+        weights: sp.csr_array,
+        penalty: str,
+        rng: np.random.Generator,
+    ) -> None:
+        self.known, self.new = projections[~held], projections[held]
+        self.smoother = Smoother(as_csr(weights[~held][:, ~held]), penalty)
+        self.links, self.smoothed = as_csr(weights[held][:, ~held]), self.known
+        classes = 0 if targets.ndim == 2 else int(targets.max())
+        self.used = rng.permutation(len(self.known))[: max(_PROBE_ROWS, 20 * classes)]
+        self.taught, self.truth = targets[~held][self.used], targets[held]
+        self.classifier = LogisticRegression(tol=1e-3, max_iter=10_000)
+
+    def errors(self, strength: float) -> np.ndarray:
+        """One per held-out row."""
+        if strength:
+            self.smoothed = self.smoother.solve(strength, self.known, 1e-2, self.smoothed)
+        placed = extend(self.new, *pulls(self.links, strength, self.smoothed))
+        features, placed = _standardised(self.smoothed[self.used], placed)
+        if self.taught.ndim == 2:
+            mean = self.taught.mean(axis=0)
+            predicted = placed @ la.lstsq(features, self.taught - mean, 1e-6)[0] + mean
+            return np.square(predicted - self.truth).sum(axis=1)
+        if (self.taught == self.taught[0]).all():
+            return np.zeros(len(placed))
+        predicted = self.classifier.fit(features, self.taught).predict(placed)
+        return (predicted != self.truth).astype(np.float64)
+
+
+def validated_strength(
+    projections: np.ndarray,
+    targets: np.ndarray,
+    distances: sp.csr_array,
+    weigh: Callable[[sp.csr_array], sp.csr_array],
+    penalty: str,
+    rng: np.random.Generator,
+) -> float:
+    """The strength with the least held-out error, or 0 unless it clearly beats no smoothing."""
+    n_rows = len(projections)
+    size = min(-(-n_rows // _FOLDS), _MOST_HELD_OUT)
+    fold_of = rng.permutation(n_rows) // size
+    folds = []
+    for fold in range(-(-min(n_rows, _ENOUGH_HELD_OUT) // size)):
+        held = fold_of == fold
+        weights = weigh(select_entries(distances, ~held[distances.indices]))
+        folds.append(_Fold(projections, targets, held, weights, penalty, rng))
+    plain = np.concatenate([fold.errors(0) for fold in folds])
+    chosen = most = 0.0
+    for strength in _STRENGTHS:
+        gains = plain - np.concatenate([fold.errors(strength) for fold in folds])
+        gain, doubt = gains.mean(), gains.std() / np.sqrt(len(gains))
+        if gain > max(most, 2 * doubt):
+            chosen = strength
+        most = max(most, gain)
+        if gain < most - doubt:  # past the peak
+            break
+    return chosen

@@ -1,0 +1,1 @@
+"""The choice of "auto" values on held-out training data."""

@@ -1,0 +1,1 @@
+"""The estimator protocol: checked parameters, fitted state, saving and loading."""

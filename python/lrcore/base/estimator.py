@@ -1,0 +1,162 @@
+"""What every estimator shares: checked parameters, all-or-nothing fits, threads and saving."""
+
+import copy
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from .._linalg.blocks import Partitioned
+from .._runtime.rules import BOOLEAN, N_JOBS, RANDOM_STATE, Rule, integer, real
+from .._runtime.threads import threads
+from .docs import SHARED_TEXT, expanded
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+class Estimator(BaseEstimator):
+    """Base of all estimators. A subclass adds to three tables, which are merged along its bases.
+
+    `_rules` maps each parameter to its `Rule`. `_state` maps each fitted attribute to its type and
+    shape, in the notation of `lrcore.io.schema`; exactly these are saved. Anything else
+    that a fitted model needs is `derived` from them. `_docs` holds text that docstrings share:
+    a line `$name`, in a class's or a method's, is replaced by that entry.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "n_components": integer(),
+        "n_neighbors": integer(),
+        "max_iter": integer(),
+        "tol": real(0),
+        "random_state": RANDOM_STATE,
+        "n_jobs": N_JOBS,
+        "verbose": BOOLEAN | integer(0),
+    }
+    _state: ClassVar[dict[str, str]] = {}
+    _docs: ClassVar[dict[str, str]] = SHARED_TEXT
+    # Whether `fit` leaves a Dask collection on its workers.
+    _accepts_dask = False
+    _accepts_sparse = True
+    _accepts_nan = False
+    n_jobs: int | None
+    # Present exactly when the model is fitted.
+    _derived: dict[str, Any]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for table in ("_rules", "_state", "_docs"):
+            tables = (vars(base).get(table, {}) for base in reversed(cls.__mro__))
+            setattr(cls, table, {name: row for rows in tables for name, row in rows.items()})
+        for documented in (cls, *filter(inspect.isfunction, vars(cls).values())):
+            documented.__doc__ = expanded(documented.__doc__, cls._docs)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to `path`, as one .npz that `lrcore.load` reads.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that is already there is replaced only once the new one is complete.
+        """
+        from ..io.archive import save
+
+        self._require_fitted()
+        save(self, path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_derived" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._accepts_sparse
+        tags.input_tags.allow_nan = self._accepts_nan
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"_derived": {}} if "_derived" in state else state
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
+
+    def _check_parameters(self) -> None:
+        for name, value in self.get_params(deep=False).items():
+            self._rules[name].check(f"{type(self).__name__}'s {name}", value)
+
+    def _without_partitions(self) -> Self:
+        """A copy to send to workers, without the state that is already there."""
+        light = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, Partitioned):
+                setattr(light, name, None)
+        return light
+
+    def _commit(self, draft: Self, method: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """Run `method` on `draft`, and become the draft only if it succeeds."""
+        self._check_parameters()
+        with threads(self.n_jobs):
+            result = method(draft, *args, **options)
+        self.__dict__ = vars(draft) | {"_derived": {}}
+        return self if result is draft else _for_caller(result)
+
+
+def _for_caller(result: Any) -> Any:
+    return result.to_collection() if isinstance(result, Partitioned) else result
+
+
+def fitting(method: Method) -> Method:
+    """Marks `fit` and its like. It starts from no state; if it fails, the model is unchanged."""
+
+    @functools.wraps(method)
+    def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
+        draft = object.__new__(type(self))
+        kept = {name: value for name, value in vars(self).items() if name not in self._state}
+        draft.__dict__ = kept | {"_derived": {}}
+        return self._commit(draft, method, *args, **options)
+
+    return cast(Method, wrapper)
+
+
+def updating(method: Method) -> Method:
+    """Marks a change to a fitted model. It must replace arrays, never write into them."""
+
+    @functools.wraps(method)
+    def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
+        self._require_fitted()
+        return self._commit(copy.copy(self), method, *args, **options)
+
+    return cast(Method, wrapper)
+
+
+def using(method: Method) -> Method:
+    """Marks a method that reads a fitted model, and gives it the model's threads."""
+
+    @functools.wraps(method)
+    def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
+        self._require_fitted()
+        with threads(self.n_jobs):
+            return _for_caller(method(self, *args, **options))
+
+    return cast(Method, wrapper)
+
+
+class derived(Generic[T]):
+    """A property computed once from the fitted state, never saved, and dropped when it changes."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, model: Estimator | None, owner: type | None = None) -> T:
+        if model is None:
+            return cast(T, self)
+        cache, name = model._derived, self.compute.__name__
+        if name not in cache:
+            cache[name] = self.compute(model)
+        return cache[name]

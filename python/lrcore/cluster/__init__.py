@@ -1,0 +1,1 @@
+"""Clustering of the rows of a matrix."""

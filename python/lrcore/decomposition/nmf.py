@@ -1,0 +1,196 @@
+"""Non-negative matrix factorisation, with missing cells and a graph term."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._ops.csr import as_csr, entry_rows, filled, with_values
+from .._ops.graph.weights import degrees, heat_weights, local_scales, symmetrize
+from .._ops.nonnegative import RowProblems
+from .._ops.products import multiply, row_major
+from .._runtime.memory import require_memory
+from .._runtime.progress import progress, warn_unconverged
+from .._runtime.random import generator
+from .._runtime.rules import AUTO, real
+from .._solvers.nmf.hals import Alternation, choose_missing_weight, start_loadings, unit_columns
+from .._solvers.nmf.missing import Observations
+from ..base.estimator import fitting, using
+from ..base.matrix import checked_matrix
+from ..neighbors.base import GraphEstimator
+from .base import Decomposition, checked_moments
+
+# For new rows with NaNs, where the training rows had none to choose a weight by.
+_USUAL_MISSING_WEIGHT = 0.03
+
+
+def _require_nonnegative(X: Any) -> None:
+    values = X.data if sp.issparse(X) else X
+    if values.size and values.min() < 0:
+        at = int((values < 0).argmax())
+        cell = (entry_rows(X)[at], X.indices[at]) if sp.issparse(X) else divmod(at, X.shape[1])
+        raise ValueError(
+            f"Negative values in data passed to NMF: X[{cell[0]}, {cell[1]}] is {values.flat[at]:g}"
+        )
+
+
+class NMF(Decomposition, GraphEstimator):
+    """Minimises ½‖X − W H‖² + ½ λ tr(Wᵀ L W) over W ≥ 0 and H ≥ 0 with unit rows.
+
+    NaNs are missing cells; a sparse matrix's absent cells are zeros.
+    L is the Laplacian of the rows' neighbour graph (GNMF: Cai, He, Han and Huang 2011).
+    Solved by HALS (Cichocki and Phan 2009) with extrapolation (Ang and Gillis 2019).
+
+    Parameters
+    ----------
+    n_components : the rank.
+    graph_weight : λ. With 0 no graph is built. It does not depend on the units of X.
+    missing_weight : a missing cell counts as its column's mean at this weight, which stops
+        overfitting; 0 leaves it out. "auto" validates it on observed cells.
+    n_neighbors, metric : of the graph; "euclidean" or "cosine".
+    max_iter, tol : stop once iterations lower the loss by less than `tol` of it each
+        (or of the part of X that is explained, if that is less).
+    random_state : seeds the SVD that gives the start.
+    verbose : show a progress bar.
+    n_jobs : threads; None uses every core.
+
+    Attributes
+    ----------
+    components_ : (n_components, n_features), H. A component that is not needed may be zero.
+    reconstruction_err_ : ‖X − W H‖ over the observed cells.
+    missing_weight_ : the weight that is used.
+    embedding_ : (n, n_components), W; kept only with a graph.
+    n_iter_, loss_history_ : the iterations, and the objective after each.
+
+    Examples
+    --------
+    >>> X = np.array([[1, 2, 3], [2, 4, 6], [3, np.nan, 9]])
+    >>> model = NMF(1, missing_weight=0)
+    >>> float(model.inverse_transform(model.fit_transform(X))[2, 1].round(2))
+    6.0
+    """
+
+    _rules = {"graph_weight": real(0), "missing_weight": AUTO | real(0, 1)}
+    _state = {
+        "reconstruction_err_": "real",
+        "missing_weight_": "real",
+        "column_means_": "float64[features]",
+        "n_iter_": "size:iterations",
+        "loss_history_": "float64[iterations]",
+        "training_rows_": "matrix[rows, features]?",
+        "n_neighbors_": "integer?",
+        "embedding_": "float[rows, rank]?",
+        "scales_": "float[rows]?",
+    }
+    _accepts_nan = True
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        graph_weight: float = 0,
+        *,
+        missing_weight: float | str = "auto",
+        n_neighbors: int = 5,
+        metric: str = "euclidean",
+        max_iter: int = 1000,
+        tol: float = 2e-5,
+        random_state: Any = 0,
+        verbose: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.graph_weight = graph_weight
+        self.missing_weight = missing_weight
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    @fitting
+    def fit(self, X: Any, y: Any = None, *, graph: Any = None) -> Self:
+        """Factorise the n × n_features matrix `X`. `graph` may be its `knn_graph`."""
+        self._fit(X, graph)
+        return self
+
+    @fitting
+    def fit_transform(self, X: Any, y: Any = None, *, graph: Any = None) -> np.ndarray:
+        """Fit, and return W."""
+        return self._fit(X, graph)
+
+    @using
+    def transform(self, X: Any) -> np.ndarray:
+        """The n × `n_components_` weights that minimise the objective for each row of `X`."""
+        X = checked_matrix(self, X, reset=False)
+        data = Observations.of(X)
+        _require_nonnegative(data.known)
+        problems = self._problems(data, self.missing_weight_)
+        if not hasattr(self, "embedding_"):
+            return problems.solve()
+
+        def extend(_: Any, distances: sp.csr_array) -> np.ndarray:
+            scales = local_scales(distances, self.scales_.min())
+            edges = as_csr(self._edges(heat_weights(distances, scales, self.scales_)), X.dtype)
+            return problems.pulled(degrees(edges), multiply(edges, self.embedding_)).solve()
+
+        return self._place(filled(X, self.column_means_), self.embedding_, extend)
+
+    def _problems(self, data: Observations, missing_weight: float) -> RowProblems:
+        operator, mask = data.weighted(self.column_means_, missing_weight)
+        basis = row_major(self.components_.T, operator.dtype)
+        return RowProblems.of(basis, operator.matmat(basis), mask)
+
+    def _edges(self, weights: sp.csr_array) -> sp.csr_array:
+        return with_values(weights, weights.data * float(self.graph_weight))
+
+    def _fit(self, X: Any, graph: Any) -> np.ndarray:
+        if graph is not None and not self.graph_weight:
+            raise ValueError("a graph was given, but graph_weight is 0, which would ignore it")
+        X = checked_matrix(self, X, reset=True)
+        data, rank, rng = Observations.of(X), self._fit_rank(X), generator(self.random_state)
+        purpose = f"{rank:,} components of a matrix of shape {X.shape}"
+        require_memory(4 * X.dtype.itemsize * rank * sum(X.shape), purpose)
+        _require_nonnegative(data.known)
+        data = data.compressed()
+        moments, edges = checked_moments(data.known, squared=True), None
+        self.column_means_ = data.means(moments)
+        if self.graph_weight:
+            distances = self._fit_graph(filled(X, self.column_means_) if data.mask else X, graph)
+            self.scales_ = local_scales(distances)
+            edges = self._edges(symmetrize(heat_weights(distances, self.scales_)))
+        if isinstance(self.missing_weight, str):
+            weight = choose_missing_weight(X, rank, rng) if data.mask else _USUAL_MISSING_WEIGHT
+        else:
+            weight = float(self.missing_weight)
+
+        start = start_loadings(data.known, rank, moments, rng)
+        steps = progress(range(self.max_iter), "NMF", self.verbose)
+        factors, losses, settled = Alternation(data, moments, weight, edges).run(
+            start, steps, self.tol, rng
+        )
+        if not settled:
+            warn_unconverged("NMF", self.max_iter)
+        self.missing_weight_, self.n_iter_, self.loss_history_ = (
+            weight,
+            len(losses),
+            np.array(losses),
+        )
+
+        loadings, lengths = unit_columns(factors.loadings)
+        self.components_, weights = np.ascontiguousarray(loadings.T), factors.weights * lengths
+        if edges is None:
+            self._problems(data, weight).solve(weights)
+        else:
+            self.embedding_ = weights.copy()
+        squared_error = moments.mean_square * X.shape[0] + 2 * self._problems(data, 0).value(
+            weights
+        )
+        self.reconstruction_err_ = max(squared_error, 0) ** 0.5
+        return weights
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags

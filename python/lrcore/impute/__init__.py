@@ -1,0 +1,1 @@
+"""Filling the missing cells of a table."""

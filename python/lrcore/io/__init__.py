@@ -1,0 +1,1 @@
+"""Files in and out: readers, and the archives that hold saved models."""

@@ -1,0 +1,21 @@
+"""The check that a .npz holds what it claims, before any of its arrays is allocated."""
+
+import math
+import zipfile
+
+import numpy as np
+
+from .._runtime.memory import require_memory
+
+
+def check_sizes(archive: zipfile.ZipFile, purpose: str) -> None:
+    members = archive.infolist()
+    require_memory(sum(member.file_size for member in members), purpose)
+    for member in members:
+        with archive.open(member) as stream:
+            if np.lib.format.read_magic(stream) == (1, 0):
+                shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+            else:
+                shape, _, dtype = np.lib.format.read_array_header_2_0(stream)
+        if math.prod(shape) * max(dtype.itemsize, 1) > member.file_size:
+            raise ValueError(f"{member.filename} is shorter than its shape")

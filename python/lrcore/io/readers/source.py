@@ -1,0 +1,123 @@
+"""A file's bytes, unpacked, and the errors that point into it."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ..._runtime.memory import require_memory
+
+_UNPACKERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_CHUNK = 2**24
+# Reading text takes about this many times its size.
+_OVERHEAD = 2
+
+
+class FileError(ValueError):
+    """A problem with a file's content, in a message that already names the file."""
+
+
+@dataclass
+class Source:
+    """A path, or the content of something that can be read only once, such as a pipe."""
+
+    name: str
+    path: Path | None
+    content: bytes = b""
+
+    @classmethod
+    def of(cls, file: Any) -> "Source":
+        if hasattr(file, "read"):
+            content = file.read()
+            content = content.encode() if isinstance(content, str) else content
+            return cls(str(getattr(file, "name", "the file")), None, content)
+        name = os.fsdecode(file)
+        path = Path(os.path.expanduser(name))
+        if path.is_file() or path.is_dir():
+            return cls(name, path)
+        with path.open("rb") as stream:
+            return cls(name, None, _read_all(stream, name))
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path is not None and self.path.is_dir()
+
+    def open(self) -> Any:
+        return self.path.open("rb") if self.path else io.BytesIO(self.content)
+
+    def starts_with(self, magic: bytes) -> bool:
+        with self.open() as stream:
+            return re.match(magic, stream.read(16)) is not None
+
+    def unpacked(self) -> bytes:
+        with self.open() as stream:
+            for magic, unpack in _UNPACKERS.items():
+                if self.starts_with(magic):
+                    return _read_all(unpack(stream), self.name)
+            if self.path:
+                require_memory(_OVERHEAD * self.path.stat().st_size, f"reading {self.name}")
+            return stream.read()
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Puts the file's name into whatever a parser has to say about its content."""
+        try:
+            yield
+        except (FileError, FileNotFoundError, PermissionError, MemoryError):
+            raise
+        except (
+            ValueError,
+            OverflowError,
+            OSError,
+            EOFError,
+            RecursionError,
+            zlib.error,
+            lzma.LZMAError,
+            pa.ArrowException,
+        ) as error:
+            raise FileError(f"{self.name}: {error}") from None
+
+
+def _read_all(stream: Any, name: str) -> bytes:
+    content = io.BytesIO()
+    while content.write(stream.read(_CHUNK)):
+        require_memory(_OVERHEAD * content.tell(), f"unpacking {name}")
+    return content.getvalue()
+
+
+def as_utf8(content: bytes, encoding: str, name: str) -> bytes:
+    """Text as UTF-8 without a byte-order mark, in lines that end in a line feed."""
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise ValueError("this is a zip archive or a workbook; unpack it, or save it as CSV")
+    try:
+        if codecs.lookup(encoding).name != "utf-8" or not content.isascii():
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
+    except LookupError:
+        raise ValueError(f"encoding={encoding!r} is not a known text encoding") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise FileError(
+            f"{name}, line {line}: this is not {encoding} text; pass encoding= with the file's "
+            "encoding, such as latin-1, cp1252 or utf-16"
+        ) from None
+    if b"\r" in content:
+        content = re.sub(rb"\r+\n", b"\n", content) if b"\r\r\n" in content else content
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if not re.search(rb"\S", content):
+        raise ValueError("the file is empty")
+    return content if content.endswith(b"\n") else content + b"\n"

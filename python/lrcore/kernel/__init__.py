@@ -1,1 +1,0 @@
-"""Kernel methods on landmarks: Nyström features and spectral clustering."""

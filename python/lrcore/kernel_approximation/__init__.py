@@ -1,0 +1,1 @@
+"""Kernel methods on landmarks."""

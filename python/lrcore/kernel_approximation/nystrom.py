@@ -1,0 +1,314 @@
+"""Kernel features from landmarks."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from .._linalg.blocks import map_blocks, stack_blocks, take_rows
+from .._linalg.whitening import not_definite
+from .._ops import lapack
+from .._ops.floats import compute_dtype
+from .._runtime.progress import progress, warn
+from .._runtime.random import generator
+from .._runtime.rules import AUTO, NONE, Rule, integer, one_of, real
+from ..base.estimator import Estimator, derived, fitting, using
+from ..base.matrix import TRANSFORMER_STATE, as_features, checked_matrix, clamp, preserving_floats
+from .approximation import Approximation, approximate, require_room
+from .functions import CallableKernel, FeatureMap, Kernel, NamedKernel, PrecomputedKernel
+from .inputs import check_definite, gamma_from_data, given_landmarks
+from .sampling import SAMPLERS, Landmarks, Problem, row_entries
+
+SAMPLING = one_of("auto", *SAMPLERS)
+METHOD = one_of("qr", "standard", "randomized")
+_KERNELS = ("rbf", "laplacian", "polynomial", "poly", "linear", "cosine", "precomputed")
+_GIVEN = Rule(
+    "an array of row numbers or of points",
+    lambda value: isinstance(value, list | tuple | range) or hasattr(value, "shape"),
+)
+_FULL_RANK_LANDMARKS = 500
+_MOST_LANDMARKS_FOR_TOL = 8192
+
+
+class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Features F with F Fᵀ ≈ K, the kernel matrix, which is never formed.
+
+    With C the columns of K at c landmarks and W the landmarks' own block, F Fᵀ is the best
+    rank-`n_components` part of C W⁺ Cᵀ. Fitting takes O(n c (p + c)) time for n × p data, and
+    O(c²) memory. X may be dense, sparse or memory-mapped.
+
+    Parameters
+    ----------
+    n_components : int or None
+        The rank. None keeps every landmark direction, as scikit-learn's `Nystroem` does.
+    n_landmarks : int or "auto"
+        "auto" grows with the rank, and is 432 for rank 100. With `tol`, the most to use.
+    kernel : str or callable
+        "rbf" exp(−γ‖x − y‖²), "laplacian" exp(−γ‖x − y‖₁), "polynomial" (γ x·y + coef0)^degree,
+        "linear", "cosine", "precomputed" (X is K), or a function of two matrices or of two rows.
+    gamma : float, "scale" or None
+        "scale" follows the data: 1 / (2 Σ variances) for "rbf", 1 / Σ standard deviations for
+        "laplacian", 1 / mean ‖x‖² for "polynomial". None is 1 / p.
+    sampling : str or array
+        "uniform", "adaptive", "greedy", "rpcholesky", "kmeans", or the landmarks themselves, as
+        row numbers (1-D) or points (2-D). "auto" is "kmeans" for the rbf kernel,
+        and otherwise "rpcholesky".
+    method : "qr", "standard" or "randomized"
+        The last two cut W to the rank first, by an exact or a randomized decomposition.
+    tol : float or None
+        Use more landmarks until `trace_error_` is below this.
+    degree, coef0
+        Of the polynomial kernel.
+    kernel_params : dict or None
+        Keyword arguments of a callable kernel.
+    random_state, n_jobs, verbose
+        The seed, the threads (None for all), and whether to show progress.
+
+    Attributes
+    ----------
+    n_components_ : int
+        The number of features: `n_components`, or the kernel's rank if that is lower.
+    eigenvalues_ : array (n_components_,)
+        Of F Fᵀ on the training rows, largest first. With `n_components=None` and n c² above
+        10¹⁰, they are estimated from a sample of the rows, and reading them warns of it.
+    landmarks_ : array (n_landmarks_, p)
+        The landmarks; their row numbers if the kernel is precomputed.
+    landmark_indices_ : array (n_landmarks_,) or None
+        Their row numbers, where they are rows of X.
+    trace_error_ : float
+        trace(K − F Fᵀ) / trace(K).
+    gamma_, sampling_, n_landmarks_
+        The choices made.
+
+    Examples
+    --------
+    >>> import numpy as np, lrcore
+    >>> X = np.random.default_rng(0).normal(size=(2000, 3))
+    >>> model = lrcore.Nystrom(n_components=40)
+    >>> model.fit_transform(X).shape
+    (2000, 40)
+    >>> model.trace_error_ < 0.01
+    True
+
+    References
+    ----------
+    Yang and Liu, Nyström through QR with adaptive sampling; Li, Kwok and Lu (randomized);
+    Chen, Epperly, Tropp and Webber (RPCholesky).
+    """
+
+    _rules = {
+        "n_components": integer() | NONE,
+        "n_landmarks": integer() | AUTO,
+        "kernel": one_of(*_KERNELS) | Rule("a callable", callable),
+        "gamma": real(0, above=True) | one_of("scale", None),
+        "sampling": SAMPLING | _GIVEN,
+        "method": METHOD,
+        "tol": real(0, above=True) | NONE,
+        "degree": integer(),
+        "coef0": real(),
+        "kernel_params": NONE | Rule("a dict", lambda value: isinstance(value, dict)),
+    }
+    _n_features_out = property(lambda self: self.n_components_)
+    _state = TRANSFORMER_STATE | {
+        "n_landmarks_": "size:landmarks",
+        "landmark_indices_": "integer[landmarks]?",
+        "sampling_": "text",
+        "gamma_": "real",
+        "trace_error_": "real",
+        "_points": "matrix[landmarks, features]?",
+        "_active": "index:landmarks[active]",
+        "_projection": "float[rank, active]",
+        "_gram": "float64[rank, rank]",
+        "_gram_rows": "integer?",
+    }
+    _accepts_dask = True
+    _gram_rows: int | None = None
+
+    def __init__(
+        self,
+        n_components: int | None = 100,
+        n_landmarks: int | str = "auto",
+        kernel: Any = "rbf",
+        gamma: float | str | None = "scale",
+        sampling: Any = "auto",
+        method: str = "qr",
+        *,
+        tol: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        kernel_params: dict[str, Any] | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.n_landmarks = n_landmarks
+        self.kernel = kernel
+        self.gamma = gamma
+        self.sampling = sampling
+        self.method = method
+        self.tol = tol
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @fitting
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose landmarks among the rows of X (n × p), and the map to features."""
+        self._fit(X, with_features=False)
+        self._warn_of_low_rank()
+        return self
+
+    @fitting
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return the n × n_components_ features of X."""
+        features = self._fit(X, with_features=True)
+        self._warn_of_low_rank()
+        return features
+
+    @fitting
+    def _fit_up_to_rank(self, X: Any) -> Any:
+        """`fit_transform`, for a caller to whom a lower rank is no surprise."""
+        return self._fit(X, with_features=True)
+
+    @using
+    def transform(self, X: Any) -> Any:
+        """The features of new rows; if precomputed, X is their kernel with the training rows."""
+        X = checked_matrix(self, X, reset=False, cast=False)
+        if self._points is None:
+            return self._map_for(X).transform(PrecomputedKernel.positions(X.shape[0]))
+        features = self._feature_map if self._map_suits(X) else self._map_for(X)
+        return map_blocks(FeatureMap.transform, features, X)
+
+    @property
+    def landmarks_(self) -> Any:
+        self._require_fitted()
+        return self.landmark_indices_ if self._points is None else self._points
+
+    @property
+    def eigenvalues_(self) -> np.ndarray:
+        return self._spectrum()
+
+    @using
+    def _spectrum(self) -> np.ndarray:
+        if self._gram_rows:
+            advice = "give n_components for exact ones"
+            warn(f"eigenvalues_ are estimated from {self._gram_rows:,} of the rows; {advice}")
+        return self._eigenvalues
+
+    @derived
+    def _eigenvalues(self) -> np.ndarray:
+        return np.maximum(lapack.eigvalsh(self._gram)[::-1], 0)
+
+    @derived
+    def _feature_map(self) -> FeatureMap:
+        return self._map_for(self._points)
+
+    def _map_suits(self, X: Any) -> bool:
+        return compute_dtype(X.dtype) == self._projection.dtype
+
+    def _map_for(self, X: Any) -> FeatureMap:
+        points = self.landmarks_[:, None] if self._points is None else self._points
+        projection = self._projection
+        lower = len(projection) == len(self._active) and not np.triu(projection, 1).any()
+        dtype = compute_dtype(X.dtype)
+        return FeatureMap(self._kernel_for(X), points[self._active], dtype, projection, lower)
+
+    def _kernel_for(self, X: Any) -> Kernel:
+        if callable(self.kernel):
+            function = functools.partial(self.kernel, **(self.kernel_params or {}))
+            return CallableKernel.probe(function, take_rows(X, np.zeros(1, int)))
+        if self.kernel == "precomputed":
+            return PrecomputedKernel(X)
+        name = "polynomial" if self.kernel == "poly" else self.kernel
+        return NamedKernel(name, self.gamma_, self.coef0, self.degree)
+
+    def _fit(self, X: Any, with_features: bool) -> Any:
+        problem = self._problem(checked_matrix(self, X, reset=True, cast=False, finite=False))
+        rng = generator(self.random_state)
+        if not problem.kernel.is_definite:
+            check_definite(problem)
+        goal = np.inf if self.tol is None else self.tol
+        for landmarks in progress(self._attempts(problem, rng), "Nystrom", self.verbose):
+            result = approximate(
+                problem, landmarks, self.n_components, self.method, rng, with_features
+            )
+            # What the rank cuts off only grows with more landmarks.
+            if result.trace_error <= goal or result.truncated > goal:
+                break
+        if result.trace_error > goal:
+            limit = "n_components" if result.truncated > goal else "n_landmarks"
+            message = f"trace_error_ is {result.trace_error:.3g}, above tol; raise {limit} or tol"
+            warn(message, ConvergenceWarning)
+        self._adopt(result, problem)
+        return result.features
+
+    def _problem(self, X: Any) -> Problem:
+        dtype, precomputed = compute_dtype(X.dtype), self.kernel == "precomputed"
+        if precomputed and X.shape[0] != X.shape[1]:
+            raise ValueError(f"a precomputed kernel must be square; got shape {X.shape}")
+        if self.kernel_params and not callable(self.kernel):
+            raise ValueError("kernel_params is for a callable kernel; set gamma, degree or coef0")
+        scaled = gamma_from_data(X, self.kernel)
+        self.gamma_ = float(scaled if self.gamma == "scale" else self.gamma or 1 / X.shape[1])
+        kernel = self._kernel_for(X)
+        rows = PrecomputedKernel.positions(X.shape[0]) if precomputed else X
+        diagonal = stack_blocks(kernel.diagonal, rows)
+        if not diagonal.max() < np.finfo(dtype).max / 4096:
+            raise ValueError(f"the kernel's values overflow {dtype}; scale X or lower gamma")
+        if diagonal.min() < -1e-4 * diagonal.max():
+            raise not_definite()
+        return Problem(kernel, rows, dtype, diagonal)
+
+    def _attempts(self, problem: Problem, rng: np.random.Generator) -> Iterator[Landmarks]:
+        """One set of landmarks, or with `tol` ever larger ones."""
+        if not isinstance(self.sampling, str):
+            self.sampling_ = "given"
+            yield given_landmarks(problem, self.sampling)
+            return
+        automatic = "kmeans" if self.kernel == "rbf" else "rpcholesky"
+        self.sampling_ = automatic if self.sampling == "auto" else self.sampling
+        n_rows, rank = len(problem.diagonal), self.n_components
+        if not isinstance(self.n_landmarks, str):
+            most = clamp("n_landmarks", self.n_landmarks, n_rows, f"{n_rows} rows")
+        else:
+            most = _FULL_RANK_LANDMARKS if rank is None else _landmarks_for(rank)
+            most = min(most if self.tol is None else max(most, _MOST_LANDMARKS_FOR_TOL), n_rows)
+        count = most if self.tol is None else min(max(rank or 0, 16), most)
+        while True:
+            require_room(count, row_entries(problem))
+            if count == n_rows:
+                yield problem.at(np.arange(n_rows))
+            else:
+                yield SAMPLERS[self.sampling_](problem, count, rng)
+            if count == most:
+                return
+            count = min(count * 3 // 2 + 1, most)
+
+    def _adopt(self, result: Approximation, problem: Problem) -> None:
+        points, self.landmark_indices_ = result.landmarks
+        is_data = problem.kernel.takes_points
+        self._points = as_features(points, dtype=problem.dtype, finite=False) if is_data else None
+        self._active, self._projection, self._gram = result.active, result.projection, result.gram
+        self.n_landmarks_, self.n_components_ = points.shape[0], len(result.projection)
+        self.trace_error_, self._gram_rows = result.trace_error, result.sampled_rows
+
+    def _warn_of_low_rank(self) -> None:
+        reason = f"a kernel of rank {self.n_components_} on {self.n_landmarks_} landmarks"
+        clamp("n_components", self.n_components or 0, self.n_components_, reason)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = preserving_floats(super().__sklearn_tags__())
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+
+def _landmarks_for(rank: int) -> int:
+    return min(max(4 * rank + 32, 120), 2 * rank + 232)

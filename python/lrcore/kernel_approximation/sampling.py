@@ -1,0 +1,194 @@
+"""Ways to choose landmarks. Each takes (problem, count, rng) and returns at most `count`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._linalg.blocks import take_rows
+from .._linalg.whitening import rounding_level
+from .._ops import lapack
+from .._ops.csr import as_csr, densified
+from .._ops.products import cross, multiply, row_major, spans, squared_norms
+from .._runtime.backend import kernels
+from .._solvers.kmeans import cluster_means, draw, lloyd, spread_centers
+from ..base.matrix import as_features
+from .functions import FLOAT64, FeatureMap, Kernel, PrecomputedKernel
+
+# Samplers that look at a pool of rows take this many per landmark, within this many entries.
+_POOL_PER_LANDMARK = 32
+_POOL_ENTRIES = 1 << 24
+_ADAPTIVE_ROUNDS = 20
+_PROPOSAL_BLOCK = 160
+_SKETCH_WIDTH = 64
+_LLOYD_ITERATIONS = 3
+
+
+class Problem(NamedTuple):
+    """The kernel matrix of `rows`, which may be partitioned, and its diagonal."""
+
+    kernel: Kernel
+    rows: Any
+    dtype: np.dtype
+    diagonal: np.ndarray
+
+    def at(self, indices: np.ndarray) -> "Landmarks":
+        return Landmarks(take_rows(self.rows, indices), indices)
+
+
+class Landmarks(NamedTuple):
+    """`indices` are their row numbers, where they are rows of the data."""
+
+    points: Any
+    indices: np.ndarray | None = None
+
+
+def _subset(problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
+    n_rows = len(problem.diagonal)
+    return rng.choice(n_rows, count, replace=False) if count < n_rows else np.arange(n_rows)
+
+
+def _pool_size(count: int, width: int) -> int:
+    return max(min(_POOL_PER_LANDMARK * count, _POOL_ENTRIES // width), 4 * count)
+
+
+def uniform(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
+    return problem.at(_subset(problem, count, rng))
+
+
+def _adaptive(problem: Problem, count: int, rng: np.random.Generator, greedy: bool) -> Landmarks:
+    """Rounds of columns, by the squared norm of their part outside the chosen columns' span."""
+    if isinstance(problem.kernel, PrecomputedKernel):
+        pool, columns = np.arange(len(problem.diagonal)), problem.kernel.values
+    else:
+        probes = uniform(problem, max(2 * count, 256), rng).points
+        pool = _subset(problem, _pool_size(max(count, 128), probes.shape[0]), rng)
+        columns = problem.kernel.matrix(problem.at(pool).points, probes, problem.dtype)
+
+    def over_columns(measure: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        chunks = (row_major(densified(columns[span]), FLOAT64) for span in spans(*columns.shape))
+        return np.concatenate([squared_norms(measure(chunk)) for chunk in chunks])
+
+    norms = over_columns(lambda chunk: chunk)
+    # Once every column is explained, this floor leaves a choice among those not yet chosen.
+    floor = max(1e-14 * norms.max(), 1e-200)
+    basis, chosen = np.empty((columns.shape[1], 0)), np.empty(0, int)
+    for size in map(len, np.array_split(np.arange(count), min(_ADAPTIVE_ROUNDS, count))):
+        weights = np.maximum(norms, floor)
+        weights[chosen] = 0
+        picked = np.argsort(-weights, kind="stable")[:size] if greedy else draw(weights, size, rng)
+        chosen = np.concatenate([chosen, picked])
+        added = _new_directions(basis, row_major(densified(columns[picked]).T, FLOAT64))
+        if added.shape[1] and len(chosen) < count:
+            norms -= over_columns(lambda chunk, added=added: multiply(chunk, added))  # type: ignore[misc]
+            basis = np.hstack([basis, added])
+    return problem.at(pool[chosen])
+
+
+def _new_directions(basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of what `vectors` add to `basis`."""
+    noise = 1e-9 * np.linalg.norm(vectors)
+    for _ in range(2 if basis.shape[1] else 0):
+        vectors = vectors - multiply(basis, cross(basis, vectors))
+    directions, lengths, _ = lapack.svd(vectors)
+    return directions[:, lengths > noise]
+
+
+def adaptive(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
+    return _adaptive(problem, count, rng, greedy=False)
+
+
+def greedy(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
+    return _adaptive(problem, count, rng, greedy=True)
+
+
+def rpcholesky(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
+    """Each landmark is drawn in proportion to the diagonal that those before it leave.
+
+    Rows are proposed from upper bounds on that residual, and accepted with the ratio of the
+    residual to its bound. Only proposals are evaluated, so no n × c factor is kept.
+    """
+    kernel, diagonal = problem.kernel, problem.diagonal
+    noise = rounding_level(problem.dtype)
+    bounds = np.maximum(diagonal, 0)
+    chosen, inverse = np.empty(0, int), np.zeros((count, count))
+    n_proposals, failures = _PROPOSAL_BLOCK, 0
+    most_proposals = max(min(_POOL_ENTRIES // 2 // row_entries(problem), 1 << 17), 1024)
+
+    def tighten(indices: np.ndarray, residuals: np.ndarray) -> None:
+        bounds[indices] = np.where(residuals > noise * diagonal[indices], residuals, 0)
+
+    while len(chosen) < count and failures < 3 and bounds.any():
+        proposals = rng.choice(len(bounds), n_proposals, p=bounds / bounds.sum())
+        thresholds = rng.random(n_proposals) * bounds[proposals]
+        thresholds = np.maximum(thresholds, noise * diagonal[proposals])
+        done = len(chosen)
+        if done:
+            points, whitening = problem.at(chosen).points, inverse[:done, :done]
+            distinct = np.unique(proposals)
+            screen = FeatureMap(kernel, points, problem.dtype, whitening, lower=True)
+            tighten(distinct, diagonal[distinct] - screen.scan(problem.at(distinct).points).norms)
+        survivors = np.flatnonzero(bounds[proposals] > thresholds)
+        n_proposals = min(n_proposals * _PROPOSAL_BLOCK // max(len(survivors), 8), most_proposals)
+        n_proposals = max(n_proposals, _PROPOSAL_BLOCK)
+        survivors = survivors[:_PROPOSAL_BLOCK]
+        if not len(survivors):
+            continue
+        block = problem.at(proposals[survivors]).points
+        residual, known = kernel.matrix(block, block), np.empty((len(survivors), 0))
+        if done:
+            known = FeatureMap(kernel, points, FLOAT64, whitening, lower=True).transform(block)
+            residual -= known @ known.T
+        factor = np.empty((min(count - done, len(survivors)), len(survivors)))
+        accepted = kernels.accept_proposals(residual, thresholds[survivors], factor)
+        factor = factor[: len(accepted)]
+        tighten(proposals[survivors], residual.diagonal() - squared_norms(factor.T))
+        # A survivor is refused first in its block only where its residual is rounding noise.
+        failures = 0 if accepted else failures + 1
+        if accepted:
+            chosen = np.concatenate([chosen, proposals[survivors[accepted]]])
+            bounds[chosen] = 0
+            corner = lapack.invert_lower(factor[:, accepted].T)
+            inverse[done : len(chosen), :done] = -corner @ multiply(
+                known[accepted], inverse[:done, :done]
+            )
+            inverse[done : len(chosen), done : len(chosen)] = corner
+    return problem.at(chosen if len(chosen) else np.zeros(1, int))
+
+
+def row_entries(problem: Problem) -> int:
+    rows = problem.rows
+    return rows.nnz // rows.shape[0] + 1 if sp.issparse(rows) else rows.shape[1]
+
+
+def _sketch(sample: Any, rng: np.random.Generator) -> np.ndarray:
+    """Centred float32 coordinates of `sample` in a few dimensions that roughly keep distances."""
+    if sample.shape[1] > _SKETCH_WIDTH:
+        if sp.issparse(sample) and sample.shape[1] > 1 << 15:
+            used, columns = np.unique(sample.indices, return_inverse=True)
+            shape = (sample.shape[0], max(len(used), 1))
+            sample = as_csr(sp.csr_array((sample.data, columns, sample.indptr), shape))
+        signs = rng.integers(2, size=(sample.shape[1], _SKETCH_WIDTH)) * 2.0 - 1
+        sample = multiply(sample, signs)
+    sample = densified(sample)
+    # An outlier would drag a mean away from the other rows, whose distances would then cancel.
+    centred = sample - np.median(sample[:: len(sample) // 256 + 1], axis=0)
+    return (centred / (abs(centred).max() or 1)).astype(np.float32, copy=False)
+
+
+def kmeans(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
+    """The means of clusters that k-means finds in a sketch of a sample of the rows."""
+    if not problem.kernel.takes_points:
+        raise ValueError("sampling='kmeans' needs the data itself, not a precomputed kernel")
+    pool = np.sort(_subset(problem, _pool_size(count, row_entries(problem)), rng))
+    sample = as_features(problem.at(pool).points, dtype=problem.dtype, finite=False)
+    sketch = _sketch(sample, rng)
+    labels = lloyd(sketch, spread_centers(sketch, count, rng), _LLOYD_ITERATIONS).labels
+    means, sizes = cluster_means(sample, labels, count)
+    return Landmarks(means[np.flatnonzero(sizes)])
+
+
+SAMPLERS = {
+    sampler.__name__: sampler for sampler in (uniform, adaptive, greedy, rpcholesky, kmeans)
+}

@@ -1,0 +1,1 @@
+"""Nearest neighbours, and the graph of distances that the manifold methods share."""

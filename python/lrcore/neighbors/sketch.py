@@ -1,0 +1,98 @@
+"""Short summaries of dense rows, and a trial that shows what they are worth on given data."""
+
+import numpy as np
+import scipy.linalg as la
+
+from .._linalg.operators import MatrixOperator
+from .._linalg.svd import block_svd
+from .._ops.products import aligned_empty, gram, multiply
+from .._runtime.backend import kernels
+
+# With its residual, the first stage fills the 16 columns of the tree's boxes.
+_DEPTHS = (15, 32, 64, 128, 256)
+
+
+def spread_sample(rows: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` rows, evenly spaced."""
+    return rows[:: -(-len(rows) // count)]
+
+
+class Frame:
+    """An origin and a unit in which float32 products of rows lose little to rounding."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        sample = spread_sample(rows, 32)
+        self.centre = sample.mean(axis=0)
+        # Not the spread, which is mere rounding if the sampled rows happen to be equal.
+        self.scale = 2.0 ** -int(np.frexp(np.abs(sample).max())[1])
+
+    def screen(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows, their float32 copy in this frame, and half its squared lengths."""
+        centred, halves = aligned_empty(rows.shape, np.float32), np.empty(len(rows), np.float32)
+        kernels.centre_rows(rows, self.centre, self.scale, centred, halves)
+        return rows, centred, halves
+
+
+class Sketcher:
+    """Maps rows to the sketches of graph/sketch.hpp, along principal directions of a sample.
+
+    The trial pairs a few other rows with a further sample. Per stage, `survival` is the share of
+    those pairs that the bound cannot rule out, and `resolved` the share of a near pair's squared
+    distance that the coordinates hold.
+    """
+
+    def __init__(self, rows: np.ndarray, k: int, rng: np.random.Generator) -> None:
+        n, features = rows.shape
+        self.frame = Frame(rows)
+        deepest = features if features <= 64 else max(min(features // 3, n // 32), 32)
+        depths = [depth for depth in _DEPTHS if depth <= max(deepest, _DEPTHS[0])]
+        self.depths = np.array(depths + [features] * (depths[-1] < features <= 64), np.int32)
+        for_basis, for_trial = (
+            min(n // 4, 8 * int(self.depths[-1])),
+            max(min(n // 2, 2048), n // 32),
+        )
+        drawn = rng.choice(n, for_basis + for_trial, replace=False)
+        self.basis = self._principal_directions(rows[drawn[:for_basis]], rng)
+        self._try_on(rows[drawn[for_basis:]], -(-k * for_trial // n))
+
+    def _principal_directions(self, sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        centred = (sample.astype(np.float64) - self.frame.centre) * self.frame.scale
+        basis = np.zeros((self.depths[-1], sample.shape[1]), np.float32)
+        if sample.shape[1] <= 128:
+            found = la.eigh(gram(centred))[1][:, ::-1][:, : len(basis)]
+        else:
+            found = block_svd(MatrixOperator(centred), len(basis), rng, steps=1).right
+        basis[: found.shape[1]] = found.T
+        return basis
+
+    def _try_on(self, sample: np.ndarray, rank: int) -> None:
+        _, centred, halves = self.frame.screen(sample)
+        coordinates = multiply(centred, self.basis.T)
+
+        def squared_distances(points: np.ndarray) -> np.ndarray:
+            lengths = np.einsum("ij,ij->i", points, points)
+            return lengths[:32, None] + lengths[32:] - 2 * multiply(points[32:], points[:32].T).T
+
+        with np.errstate(all="ignore"):  # an overflow spoils only the estimates
+            exact = squared_distances(centred)
+            rank = min(rank, exact.shape[1]) - 1
+            radii = np.partition(exact, rank, axis=1)[:, rank, None]
+            near = exact <= radii
+            self.survival, self.resolved = np.empty((2, len(self.depths)))
+            for stage, depth in enumerate(self.depths):
+                held = coordinates[:, :depth]
+                rest = np.sqrt(np.maximum(2 * halves - np.einsum("ij,ij->i", held, held), 0))
+                partial = squared_distances(held)
+                self.survival[stage] = np.mean(
+                    partial + (rest[:32, None] - rest[32:]) ** 2 <= radii
+                )
+                self.resolved[stage] = partial[near].sum() / exact[near].sum()
+
+    def keep_stages(self, count: int) -> None:
+        self.depths = self.depths[:count]
+        self.basis = self.basis[: self.depths[-1]]
+
+    def sketch(self, rows: np.ndarray) -> np.ndarray:
+        out = aligned_empty((len(rows), len(self.basis) + len(self.depths) + 1), np.float32)
+        kernels.sketch_rows(rows, self.frame.centre, self.frame.scale, self.basis, self.depths, out)
+        return out

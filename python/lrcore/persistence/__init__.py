@@ -1,1 +1,0 @@
-"""Saved models: one .npz of arrays and a JSON header, without pickle."""

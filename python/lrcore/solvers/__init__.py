@@ -1,1 +1,0 @@
-"""Iterative solvers and the products that they are built from."""
