@@ -69,6 +69,10 @@ class Estimator(BaseEstimator):
         self._require_fitted()
         save(self, path)
 
+    @classmethod
+    def _from_format_1(cls, parameters: dict[str, Any], state: dict[str, Any]) -> None:
+        """Bring what a file of format 1 holds up to date, in place."""
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_derived" in vars(self)
 

@@ -20,7 +20,7 @@ from .npz import check_sizes
 from .output import atomic_output
 from .schema import check_state
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _encode(value: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -95,9 +95,11 @@ def _decode_estimator(node: dict[str, Any], arrays: Any) -> Estimator:
     cls = getattr(lrcore, node["class"]) if node["class"] in dir(lrcore) else None
     if not (isinstance(cls, type) and issubclass(cls, Estimator)):
         raise ValueError(f"{node['class']!r} is not an estimator of this version of lrcore")
-    model = cls(**_decode(node["parameters"], arrays))
+    parameters, state = (_decode(node[field], arrays) for field in ("parameters", "state"))
+    if arrays.version == 1:
+        cls._from_format_1(parameters, state)
+    model = cls(**parameters)
     model._check_parameters()
-    state = _decode(node["state"], arrays)
     check_state(cls._state, state)
     model.__dict__ = vars(model) | state | {"_derived": {}}
     return model.set_output(transform=node["output"]) if node["output"] else model
@@ -120,7 +122,7 @@ class _Members:
     """The arrays of an archive; each can be read once."""
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
-        self.archive = archive
+        self.archive, self.version = archive, FORMAT_VERSION
         self.unread = set(archive.namelist())
 
     def __getitem__(self, key: str) -> np.ndarray:
@@ -139,11 +141,12 @@ def _read(file: Any, path: object) -> Estimator:
         header = json.loads(arrays["header"].tobytes())
         if header["format"] != "lrcore":
             raise ValueError("it has no lrcore header")
-        if header["format_version"] != FORMAT_VERSION:
+        if header["format_version"] not in (1, FORMAT_VERSION):
             raise ValueError(
                 f"it has format version {header['format_version']!r} and this lrcore reads "
                 f"{FORMAT_VERSION}; upgrade lrcore to open a newer file"
             )
+        arrays.version = header["format_version"]
         return _decode_estimator(header["model"], arrays)
 
 
