@@ -1,11 +1,12 @@
 """Column means and variances of a dense or CSR matrix, local or partitioned, in one pass."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.floats import compute_dtype
+from .._ops.floats import compute_dtype, require_finite
 from .._ops.products import readable_runs
 from .._runtime.backend import kernels
 from .._runtime.memory import require_memory
@@ -51,3 +52,17 @@ def column_moments(rows: Any) -> Moments:
     with np.errstate(invalid="ignore", over="ignore"):
         overall = shares @ means
         return Moments(overall, shares @ (variances + (means - overall) ** 2))
+
+
+def checked_moments(X: Any, *, squared: bool = False) -> Moments:
+    """The column moments, whose pass over the data also shows that it is finite.
+
+    The norm of `X`, or if `squared` its square, must be finite in its dtype too.
+    """
+    moments = column_moments(X)
+    with np.errstate(over="ignore"):
+        energy = moments.mean_square * X.shape[0]
+    if not (energy if squared else math.sqrt(energy)) < float(np.finfo(X.dtype).max):
+        collect_blocks(require_finite, X)
+        raise ValueError(f"the norm of X overflows {X.dtype}; rescale it")
+    return moments

@@ -1,49 +1,16 @@
 """What the decompositions X ≈ transform(X) @ components_ share."""
 
-import math
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from .._linalg.blocks import collect_blocks, map_blocks
-from .._linalg.moments import Moments, column_moments
-from .._ops.floats import require_finite
+from .._linalg.blocks import map_blocks
+from .._linalg.moments import checked_moments as checked_moments
 from .._ops.products import multiply
 from ..base.estimator import Estimator, using
 from ..base.matrix import TRANSFORMER_STATE, as_features, clamp, preserving_floats
-
-
-def checked_moments(X: Any, *, squared: bool = False) -> Moments:
-    """The column moments, whose pass over the data also shows that it is finite.
-
-    The norm of `X`, or if `squared` its square, must be finite in its dtype too.
-    """
-    moments = column_moments(X)
-    with np.errstate(over="ignore"):
-        energy = moments.mean_square * X.shape[0]
-    if not (energy if squared else math.sqrt(energy)) < float(np.finfo(X.dtype).max):
-        collect_blocks(require_finite, X)
-        raise ValueError(f"the norm of X overflows {X.dtype}; rescale it")
-    return moments
-
-
-def has_settled(
-    losses: list[float], tol: float, energy: float, eps: float, window: int = 1
-) -> bool:
-    """Whether the last `window` iterations each gained, on average, less than `tol` of the loss.
-
-    A loss is a difference from the data's `energy`, and so is known only to a share `eps` of that.
-    """
-    if len(losses) <= window:
-        return False
-    noise = max(eps, 1e-10) * energy / 10
-    # On sparse data most of the loss is beyond any small model, and would hide the progress.
-    scale = min(losses[-1], abs(energy / 2 - losses[-1]))
-    # A loss that tends to zero falls by the same share for ever.
-    scale = max(scale, 1e-5 * energy)
-    return losses[-1 - window] - losses[-1] <= window * tol * scale + noise
 
 
 class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
+from .._linalg.moments import checked_moments
 from .._linalg.principal import principal_axes
 from .._linalg.qr import range_basis
 from .._ops import lapack
@@ -14,7 +15,7 @@ from .._runtime.random import generator
 from .._runtime.rules import AUTO, integer
 from ..base.estimator import fitting, using
 from ..base.matrix import checked_matrix, clamp
-from .base import Decomposition, checked_moments
+from .base import Decomposition
 
 
 def _sample(vectors: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.linalg as la
 
-from .._linalg.moments import column_moments
+from .._linalg.moments import checked_moments, column_moments
 from .._linalg.operators import project
 from .._linalg.pivoting import pivoted_rows
 from .._ops import lapack
@@ -14,10 +14,11 @@ from .._ops.products import cross, gram, multiply
 from .._runtime.progress import progress, warn, warn_unconverged
 from .._runtime.random import generator
 from .._runtime.rules import AUTO, integer
+from .._solvers.convergence import has_settled
 from .._solvers.kmeans import lloyd, nearest, spread_centers
 from ..base.estimator import fitting, using
 from ..base.matrix import checked_matrix, clamp
-from .base import Decomposition, checked_moments, has_settled
+from .base import Decomposition
 
 _RESTARTS = 8
 _SEEDING_ROWS_PER_CLUSTER = 100

@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 
 from .._linalg.blocks import map_blocks
-from .._linalg.moments import column_moments
+from .._linalg.moments import checked_moments, column_moments
 from .._linalg.operators import project
 from .._linalg.principal import principal_axes
 from .._runtime.random import generator
 from .._runtime.rules import BOOLEAN
 from ..base.estimator import fitting, using
 from ..base.matrix import checked_matrix
-from .base import Decomposition, checked_moments
+from .base import Decomposition
 
 
 class TruncatedSVD(Decomposition):

@@ -18,7 +18,7 @@ from ..._ops.csr import entry_rows, transpose
 from ..._ops.graph.weights import degrees
 from ..._ops.nonnegative import RowProblems
 from ..._ops.products import multiply, pair_products
-from ...decomposition.base import has_settled
+from ..convergence import has_settled
 from .missing import Observations
 
 _W_SWEEPS, _H_SWEEPS, _GRAPH_ROUNDS = 2, 8, 4
