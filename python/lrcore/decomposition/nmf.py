@@ -15,9 +15,10 @@ from .._runtime.random import generator
 from .._runtime.rules import AUTO, real
 from .._solvers.nmf.hals import Alternation, choose_missing_weight, start_loadings, unit_columns
 from .._solvers.nmf.missing import Observations
-from ..base.estimator import fitting, using
+from ..base.estimator import derived, fitting, using
 from ..base.matrix import checked_matrix
-from ..neighbors.base import GraphEstimator
+from ..neighbors.graph import METRIC
+from ..neighbors.training import TrainingRows
 from .base import Decomposition, checked_moments
 
 # For new rows with NaNs, where the training rows had none to choose a weight by.
@@ -34,7 +35,7 @@ def _require_nonnegative(X: Any) -> None:
         )
 
 
-class NMF(Decomposition, GraphEstimator):
+class NMF(Decomposition):
     """Minimises ½‖X − W H‖² + ½ λ tr(Wᵀ L W) over W ≥ 0 and H ≥ 0 with unit rows.
 
     NaNs are missing cells; a sparse matrix's absent cells are zeros.
@@ -70,7 +71,7 @@ class NMF(Decomposition, GraphEstimator):
     6.0
     """
 
-    _rules = {"graph_weight": real(0), "missing_weight": AUTO | real(0, 1)}
+    _rules = {"graph_weight": real(0), "missing_weight": AUTO | real(0, 1), "metric": METRIC}
     _state = {
         "reconstruction_err_": "real",
         "missing_weight_": "real",
@@ -79,10 +80,12 @@ class NMF(Decomposition, GraphEstimator):
         "loss_history_": "float64[iterations]",
         "training_rows_": "matrix[rows, features]?",
         "n_neighbors_": "integer?",
+        "_graph_unit": "real?",
         "embedding_": "float[rows, rank]?",
         "scales_": "float[rows]?",
     }
     _accepts_nan = True
+    _graph_unit: float | None = None
 
     def __init__(
         self,
@@ -135,7 +138,11 @@ class NMF(Decomposition, GraphEstimator):
             edges = as_csr(self._edges(heat_weights(distances, scales, self.scales_)), X.dtype)
             return problems.pulled(degrees(edges), multiply(edges, self.embedding_)).solve()
 
-        return self._place(filled(X, self.column_means_), self.embedding_, extend)
+        return self._training.place(filled(X, self.column_means_), self.embedding_, extend)
+
+    @derived
+    def _training(self) -> TrainingRows:
+        return TrainingRows(self.training_rows_, self.n_neighbors_, self._graph_unit, self.metric)
 
     def _problems(self, data: Observations, missing_weight: float) -> RowProblems:
         operator, mask = data.weighted(self.column_means_, missing_weight)
@@ -157,7 +164,11 @@ class NMF(Decomposition, GraphEstimator):
         moments, edges = checked_moments(data.known, squared=True), None
         self.column_means_ = data.means(moments)
         if self.graph_weight:
-            distances = self._fit_graph(filled(X, self.column_means_) if data.mask else X, graph)
+            rows = filled(X, self.column_means_) if data.mask else X
+            training, distances = TrainingRows.with_graph(
+                rows, self.n_neighbors, self.metric, graph
+            )
+            self.training_rows_, self.n_neighbors_, self._graph_unit = training.state
             self.scales_ = local_scales(distances)
             edges = self._edges(symmetrize(heat_weights(distances, self.scales_)))
         if isinstance(self.missing_weight, str):

@@ -13,23 +13,29 @@ from .._ops import lapack
 from .._ops.csr import entry_rows, from_pairs, select_entries
 from .._ops.products import aligned_empty, multiply
 from .._runtime.random import generator
-from ..base.estimator import derived, fitting, using
+from ..base.estimator import Estimator, derived, fitting, using
 from ..base.matrix import TRANSFORMER_STATE, checked_matrix, clamp, preserving_floats
-from ..neighbors.base import GraphEstimator
+from ..neighbors.graph import METRIC
+from ..neighbors.training import TRAINING_STATE, TrainingRows
 from .pieces import Pieces, equal_rows
 
 
-class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
+class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Gives rows coordinates from their neighbour graph. Subclasses see distinct rows only."""
 
     _n_features_out = property(lambda self: self.n_components_)
+    _rules = {"metric": METRIC}
     _state = TRANSFORMER_STATE | {
+        **TRAINING_STATE,
         "embedding_": "float[samples, rank]",
         "distinct_indices_": "index:samples[rows]",
         "piece_labels_": "index:pieces[samples]",
         "piece_offsets_": "float64[pieces, rank]",
     }
+    _graph_unit: float | None = None
     n_components: int
+    n_neighbors: int
+    metric: str
     random_state: Any
 
     def _require_room(self, n_rows: int, rank: int, itemsize: int) -> None:
@@ -50,7 +56,8 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimato
         X = checked_matrix(self, X, reset=True)
         n_rows = X.shape[0]
         self._require_room(n_rows, min(self.n_components, n_rows), X.dtype.itemsize)
-        distances = self._fit_graph(X, graph)
+        training, distances = TrainingRows.with_graph(X, self.n_neighbors, self.metric, graph)
+        self.training_rows_, self.n_neighbors_, self._graph_unit = training.state
         self.n_components_ = clamp("n_components", self.n_components, n_rows - 1, f"{n_rows} rows")
         self.distinct_indices_ = groups = np.arange(n_rows)
         if not distances.data.all():
@@ -71,8 +78,12 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimato
     def transform(self, X: Any) -> np.ndarray:
         """The n × `n_components_` coordinates of `X`. A training row gets its fitted ones."""
         X = checked_matrix(self, X, reset=False)
-        placed = self._place(X, self._coordinates, self._extend_in_nearest_piece)
+        placed = self._training.place(X, self._coordinates, self._extend_in_nearest_piece)
         return placed.astype(X.dtype, copy=False)
+
+    @derived
+    def _training(self) -> TrainingRows:
+        return TrainingRows(self.training_rows_, self.n_neighbors_, self._graph_unit, self.metric)
 
     @derived
     def _coordinates(self) -> np.ndarray:
@@ -90,7 +101,7 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimato
     def _merge_equal_rows(self, distances: sp.csr_array, groups: np.ndarray) -> sp.csr_array:
         """The graph of the distinct rows. Copies would crowd out true neighbours, and cut it."""
         firsts, count = self.distinct_indices_, len(self.distinct_indices_)
-        self.training_rows_, self._derived = self.training_rows_[firsts], {}
+        self.training_rows_ = self.training_rows_[firsts]
         listed = distances[firsts]
         rows, columns = entry_rows(listed), groups[listed.indices]
         apart = rows != columns
@@ -99,7 +110,9 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimato
         if not short.any():
             return merged
         # Rows that have lost neighbours look for them again.
-        found = self._index.search(min(self.n_neighbors_ + 1, count), self.training_rows_[short])
+        found = self._training.index.search(
+            min(self.n_neighbors_ + 1, count), self.training_rows_[short]
+        )
         complete = ~short[rows]
         rows = np.append(rows[complete], np.flatnonzero(short).repeat(found.indices.shape[1]))
         columns = np.append(columns[complete], found.indices)

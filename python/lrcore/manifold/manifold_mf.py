@@ -24,8 +24,8 @@ from .._solvers.manifold.solver import Centred, Solver
 from ..base.estimator import derived, fitting, using
 from ..base.matrix import checked_matrix
 from ..decomposition.base import Decomposition
-from ..neighbors.base import GraphEstimator
 from ..neighbors.graph import Neighbors
+from ..neighbors.training import TRAINING_STATE, TrainingRows
 
 # bandwidth="auto" takes local heat weights to this power, and gives each row this total weight.
 _SHARPNESS = 8
@@ -43,7 +43,7 @@ def _has_nan(block: Any) -> bool:
     return bool(np.isnan(values).any())
 
 
-class ManifoldMF(Decomposition, GraphEstimator):
+class ManifoldMF(Decomposition):
     """Minimises ½‖X − mean − V Uᵀ‖² + alpha · tr(VᵀLV) over V and orthonormal U.
 
     L is the Laplacian of the rows' nearest-neighbour graph, so rows that are close get close
@@ -92,7 +92,7 @@ class ManifoldMF(Decomposition, GraphEstimator):
         "penalty": one_of("laplacian", "lle"),
         "center": BOOLEAN,
     }
-    _state = {
+    _state = TRAINING_STATE | {
         "embedding_": "float[rows, rank]",
         "mean_": "float64[features]",
         "alpha_": "real",
@@ -105,6 +105,7 @@ class ManifoldMF(Decomposition, GraphEstimator):
         "_fill_ridge": "float64[rank]",
     }
     _accepts_nan = _accepts_dask = True
+    _graph_unit: float | None = None
 
     def __init__(
         self,
@@ -164,7 +165,10 @@ class ManifoldMF(Decomposition, GraphEstimator):
 
         smoother = None
         if strength or targets is not None or graph is not None:
-            distances = self._fit_graph(data.rows, graph)
+            training, distances = TrainingRows.with_graph(
+                data.rows, self.n_neighbors, "euclidean", graph
+            )
+            self.training_rows_, self.n_neighbors_, self._graph_unit = training.state
             self._scales = local_scales(distances)
             if targets is not None and axes is not None:
                 strength = validated_strength(
@@ -172,7 +176,8 @@ class ManifoldMF(Decomposition, GraphEstimator):
                 )
             smoother = Smoother(self._weigh(distances), self.penalty) if strength else None
         else:
-            self._keep_rows(data.rows)
+            training = TrainingRows.of(data.rows, self.n_neighbors)
+            self.training_rows_, self.n_neighbors_, self._graph_unit = training.state
 
         solver = Solver(smoother, strength, self.tol)
         if strength or axes is None:
@@ -197,7 +202,7 @@ class ManifoldMF(Decomposition, GraphEstimator):
         if not isinstance(self.training_rows_, Partitioned):
             return map_blocks(self._transform, X)
         model = self._without_partitions()
-        found = self._search(map_blocks(model._completed, X))
+        found = self._training.search(map_blocks(model._completed, X))
         return map_blocks(model._transform, X, *(split_like(X, side) for side in found))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -229,6 +234,10 @@ class ManifoldMF(Decomposition, GraphEstimator):
         return scaled_to_sum(heat_weights(distances, own / _SHARPNESS, self._scales), _ROW_WEIGHT)
 
     @derived
+    def _training(self) -> TrainingRows:
+        return TrainingRows(self.training_rows_, self.n_neighbors_, self._graph_unit)
+
+    @derived
     def _least_scale(self) -> float:
         return float(self._scales.min())
 
@@ -258,5 +267,5 @@ class ManifoldMF(Decomposition, GraphEstimator):
             return placed
 
         found = Neighbors(*neighbors) if neighbors else None
-        placed = self._place(self._completed(X), self.embedding_, place, found)
+        placed = self._training.place(self._completed(X), self.embedding_, place, found)
         return placed.astype(X.dtype, copy=False)

@@ -1,17 +1,17 @@
-"""The base of estimators that are fitted on a neighbour graph and place new rows by it."""
+"""The part of an estimator that builds a neighbour graph of its rows and places new rows by it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._linalg.blocks import Partitioned, take_rows
+from .._linalg.blocks import Blocks, Partitioned, take_rows
 from .._ops.csr import as_csr, entry_rows, select_entries, with_values
-from ..base.estimator import Estimator, derived
-from ..base.matrix import MATRIX_STATE, clamp
+from ..base.matrix import clamp
 from .graph import (
-    METRIC,
     NeighborIndex,
     Neighbors,
     PartitionedIndex,
@@ -20,6 +20,12 @@ from .graph import (
     stored_like,
 )
 
+# The fitted attributes from which an estimator makes its `TrainingRows`, in the order of `state`.
+TRAINING_STATE = {
+    "training_rows_": "matrix[rows, features]",
+    "n_neighbors_": "integer",
+    "_graph_unit": "real?",
+}
 _CHECKED_EDGES = 512
 
 
@@ -73,49 +79,52 @@ def _detached(rows: Any) -> Any:
     return rows if is_read_only or isinstance(rows, Partitioned) else rows.copy()
 
 
-class GraphEstimator(Estimator):
-    """Keeps its training rows, so that new rows can be placed by their neighbours among them.
+@dataclass
+class TrainingRows:
+    """The rows that a model keeps, so that new rows can be placed by their neighbours among them.
 
-    `fit` calls `_fit_graph`, and `transform` calls `_place`. List it after `Transformer`.
+    `unit` turns distances between rows into those of a graph that the caller gave.
     """
 
-    _rules = {"metric": METRIC}
-    _state = MATRIX_STATE | {
-        "training_rows_": "matrix[rows, features]",
-        "n_neighbors_": "integer",
-        "_graph_unit": "real?",
-    }
-    _graph_unit: float | None = None
+    rows: Blocks
     n_neighbors: int
+    unit: float | None = None
     metric: str = "euclidean"
 
-    def _keep_rows(self, X: Any) -> None:
+    @classmethod
+    def of(cls, X: Blocks, n_neighbors: int, metric: str = "euclidean") -> "TrainingRows":
+        """Validated rows, for a model that needs no graph of them."""
         n_rows = X.shape[0]
         if n_rows < 2:
             raise ValueError("a neighbour graph needs at least 2 rows; got 1 sample")
-        self.training_rows_ = _detached(X)
-        self.n_neighbors_ = clamp("n_neighbors", self.n_neighbors, n_rows - 1, f"{n_rows} rows")
+        n_neighbors = clamp("n_neighbors", n_neighbors, n_rows - 1, f"{n_rows} rows")
+        return cls(_detached(X), n_neighbors, None, metric)
 
-    def _fit_graph(self, X: Any, graph: Any = None) -> sp.csr_array:
-        """The distances from each validated row to its neighbours; a given graph is used whole."""
+    @classmethod
+    def with_graph(
+        cls, X: Blocks, n_neighbors: int, metric: str, graph: sp.sparray | None
+    ) -> tuple["TrainingRows", sp.csr_array]:
+        """Also the distances from each row to its neighbours. A given `graph` is used whole."""
         if graph is None:
-            self._keep_rows(X)
-            require_graph_room(X.shape[0], self.n_neighbors_)
-            return as_csr(self._index.graph(self.n_neighbors_))
+            kept = cls.of(X, n_neighbors, metric)
+            require_graph_room(X.shape[0], kept.n_neighbors)
+            return kept, as_csr(kept.index.graph(kept.n_neighbors))
         graph = checked_graph(graph, X.shape[0], X.dtype)
-        self.training_rows_, self._graph_unit = _detached(X), _unit_of(graph, X, self.metric)
-        self.n_neighbors_ = max(int(np.median(np.diff(graph.indptr))), 1)
-        return graph
+        n_neighbors = max(int(np.median(np.diff(graph.indptr))), 1)
+        return cls(_detached(X), n_neighbors, _unit_of(graph, X, metric), metric), graph
 
-    @derived
-    def _index(self) -> NeighborIndex | PartitionedIndex:
-        return index_of(self.training_rows_, self.metric)
+    @property
+    def state(self) -> tuple[Blocks, int, float | None]:
+        return self.rows, self.n_neighbors, self.unit
 
-    def _search(self, rows: Any) -> Neighbors:
-        count = int(np.clip(self.n_neighbors_, 1, self.training_rows_.shape[0]))
-        return self._index.search(count, rows)
+    @cached_property
+    def index(self) -> NeighborIndex | PartitionedIndex:
+        return index_of(self.rows, self.metric)
 
-    def _place(
+    def search(self, queries: Blocks) -> Neighbors:
+        return self.index.search(int(np.clip(self.n_neighbors, 1, self.rows.shape[0])), queries)
+
+    def place(
         self,
         X: Any,
         fitted: np.ndarray,
@@ -126,10 +135,10 @@ class GraphEstimator(Estimator):
 
         A row that equals a training row gets that row of `fitted` instead.
         """
-        rows = X if found else stored_like(self.training_rows_, X)
-        found = found or self._search(rows)
+        rows = X if found else stored_like(self.rows, X)
+        found = found or self.search(rows)
         known = found.distances[:, 0] == 0
         distances = as_csr(found.to_graph(len(fitted)))
-        placed = extend(rows, with_values(distances, distances.data * (self._graph_unit or 1)))
+        placed = extend(rows, with_values(distances, distances.data * (self.unit or 1)))
         placed[known] = fitted[found.indices[known, 0]]
         return placed
