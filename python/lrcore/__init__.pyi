@@ -4,7 +4,9 @@ from . import metrics as metrics
 from . import model_selection as model_selection
 from . import plot as plot
 from ._runtime.info import build_info as build_info
+from .base.saving import load as load
 from .cluster.spectral import SpectralClustering as SpectralClustering
+from .data.features import Features as Features
 from .data.ratings import Ratings as Ratings
 from .decomposition.cur import CUR as CUR
 from .decomposition.emd import EMD as EMD
@@ -12,7 +14,6 @@ from .decomposition.nmf import NMF as NMF
 from .decomposition.truncated_svd import TruncatedSVD as TruncatedSVD
 from .evaluation.scoring import evaluate as evaluate
 from .impute.completion import MatrixCompletion as MatrixCompletion
-from .io.archive import load as load
 from .io.readers.matrix import read_matrix as read_matrix
 from .io.readers.ratings import read_ratings as read_ratings
 from .io.readers.ratings import read_titles as read_titles

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import lrcore
 from lrcore._runtime.backend import kernels
+from lrcore._runtime.interrupts import interruptible
 from lrcore._runtime.threads import threads
 from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, small
 
@@ -88,7 +89,7 @@ def test_an_update_interrupted_in_any_kernel_leaves_the_model_as_it_was(cls, mon
 
 LONG_CALLS = """
 import os, signal, threading, numpy as np
-from lrcore.solvers import lapack
+from lrcore._ops import lapack
 matrix = np.random.default_rng(0).random((4000, 4000))
 matrix.flat[::4001] = 4000
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -133,15 +134,29 @@ def test_blas_is_held_to_one_thread_from_any_python_thread():
         assert set(blas_threads()) == {3}
 
 
-def test_a_blas_with_one_limit_per_thread_is_held_and_restored_in_each(monkeypatch):
+@pytest.fixture
+def library(monkeypatch):
+    """A BLAS with one limit per thread."""
+
     class PerThread(threading.local):
         num_threads = 5
 
         def set_num_threads(self, count):
             self.num_threads = count
 
-    library, guard = PerThread(), threads(1)
+    library = PerThread()
     monkeypatch.setattr("lrcore._runtime.threads.blas_libraries", lambda: [library])
+    return library
+
+
+def test_a_long_call_on_its_own_thread_is_held_as_its_caller_is(library):
+    with threads(1):
+        assert interruptible(lambda: library.num_threads) == 1
+    assert library.num_threads == 5
+
+
+def test_a_blas_with_one_limit_per_thread_is_held_and_restored_in_each(library):
+    guard = threads(1)
     with ThreadPoolExecutor(1) as pool:
 
         def limits():

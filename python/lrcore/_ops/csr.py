@@ -3,10 +3,13 @@
 Stored zeros are kept throughout: to a recommender they are ratings, to a graph edges.
 """
 
-from typing import Any, Literal, TypeAlias
+import functools
+from collections.abc import Iterator
+from typing import Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from .._runtime.backend import kernels
 from .._runtime.interrupts import long_call
@@ -15,7 +18,10 @@ from .._runtime.threads import threads
 from .floats import compute_dtype
 
 MOST_ENTRIES = 2**31 - 1
-_RUN = 1 << 16
+# The entries of a run that may be copied whole, and of one that stays in the cache.
+_COPIED_ENTRIES, CACHED_ENTRIES = 1 << 22, 1 << 16
+# Below one insertion in this many entries, copying the slices between them beats np.insert.
+_FEW_INSERTIONS = 5000
 Matrix: TypeAlias = np.ndarray | sp.csr_array
 Repeats = Literal["last", "sum"]
 
@@ -25,13 +31,23 @@ def wrap(
 ) -> sp.csr_array:
     """A CSR array over exactly these buffers, skipping SciPy's 30 µs of checks and casts."""
     matrix = object.__new__(sp.csr_array)
-    vars(matrix).update(_TEMPLATE, data=data, indices=indices, indptr=indptr, _shape=shape)
+    matrix.__dict__ = vars(_hollow(*shape)).copy()
+    matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
     return matrix
 
 
-_TEMPLATE = {
-    name: value for name, value in vars(sp.csr_array((1, 1))).items() if "_has" not in name
-}
+@functools.lru_cache(256)
+def _hollow(n_rows: int, n_columns: int) -> sp.csr_array:
+    """What a CSR array of this shape holds besides its three buffers."""
+    matrix = sp.csr_array((n_rows, n_columns))
+    matrix.indptr = None
+    return matrix
+
+
+def spans(n_rows: int, width: int = 1, entries: int = _COPIED_ENTRIES) -> Iterator[slice]:
+    """Runs of rows, each small enough to be copied or worked on in Python."""
+    step = max(entries // max(width, 1), 1)
+    return (slice(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step))
 
 
 def with_values(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
@@ -39,7 +55,7 @@ def with_values(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
     return wrap(values, matrix.indices, matrix.indptr, matrix.shape)
 
 
-def identity(size: int, scale: float = 1.0, dtype: Any = np.float64) -> sp.csr_array:
+def identity(size: int, scale: float = 1.0, dtype: DTypeLike = np.float64) -> sp.csr_array:
     indptr = np.arange(size + 1, dtype=np.int32)
     return wrap(np.full(size, scale, dtype), indptr[:-1], indptr, (size, size))
 
@@ -64,18 +80,18 @@ def select_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
     """The stored entries where the mask `keep` holds."""
     result = _empty(matrix.shape, int(np.count_nonzero(keep)), matrix.dtype)
     # Runs of entries keep the positions in cache, and let Ctrl-C in between.
-    begins, done = range(0, len(keep) + 1, _RUN), 0
-    first_rows = np.searchsorted(matrix.indptr, [*begins, len(keep) + 1])
-    for run, begin in enumerate(begins):
-        positions = np.flatnonzero(keep[begin : begin + _RUN]) + begin
-        rows, kept = slice(*first_rows[run : run + 2]), slice(done, done + len(positions))
+    done = 0
+    for run in spans(len(keep) + 1, entries=CACHED_ENTRIES):
+        positions = np.flatnonzero(keep[run]) + run.start
+        rows = slice(*np.searchsorted(matrix.indptr, np.array([run.start, run.stop], np.int32)))
+        kept = slice(done, done + len(positions))
         result.indptr[rows] = done + np.searchsorted(positions, matrix.indptr[rows])
         result.data[kept], result.indices[kept] = matrix.data[positions], matrix.indices[positions]
         done = kept.stop
     return result
 
 
-def observed_entries(matrix: Any) -> sp.csr_array:
+def observed_entries(matrix: Matrix) -> sp.csr_array:
     """The cells of a dense array, or the stored entries of a CSR one, that are not NaN."""
     if sp.issparse(matrix):
         missing = np.isnan(matrix.data)
@@ -95,7 +111,7 @@ def resized(matrix: sp.csr_array, shape: tuple[int, int]) -> sp.csr_array:
 
 def _inserted(array: np.ndarray, ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
     """np.insert, whose copy through a mask is slower than copying a few long slices."""
-    if 5000 * len(ascending) >= len(array):
+    if _FEW_INSERTIONS * len(ascending) >= len(array):
         return np.insert(array, ascending, values)
     pieces = zip(np.split(array, ascending), [*values[:, None], values[:0]], strict=True)
     return np.concatenate([piece for pair in pieces for piece in pair], dtype=array.dtype)
@@ -128,7 +144,7 @@ def entry_rows(matrix: sp.csr_array) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
-def densified(matrix: Any) -> np.ndarray:
+def densified(matrix: Matrix) -> np.ndarray:
     """A sparse matrix as an array, if that fits; an array as it is."""
     if not sp.issparse(matrix):
         return matrix
@@ -188,7 +204,7 @@ def _canonical(matrix: sp.csr_array, repeats: Repeats) -> sp.csr_array:
     return wrap(data, matrix.indices[bounds[:-1]], indptr, matrix.shape)
 
 
-def _as_values(values: np.ndarray, dtype: Any = None) -> np.ndarray:
+def _as_values(values: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     return np.require(values, np.dtype(dtype or compute_dtype(values.dtype)), ("C", "A"))
@@ -215,7 +231,7 @@ def from_pairs(
     return matrix
 
 
-def as_csr(matrix: Any, dtype: Any = None) -> sp.csr_array:
+def as_csr(matrix: sp.sparray | sp.spmatrix, dtype: DTypeLike | None = None) -> sp.csr_array:
     """Any SciPy sparse matrix as checked CSR of floats. Shares clean input, and changes none."""
     _check_size(matrix.shape, matrix.nnz)
     shape = (int(matrix.shape[0]), int(matrix.shape[1]))
@@ -235,7 +251,7 @@ def as_csr(matrix: Any, dtype: Any = None) -> sp.csr_array:
     return result if matrix.format == "csr" else transpose(result)
 
 
-def filled(X: Any, means: np.ndarray) -> Any:
+def filled(X: Matrix, means: np.ndarray) -> Matrix:
     """`X` with each NaN at its column's mean."""
     means = means.astype(X.dtype)
     if sp.issparse(X):

@@ -1,7 +1,5 @@
 """Which float type an input is computed in, and the check that its values are finite."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -14,7 +12,7 @@ def compute_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if exact else np.float64)
 
 
-def require_finite(matrix: Any, *, allow_nan: bool = False) -> None:
+def require_finite(matrix: np.ndarray | sp.csr_array, *, allow_nan: bool = False) -> None:
     """One threaded pass over an array or CSR matrix; scikit-learn words the error."""
     values = matrix.data if sp.issparse(matrix) else matrix
     quick = values.dtype in (np.float32, np.float64) and values.flags.c_contiguous

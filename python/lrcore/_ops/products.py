@@ -1,19 +1,17 @@
 """Threaded matrix products. Inside lrcore NumPy's `@` has one thread: large products come here."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from .._runtime.backend import kernels
 from .._runtime.memory import require_memory
-from .csr import transpose, with_values
-
-_RUN_ENTRIES = 1 << 22
+from .csr import Matrix, spans, transpose, with_values
 
 
-def row_major(matrix: np.ndarray, dtype: Any = None) -> np.ndarray:
+def row_major(matrix: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     """`matrix` itself if a kernel can read its rows as `dtype`; otherwise a copy that it can."""
     dtype = np.dtype(dtype or matrix.dtype)
     row_step, column_step = matrix.strides
@@ -24,20 +22,14 @@ def row_major(matrix: np.ndarray, dtype: Any = None) -> np.ndarray:
     return np.array(matrix, dtype, order="C")
 
 
-def spans(n_rows: int, width: int, entries: int = _RUN_ENTRIES) -> Iterator[slice]:
-    """Runs of rows, each small enough to be copied or worked on in Python."""
-    step = max(entries // max(width, 1), 1)
-    return (slice(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step))
-
-
-def readable_runs(matrix: np.ndarray, dtype: Any) -> Iterator[tuple[slice, np.ndarray]]:
+def readable_runs(matrix: np.ndarray, dtype: DTypeLike) -> Iterator[tuple[slice, np.ndarray]]:
     """`row_major` without a copy of the whole: where one is needed, it is made run by run."""
     whole = matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned
     for span in [slice(None)] if whole else spans(*matrix.shape):
         yield span, row_major(matrix[span], dtype)
 
 
-def aligned_empty(shape: tuple[int, int], dtype: Any) -> np.ndarray:
+def aligned_empty(shape: tuple[int, int], dtype: DTypeLike) -> np.ndarray:
     """Uninitialised, and starting on a cache line, so that gathered rows straddle fewer."""
     n_bytes = int(shape[0]) * int(shape[1]) * np.dtype(dtype).itemsize
     if n_bytes < 1 << 16:
@@ -47,7 +39,9 @@ def aligned_empty(shape: tuple[int, int], dtype: Any) -> np.ndarray:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 
 
-def multiply(a: Any, b: np.ndarray, out: np.ndarray | None = None, keep: float = 0) -> np.ndarray:
+def multiply(
+    a: Matrix, b: np.ndarray, out: np.ndarray | None = None, keep: float = 0
+) -> np.ndarray:
     """a @ b + keep · out, in the dtype of `a`, which is dense or CSR. `b` may be a transpose."""
     if out is None:
         out = aligned_empty((a.shape[0], b.shape[1]), a.dtype)
@@ -60,7 +54,7 @@ def multiply(a: Any, b: np.ndarray, out: np.ndarray | None = None, keep: float =
     return out
 
 
-def cross(a: Any, b: np.ndarray) -> np.ndarray:
+def cross(a: Matrix, b: np.ndarray) -> np.ndarray:
     """aᵀ b in float64. A sparse `a` is transposed each time: in a loop, keep its transpose."""
     if sp.issparse(a):
         return multiply(transpose(a), b).astype(np.float64, copy=False)
@@ -92,7 +86,7 @@ def pair_products(
     return out
 
 
-def squared_norms(rows: Any) -> np.ndarray:
+def squared_norms(rows: Matrix) -> np.ndarray:
     """Each row's squared norm, in float64."""
     if sp.issparse(rows):
         return with_values(rows, np.square(rows.data, dtype=float)) @ np.ones(rows.shape[1])

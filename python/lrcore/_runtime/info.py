@@ -10,6 +10,14 @@ from .threads import blas_libraries, thread_count
 def build_info() -> dict[str, Any]:
     """The version, the instruction set in use (`isa`), the default threads and the BLAS.
 
+    Returns
+    -------
+    dict
+        Those four, the instruction sets that this CPU runs (`usable_isas`), and the versions of
+        the compiler, Eigen and OpenMP.
+
+    Examples
+    --------
     >>> build_info()["threads"] >= 1
     True
     """

@@ -7,7 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
+from .threads import hold_blas_in_helper_thread
+
 T = TypeVar("T")
+# Fewer rows than this are sorted or hashed in a tenth of a second.
+_MANY_ROWS = 1 << 20
 _NAME = "lrcore library call"
 
 
@@ -23,6 +27,7 @@ def interruptible(function: Callable[..., T], *args: Any, **options: Any) -> T:
 
     def call() -> None:
         try:
+            hold_blas_in_helper_thread()
             outcome.set_result(function(*args, **options))
         except BaseException as error:
             outcome.set_exception(error)
@@ -36,7 +41,7 @@ def interruptible(function: Callable[..., T], *args: Any, **options: Any) -> T:
 
 def long_call(n_rows: int, function: Callable[..., T], *args: Any, **options: Any) -> T:
     """A sort, a hashing or the like of so many rows: `interruptible` if they are many."""
-    if n_rows < 1 << 20:
+    if n_rows < _MANY_ROWS:
         return function(*args, **options)
     return interruptible(function, *args, **options)
 

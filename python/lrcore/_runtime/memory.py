@@ -3,16 +3,16 @@
 import functools
 import os
 import resource
-from pathlib import Path
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from .cgroups import memory_quotas
+
+# A request below this fits anywhere, and is not worth a system call.
+_ALWAYS_FITS = 1 << 26
 
 
 @functools.cache
 def _machine_limit() -> int:
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    texts = [Path(path).read_text().strip() for path in _CGROUP_LIMITS if os.access(path, os.R_OK)]
-    return min(limits + [int(text) for text in texts if text.isdigit()])
+    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *memory_quotas()])
 
 
 def memory_limit() -> int:
@@ -23,7 +23,7 @@ def memory_limit() -> int:
 
 def require_memory(n_bytes: float, purpose: str) -> None:
     """Raise MemoryError, with the size, if `purpose` needs more than this process may use."""
-    if n_bytes > 1 << 26 and n_bytes > memory_limit():
+    if n_bytes > _ALWAYS_FITS and n_bytes > memory_limit():
         raise MemoryError(
             f"{purpose} would need {n_bytes / 1e9:,.1f} GB, "
             f"but this process may use {memory_limit() / 1e9:,.1f} GB"

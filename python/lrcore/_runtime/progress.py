@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable, Iterator
+from operator import length_hint
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,7 +24,14 @@ def progress(steps: Iterable[T], description: str, verbose: bool | int) -> Itera
     if console.is_jupyter:  # Rich's own way there shows nothing unless ipywidgets is installed
         console = Console(stderr=True, force_jupyter=False, force_terminal=True, width=80)
     with Progress(*columns, console=console, redirect_stdout=False) as bar:
-        yield from bar.track(steps, description=description)
+        task, done = bar.add_task(description, total=length_hint(steps) or None), 0
+        try:
+            for step in steps:
+                done += 1
+                yield step
+                bar.advance(task)
+        finally:  # a solver that converges early has finished, too
+            bar.update(task, total=done, completed=done)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -3,11 +3,11 @@
 import functools
 import os
 import threading
-from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from .backend import kernels
+from .cgroups import cpu_quotas
 
 # More threads than this, beyond the cores, only cost memory.
 _MOST_EXTRA_THREADS = 16
@@ -16,13 +16,12 @@ _MOST_EXTRA_THREADS = 16
 @functools.cache
 def usable_cores() -> int:
     """Cores left to this process by its affinity and CPU quota."""
-    import joblib
-
-    return joblib.cpu_count()
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([allowed or 1, *cpu_quotas()])
 
 
 @functools.cache
-def blas_libraries() -> list[Any]:
+def blas_libraries() -> list[LibController]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
@@ -37,7 +36,7 @@ def thread_count(n_jobs: int | None = None) -> int:
     return min(n_jobs, max(usable_cores(), _MOST_EXTRA_THREADS))
 
 
-def _set_blas_threads(library: Any, count: int) -> None:
+def _set_blas_threads(library: LibController, count: int) -> None:
     # threadpoolctl 3.8 lets only the thread that last set OpenBLAS's limit set it again.
     release = getattr(library, "clear_controlling_thread", lambda force: None)
     library.set_num_threads(count)
@@ -45,6 +44,17 @@ def _set_blas_threads(library: Any, count: int) -> None:
         release(force=True)
         library.set_num_threads(count)
     release(force=False)
+
+
+def hold_blas_in_helper_thread() -> None:
+    """For a thread that works for a guarded caller and then ends, so that nothing is restored.
+
+    Only a library with one limit per thread is not held already.
+    """
+    with _guard.lock:
+        for library in blas_libraries() if _guard.holders else ():
+            if library.num_threads != 1:
+                _set_blas_threads(library, 1)
 
 
 class _BlasGuard:
@@ -57,7 +67,8 @@ class _BlasGuard:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders: set[int] = set()
-        self.saved: list[tuple[Any, int, int]] = []  # a library, its limit, and who lowered it
+        # A library, its limit, and who lowered it.
+        self.saved: list[tuple[LibController, int, int]] = []
 
     def acquire(self) -> None:
         with self.lock:

@@ -4,8 +4,10 @@ import copy
 import functools
 import inspect
 import os
+import threading
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -24,7 +26,7 @@ class Estimator(BaseEstimator):
     """Base of all estimators. A subclass adds to three tables, which are merged along its bases.
 
     `_rules` maps each parameter to its `Rule`. `_state` maps each fitted attribute to its type and
-    shape, in the notation of `lrcore.io.schema`; exactly these are saved. Anything else
+    shape, in the notation of `lrcore.base.schema`; exactly these are saved. Anything else
     that a fitted model needs is `derived` from them. `_docs` holds text that docstrings share:
     a line `$name`, in a class's or a method's, is replaced by that entry.
     """
@@ -64,10 +66,11 @@ class Estimator(BaseEstimator):
         path : str or path-like
             A file that is already there is replaced only once the new one is complete.
         """
-        from ..io.archive import save
+        from .saving import write_model  # needs pyarrow, which is slow to import
 
-        self._require_fitted()
-        save(self, path)
+        model = self._snapshot()
+        model._require_fitted()
+        write_model(model, path)
 
     @classmethod
     def _from_format_1(cls, parameters: dict[str, Any], state: dict[str, Any]) -> None:
@@ -92,7 +95,8 @@ class Estimator(BaseEstimator):
 
     def _check_parameters(self) -> None:
         for name, value in self.get_params(deep=False).items():
-            self._rules[name].check(f"{type(self).__name__}'s {name}", value)
+            if name in self._rules:  # a caller's subclass may have parameters of its own
+                self._rules[name].check(f"{type(self).__name__}'s {name}", value)
 
     def _without_partitions(self) -> Self:
         """A copy to send to workers, without the state that is already there."""
@@ -102,51 +106,69 @@ class Estimator(BaseEstimator):
                 setattr(light, name, None)
         return light
 
-    def _commit(self, draft: Self, method: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        """Run `method` on `draft`, and become the draft only if it succeeds."""
-        self._check_parameters()
-        with threads(self.n_jobs):
-            result = method(draft, *args, **options)
-        self.__dict__ = vars(draft) | {"_derived": {}}
-        return self if result is draft else _for_caller(result)
+    def _snapshot(self) -> Self:
+        """The model as it is now, at no cost: a writer replaces `__dict__` and never edits it."""
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = self.__dict__
+        return snapshot
+
+
+# Writers of one model queue here. A lock kept in the model would stand in the way of copying it.
+_writer_locks: "WeakKeyDictionary[Estimator, threading.RLock]" = WeakKeyDictionary()
+os.register_at_fork(after_in_child=_writer_locks.clear)
 
 
 def _for_caller(result: Any) -> Any:
     return result.to_collection() if isinstance(result, Partitioned) else result
 
 
-def fitting(method: Method) -> Method:
-    """Marks `fit` and its like. It starts from no state; if it fails, the model is unchanged."""
+def _writing(method: Method, draft_of: Callable[[Estimator], Estimator]) -> Method:
+    """Runs `method` on a draft, which the model becomes in one step, and only on success."""
 
     @functools.wraps(method)
     def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
-        draft = object.__new__(type(self))
-        kept = {name: value for name, value in vars(self).items() if name not in self._state}
-        draft.__dict__ = kept | {"_derived": {}}
-        return self._commit(draft, method, *args, **options)
+        with _writer_locks.setdefault(self, threading.RLock()):
+            draft = draft_of(self)
+            draft._check_parameters()
+            with threads(draft.n_jobs):
+                result = method(draft, *args, **options)
+            self.__dict__ = vars(draft) | {"_derived": {}}
+        return self if result is draft else _for_caller(result)
 
     return cast(Method, wrapper)
+
+
+def _blank_draft(model: Estimator) -> Estimator:
+    draft = object.__new__(type(model))
+    kept = {name: value for name, value in vars(model).items() if name not in model._state}
+    draft.__dict__ = kept | {"_derived": {}}
+    return draft
+
+
+def _fitted_draft(model: Estimator) -> Estimator:
+    model._require_fitted()
+    return copy.copy(model)
+
+
+def fitting(method: Method) -> Method:
+    """Marks `fit` and its like. It starts from no state; if it fails, the model is unchanged."""
+    return _writing(method, _blank_draft)
 
 
 def updating(method: Method) -> Method:
     """Marks a change to a fitted model. It must replace arrays, never write into them."""
-
-    @functools.wraps(method)
-    def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
-        self._require_fitted()
-        return self._commit(copy.copy(self), method, *args, **options)
-
-    return cast(Method, wrapper)
+    return _writing(method, _fitted_draft)
 
 
 def using(method: Method) -> Method:
-    """Marks a method that reads a fitted model, and gives it the model's threads."""
+    """Marks a method that reads a fitted model. It sees one whole state, and waits for no one."""
 
     @functools.wraps(method)
     def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
-        self._require_fitted()
-        with threads(self.n_jobs):
-            return _for_caller(method(self, *args, **options))
+        model = self._snapshot()
+        model._require_fitted()
+        with threads(model.n_jobs):
+            return _for_caller(method(model, *args, **options))
 
     return cast(Method, wrapper)
 

@@ -3,24 +3,33 @@
 import json
 import os
 import zipfile
+from collections.abc import Callable
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
-import lrcore
-
-from .._linalg.blocks import whole
 from .._ops.csr import as_csr, wrap
-from ..base.estimator import Estimator
 from ..data.ids import IdIndex
 from .npz import check_sizes
 from .output import atomic_output
-from .schema import check_state
 
 FORMAT_VERSION = 2
+_FIELDS = ("parameters", "state", "output")
+T = TypeVar("T")
+
+
+class Record(NamedTuple):
+    """A model as plain values. Its state may hold further records."""
+
+    name: str
+    parameters: dict[str, Any]
+    state: dict[str, Any]
+    output: str | None
+
+
+Build = Callable[[Record, int], T]
 
 
 def _encode(value: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -31,8 +40,9 @@ def _encode(value: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
         value = value.item()
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, Estimator):
-        return {"estimator": _encode_estimator(value, key, arrays)}
+    if isinstance(value, Record):
+        fields = {field: getattr(value, field) for field in _FIELDS}
+        return {"estimator": {"class": value.name, **each(fields)}}
     if isinstance(value, IdIndex):
         return {"ids": each(value.to_arrays())}
     if sp.issparse(value):
@@ -55,114 +65,57 @@ def _encode(value: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
     )
 
 
-def _encode_estimator(model: Estimator, key: str, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    name = type(model).__name__
-    if getattr(lrcore, name, None) is not type(model):
-        raise ValueError(f"cannot save {name}: only lrcore's own classes can be loaded; use pickle")
-    parameters = model.get_params(deep=False)
-    if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
-        parameters["random_state"] = None
-    state = {name: whole(value) for name, value in vars(model).items() if name in model._state}
-    fields = {
-        "parameters": parameters,
-        "state": state,
-        "output": vars(model).get("_sklearn_output_config", {}).get("transform"),
-    }
-    encoded = {field: _encode(value, f"{key}.{field}", arrays) for field, value in fields.items()}
-    check_state(model._state, state)
-    return {"class": name, **encoded}
-
-
-def _decode(node: Any, arrays: Any) -> Any:
-    if isinstance(node, list):
-        return [_decode(part, arrays) for part in node]
-    if not isinstance(node, dict):
-        return node
-    ((kind, content),) = node.items()
-    if kind == "array":
-        return np.require(arrays[content], requirements="C")
-    if kind == "objects":
-        return np.array(content, object)
-    if kind == "estimator":
-        return _decode_estimator(content, arrays)
-    parts = {name: _decode(part, arrays) for name, part in content.items()}
-    if kind == "csr":
-        return as_csr(wrap(parts["data"], parts["indices"], parts["indptr"], tuple(parts["shape"])))
-    return IdIndex.from_arrays(parts) if kind == "ids" else parts
-
-
-def _decode_estimator(node: dict[str, Any], arrays: Any) -> Estimator:
-    cls = getattr(lrcore, node["class"]) if node["class"] in dir(lrcore) else None
-    if not (isinstance(cls, type) and issubclass(cls, Estimator)):
-        raise ValueError(f"{node['class']!r} is not an estimator of this version of lrcore")
-    parameters, state = (_decode(node[field], arrays) for field in ("parameters", "state"))
-    if arrays.version == 1:
-        cls._from_format_1(parameters, state)
-    model = cls(**parameters)
-    model._check_parameters()
-    check_state(cls._state, state)
-    model.__dict__ = vars(model) | state | {"_derived": {}}
-    return model.set_output(transform=node["output"]) if node["output"] else model
-
-
-def save(model: Estimator, path: str | os.PathLike[str]) -> None:
+def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {}
     header = {
         "format": "lrcore",
         "format_version": FORMAT_VERSION,
         "written_by": version("lrcore"),
-        "model": _encode_estimator(model, "model", arrays),
+        "model": _encode(record, "model", arrays)["estimator"],
     }
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with atomic_output(path) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
 
 
-class _Members:
-    """The arrays of an archive; each can be read once."""
-
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self.archive, self.version = archive, FORMAT_VERSION
-        self.unread = set(archive.namelist())
-
-    def __getitem__(self, key: str) -> np.ndarray:
-        name = f"{key}.npy"
-        self.unread.remove(name)  # one array used many times could outgrow the size checked
-        with self.archive.open(name) as member:
-            return np.lib.format.read_array(member, allow_pickle=False)
-
-
-def _read(file: Any, path: object) -> Estimator:
+def read_archive(file: BinaryIO, build: Build[T]) -> T:
+    """build(record, format version) of the file's record; those inside it are built first."""
     with zipfile.ZipFile(file) as archive:
-        if "header.npy" not in archive.namelist():
+        unread = set(archive.namelist())
+        if "header.npy" not in unread:
             raise ValueError("it has no lrcore header")
-        check_sizes(archive, f"loading {path}")
-        arrays = _Members(archive)
-        header = json.loads(arrays["header"].tobytes())
+        check_sizes(archive, f"loading {file.name}")
+
+        def array(key: str) -> np.ndarray:
+            unread.remove(f"{key}.npy")  # one array used many times could outgrow the size checked
+            with archive.open(f"{key}.npy") as member:
+                return np.lib.format.read_array(member, allow_pickle=False)
+
+        def decode(node: Any) -> Any:
+            if isinstance(node, list):
+                return list(map(decode, node))
+            if not isinstance(node, dict):
+                return node
+            ((kind, content),) = node.items()
+            if kind == "array":
+                return np.require(array(content), requirements="C")
+            if kind == "objects":
+                return np.array(content, object)
+            if kind == "estimator":
+                fields = (decode(content[field]) for field in _FIELDS)
+                return build(Record(content["class"], *fields), header["format_version"])
+            parts = {name: decode(part) for name, part in content.items()}
+            if kind == "csr":
+                shape = tuple(parts["shape"])
+                return as_csr(wrap(parts["data"], parts["indices"], parts["indptr"], shape))
+            return IdIndex.from_arrays(parts) if kind == "ids" else parts
+
+        header = json.loads(array("header").tobytes())
         if header["format"] != "lrcore":
             raise ValueError("it has no lrcore header")
-        if header["format_version"] not in (1, FORMAT_VERSION):
+        if header["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
-                f"it has format version {header['format_version']!r} and this lrcore reads "
+                f"it has format version {header['format_version']!r} and this lrcore reads up to "
                 f"{FORMAT_VERSION}; upgrade lrcore to open a newer file"
             )
-        arrays.version = header["format_version"]
-        return _decode_estimator(header["model"], arrays)
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. No code is run, and every array is checked.
-
-    Raises ValueError for a truncated, foreign or newer file.
-    """
-    with Path(path).expanduser().open("rb") as file:
-        try:
-            return _read(file, path)
-        except MemoryError:
-            raise
-        except ValueError as error:
-            raise ValueError(f"cannot load {path} as an lrcore model: {error}") from error
-        except Exception as error:  # damage surfaces as whatever zipfile or NumPy first trips on
-            raise ValueError(
-                f"cannot load {path}: it is truncated, damaged or not an lrcore model ({error!r})"
-            ) from error
+        return decode({"estimator": header["model"]})

@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 
-from ..base.estimator import Estimator
 from ..data.ids import IdIndex
 
 _ENTRY = re.compile(r"(\w+)(?::(\w+))?(?:\[(.*)\])?(\?)?")
@@ -28,7 +28,7 @@ _SCALARS: dict[str, Any] = {
     "size": int | np.integer,
     "text": str,
     "json": dict | list | tuple | str | int | float,
-    "estimator": Estimator,
+    "estimator": BaseEstimator,
 }
 _DTYPES = {
     "float": "fd",
