@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.csr import resized, transpose
+from .._ops.csr import Matrix, resized, transpose
 
 
 class Partitioned(ABC):
@@ -88,7 +88,7 @@ def _first_partitioned(args: tuple[Any, ...]) -> Partitioned | None:
     return next((arg for arg in args if isinstance(arg, Partitioned)), None)
 
 
-def map_blocks(function: Callable[..., Any], *args: Any) -> Any:
+def map_blocks(function: Callable[..., Any], *args: Any) -> Blocks:
     """A result with one row per row, which stays with the data."""
     rows = _first_partitioned(args)
     return function(*args) if rows is None else rows.map(function, *args)
@@ -121,24 +121,29 @@ def stacked(parts: Sequence[Any]) -> Any:
     return sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.concatenate(parts)
 
 
-def row_offsets(rows: Any) -> Any:
+def per_block(rows: Blocks, values: list[Any]) -> Blocks:
+    """An argument that gives each block its own one of `values`."""
+    return rows.scatter(values) if isinstance(rows, Partitioned) else values[0]
+
+
+def row_offsets(rows: Blocks) -> Blocks:
     """An argument that gives each block the global number of its first row."""
     return rows.scatter(rows.bounds[:-1].tolist()) if isinstance(rows, Partitioned) else 0
 
 
-def split_like(rows: Any, local: Any) -> Any:
+def split_like(rows: Blocks, local: Matrix) -> Blocks:
     """An argument that gives each block its own rows of `local`."""
     if not isinstance(rows, Partitioned):
         return local
     return rows.scatter([local[a:b] for a, b in zip(rows.bounds, rows.bounds[1:], strict=False)])
 
 
-def transpose_blocks(rows: Any) -> Any:
+def transpose_blocks(rows: Blocks) -> Blocks:
     """The transpose of a CSR matrix, stored as `rows` is."""
     return rows.transposed() if isinstance(rows, Partitioned) else transpose(rows)
 
 
-def resize_blocks(rows: Any, shape: tuple[int, int]) -> Any:
+def resize_blocks(rows: Blocks, shape: tuple[int, int]) -> Blocks:
     """A CSR matrix with empty rows and columns added. The last block takes the new rows."""
     if not isinstance(rows, Partitioned):
         return resized(rows, shape)
@@ -148,17 +153,17 @@ def resize_blocks(rows: Any, shape: tuple[int, int]) -> Any:
     return longer.map(resized, longer, longer.scatter(shapes))
 
 
-def whole(value: Any) -> Any:
+def whole(value: Blocks) -> Any:
     """`value`, brought here if it is partitioned."""
     return value.gathered() if isinstance(value, Partitioned) else value
 
 
-def _take(block: Any, offset: int, ascending: np.ndarray) -> Any:
+def _take(block: Matrix, offset: int, ascending: np.ndarray) -> Matrix:
     begin, end = np.searchsorted(ascending, [offset, offset + block.shape[0]])
     return block[ascending[begin:end] - offset]
 
 
-def take_rows(rows: Any, indices: np.ndarray) -> Any:
+def take_rows(rows: Blocks, indices: np.ndarray) -> Any:
     """The rows at `indices`, here."""
     if not isinstance(rows, Partitioned):
         return rows[indices]
