@@ -21,7 +21,7 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 import lrcore
-from lrcore.kernel_approximation.sampling import SAMPLERS
+from lrcore._solvers.kernel.sampling import SAMPLERS
 
 from .. import data
 from ..peers.nystrom import kernel_error, scale_gamma

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel, sigmoid_kernel
 import lrcore
 from bench.data import mnist
 from lrcore import Nystrom
-from lrcore.kernel_approximation.sampling import SAMPLERS
+from lrcore._solvers.kernel.sampling import SAMPLERS
 from tests.reference import nystrom as reference
 
 X = np.random.default_rng(0).normal(size=(300, 6))
@@ -91,7 +91,7 @@ def test_full_rank_replaces_scikit_learn():
         ("precomputed", K),
         ("precomputed", sp.csr_array(K)),
         (lambda A, B: rbf_kernel(A, B, gamma=0.1), X),
-        (lambda a, b: np.exp(-0.1 * ((a - b) @ (a - b))), X),
+        (lambda A, B: pairwise_kernels(A, B, lambda a, b: np.exp(-0.1 * (a - b) @ (a - b))), X),
     ],
 )
 def test_precomputed_and_callable_kernels_match_raw_data(kernel, data, sampling):
@@ -219,6 +219,9 @@ def test_default_bandwidth_follows_the_units(kernel, scale):
         ({"kernel": "precomputed", "sampling": "kmeans"}, K, "needs the data"),
         ({"kernel": "precomputed", "sampling": X}, K, "row numbers"),
         ({"kernel": lambda A, B: A}, X, "one number for each pair"),
+        ({"kernel": lambda a, b: np.exp(-((a - b) ** 2).sum())}, X, "takes two matrices"),
+        ({"kernel": lambda a, b: a @ b}, X[:, :3], "takes two matrices"),
+        ({"kernel": lambda A, B: (A - A.mean(axis=0)) @ B.T}, X, "depends on other rows"),
         ({"kernel": "polynomial", "gamma": 1e30}, X.astype("f4"), "overflow"),
         ({"sampling": [0, 300]}, X, "from 0 to 299"),
         ({"sampling": X[:5, :2]}, X, "2 features"),
@@ -261,7 +264,7 @@ def test_defaults_on_mnist_beat_a_thousand_uniform_landmarks():
 
 
 def test_estimated_eigenvalues_are_close_and_say_so(monkeypatch):
-    monkeypatch.setattr("lrcore.kernel_approximation.approximation._EXACT_SPECTRUM_WORK", 0)
+    monkeypatch.setattr("lrcore._solvers.kernel.approximation._EXACT_SPECTRUM_WORK", 0)
     model = lrcore.Nystrom(None, 20)
     features = model.fit_transform(np.random.default_rng(0).normal(size=(5000, 3)))
     with pytest.warns(UserWarning, match="estimated from 2,048"):

@@ -1,4 +1,4 @@
-"""Projections P with Pᵀ P = W⁺, or its leading part, for the landmarks' kernel matrix W."""
+"""Projections P with P W Pᵀ = I, for a Gram or kernel matrix W that may be singular."""
 
 from typing import NamedTuple
 
@@ -15,11 +15,17 @@ CLEARLY_WRONG = 1e-2
 
 
 class Whitening(NamedTuple):
-    """`projection` has a column for each of the landmarks `active`, in that order."""
+    """`projection` has a column for each of W's rows `active`, in that order."""
 
     active: np.ndarray
     projection: np.ndarray
     lower: bool
+
+    def columns(self, size: int) -> np.ndarray:
+        """Pᵀ with all of W's `size` rows: if W = AᵀA, then A Pᵀ has orthonormal columns."""
+        full = np.zeros((size, len(self.projection)))
+        full[self.active] = self.projection.T
+        return full
 
 
 def rounding_level(dtype: np.dtype) -> float:
@@ -34,32 +40,33 @@ def not_definite() -> ValueError:
     )
 
 
-def whiten(W: np.ndarray, dtype: np.dtype, trusted: bool) -> Whitening:
-    """The inverse of W's pivoted Cholesky factor, without the landmarks that others explain."""
+def whiten(W: np.ndarray, least: float, trusted: bool = True) -> Whitening:
+    """The inverse of W's pivoted Cholesky factor, in float64; a single zero if W is zero.
+
+    A row is left out once the others explain all but the share `least` of its diagonal. Unless W
+    is `trusted`, it is checked to be symmetric and semidefinite.
+    """
     diagonal = W.diagonal()
     lengths = np.sqrt(np.where(diagonal > 0, diagonal, abs(W).max() or 1))
     unit = W if (lengths == 1).all() else W / lengths / lengths[:, None]
     if not trusted and abs(unit - unit.T).max() > CLEARLY_WRONG:
         raise ValueError("the kernel is not symmetric")
-    factor, order = lapack.pivoted_cholesky(unit, rounding_level(dtype))
+    factor, order = lapack.pivoted_cholesky(unit, least)
     rank = factor.shape[1]
     active, dropped = order[:rank], order[rank:]
     if not trusted and len(dropped):
-        explained = factor[rank:]
-        if (
-            abs(unit[np.ix_(dropped, dropped)] - multiply(explained, explained.T)).max()
-            > CLEARLY_WRONG
-        ):
+        left = unit[np.ix_(dropped, dropped)] - multiply(factor[rank:], factor[rank:].T)
+        if abs(left).max() > CLEARLY_WRONG:
             raise not_definite()
     if rank == 0:
         return Whitening(np.zeros(1, int), np.zeros((1, 1)), True)
     inverse = lapack.invert_lower(factor[:rank])
     inverse /= lengths[active]
-    return Whitening(active, inverse.astype(dtype, copy=False), True)
+    return Whitening(active, inverse, True)
 
 
 def whiten_leading(
-    W: np.ndarray, rank: int, dtype: np.dtype, rng: np.random.Generator | None
+    W: np.ndarray, rank: int, least: float, rng: np.random.Generator | None
 ) -> Whitening:
     """Λ^-½ Uᵀ for W's `rank` leading eigenpairs: exact ones, or with `rng` randomized ones."""
     if rng is None:
@@ -69,6 +76,6 @@ def whiten_leading(
         basis = block_svd(MatrixOperator(W), min(rank + 8, len(W)), rng, steps=2).right
         values, rotation = dense_eigenpairs(cross(basis, multiply(W, basis)), rank)
         vectors = multiply(basis, rotation)
-    kept = max(np.count_nonzero(values > rounding_level(dtype) * abs(W.diagonal()).max()), 1)
+    kept = max(np.count_nonzero(values > least * abs(W.diagonal()).max()), 1)
     roots = np.sqrt(np.where(values[:kept] > 0, values[:kept], np.inf))
     return Whitening(np.arange(len(W)), (vectors[:, :kept] / roots).T, False)

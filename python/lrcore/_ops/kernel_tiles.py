@@ -1,66 +1,65 @@
-"""Landmarks and rows in the form that the compiled tiles read."""
+"""Kernel matrices between rows and landmarks, a tile at a time: no tile outlives its use."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._runtime.backend import kernels
-from .csr import as_csr, densified, transpose, with_values
+from .._runtime.memory import require_memory
+from .csr import Matrix, as_csr, densified, transpose, with_values
 from .products import aligned_empty, readable_runs, row_major, spans, squared_norms
 
 # Below this density, going through shared features beats the dense tiles.
 _SPARSE_BELOW = 0.08
+# ‖x‖² + ‖y‖² − 2 x·y is quicker than differences, but it cancels far from the origin. It serves
+# while γ‖y‖² is at most this, by the size of the float.
+_MOST_EXPANDED = {4: 16, 8: 256}
 
-
-class Term(IntEnum):
-    """What is summed over the features; see cpp/lrcore/kernel/comparisons.hpp."""
-
-    PRODUCT = 0
-    SQUARED_DIFFERENCE = 1
-    ABSOLUTE_DIFFERENCE = 2
-
-
-class Finish(IntEnum):
-    """What becomes of that sum; see cpp/lrcore/kernel/tiles.hpp."""
-
-    DISTANCE = 0
-    EXPONENTIAL = 1
-    POLYNOMIAL = 2
-    COSINE = 3
-    GIVEN = 4
+# What is summed over the features, and what becomes of that sum; see cpp/lrcore/kernel/.
+_Term = IntEnum("_Term", "PRODUCT SQUARED_DIFFERENCE ABSOLUTE_DIFFERENCE", start=0)
+_Finish = IntEnum("_Finish", "DISTANCE EXPONENTIAL POLYNOMIAL COSINE GIVEN", start=0)
 
 
 class Packed(NamedTuple):
-    """Landmarks, multiplied by `scale` as the rows will be, and the function to evaluate."""
+    """Landmarks, multiplied by `scale` as the rows will be, and the function to evaluate.
 
-    points: Any
+    Only this module looks inside.
+    """
+
+    points: Matrix
     norms: np.ndarray
-    term: Term = Term.PRODUCT
-    finish: Finish = Finish.DISTANCE
+    term: _Term = _Term.PRODUCT
+    finish: _Finish = _Finish.DISTANCE
     scale: float = 1.0
     gamma: float = 1.0
     coef0: float = 0.0
     degree: int = 1
+    evaluate: Callable[[Matrix], np.ndarray] | None = None
 
 
-def pack(points: Any, dtype: np.dtype, term: Term = Term.PRODUCT) -> Packed:
+class Scan(NamedTuple):
+    """Of features F: FᵀF, or 0 if it was not asked for, and each row's squared norm."""
+
+    gram: np.ndarray
+    norms: np.ndarray
+
+
+def _pack(points: Matrix, dtype: np.dtype, term: _Term = _Term.PRODUCT) -> Packed:
     """`points` scaled by a power of two, which is exact, so that no square leaves the range."""
     count, n_features = points.shape
-    is_sparse = sp.issparse(points) and points.nnz < _SPARSE_BELOW * count * n_features
+    is_sparse = sp.issparse(points) and points.size < _SPARSE_BELOW * count * n_features
     points = as_csr(points) if is_sparse else densified(points)
-    values = points.data if is_sparse else points
+    values = np.asarray(points.data if is_sparse else points)
     largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     most = np.finfo(dtype).maxexp // 2 - 4
     scale = 2.0 ** -int(np.clip(np.frexp(largest)[1], -most, most))
     values = np.multiply(values, scale, dtype=dtype, casting="unsafe")
     points = with_values(points, values) if is_sparse else values
-    if term == Term.ABSOLUTE_DIFFERENCE:
-        norms = abs(points).astype(float).sum(axis=1)
-    else:
-        norms = squared_norms(points)
+    is_absolute = term == _Term.ABSOLUTE_DIFFERENCE
+    norms = abs(points).astype(float).sum(axis=1) if is_absolute else squared_norms(points)
     if is_sparse:
         return Packed(transpose(points), norms, term, scale=scale)
     width = kernels.panel_bytes() // values.itemsize
@@ -72,11 +71,90 @@ def pack(points: Any, dtype: np.dtype, term: Term = Term.PRODUCT) -> Packed:
     return Packed(panels, norms, term, scale=scale)
 
 
-def readable(block: Any, dtype: np.dtype, sparse: bool) -> Iterator[tuple[slice, Any]]:
-    """Runs of `block` that a kernel can read as `dtype`, and as CSR if `sparse`."""
-    if sp.issparse(block):
-        return iter([(slice(None), as_csr(block, dtype))])
-    if sparse:
-        runs = ((span, row_major(block[span], dtype)) for span in spans(*block.shape))
-        return ((span, as_csr(sp.csr_array(rows))) for span, rows in runs)
-    return readable_runs(block, dtype)
+def pack_kernel(
+    points: Matrix, dtype: np.dtype, name: str, gamma: float, coef0: float, degree: int
+) -> Packed:
+    """The landmarks of the kernel that `Nystrom` calls `name`, to be evaluated in `dtype`."""
+    if name == "laplacian":
+        packed = _pack(points, dtype, _Term.ABSOLUTE_DIFFERENCE)
+        return packed._replace(finish=_Finish.EXPONENTIAL, gamma=gamma / packed.scale)
+    packed = _pack(points, dtype)
+    if name == "cosine":
+        # The rows keep the points' scale; the points themselves get length one.
+        lengths = np.sqrt(np.where(packed.norms > 0, packed.norms, 1)) / packed.scale
+        unit = _pack(sp.diags_array(1 / lengths) @ points, dtype)
+        points = unit.points / dtype.type(unit.scale)
+        return unit._replace(points=points, finish=_Finish.COSINE, scale=packed.scale)
+    gamma, coef0, degree = (1, 0, 1) if name == "linear" else (gamma, coef0, degree)
+    gamma /= packed.scale**2
+    if name in ("linear", "polynomial"):
+        return packed._replace(finish=_Finish.POLYNOMIAL, gamma=gamma, coef0=coef0, degree=degree)
+    is_near = gamma * packed.norms.max() <= _MOST_EXPANDED[dtype.itemsize]
+    term = _Term.PRODUCT if is_near and not sp.issparse(packed.points) else _Term.SQUARED_DIFFERENCE
+    gamma = min(gamma, float(np.finfo(dtype).max) / 2)
+    return packed._replace(term=term, finish=_Finish.EXPONENTIAL, gamma=gamma)
+
+
+def pack_given(evaluate: Callable[[Matrix], np.ndarray], count: int, dtype: np.dtype) -> Packed:
+    """For a kernel whose values between a run of rows and `count` landmarks come from Python."""
+    return Packed(np.empty((0, 0), dtype), np.zeros(count), finish=_Finish.GIVEN, evaluate=evaluate)
+
+
+def _readable(rows: Matrix, packed: Packed) -> Iterator[tuple[slice, Matrix]]:
+    """Runs of `rows`, each as the tiles read it: in the landmarks' dtype, and CSR if they are."""
+    dtype, evaluate = packed.points.dtype, packed.evaluate
+    if evaluate:
+        parts = spans(rows.shape[0], len(packed.norms) + rows.size // max(rows.shape[0], 1))
+        return ((span, row_major(evaluate(rows[span]), dtype)) for span in parts)
+    if sp.issparse(rows):
+        return iter([(slice(None), as_csr(rows, dtype))])
+    if sp.issparse(packed.points):
+        runs = ((span, row_major(rows[span], dtype)) for span in spans(*rows.shape))
+        return ((span, as_csr(sp.csr_array(run))) for span, run in runs)
+    return readable_runs(rows, dtype)
+
+
+def kernel_features(
+    rows: Matrix,
+    packed: Packed,
+    projection: np.ndarray | None,
+    lower: bool,
+    out: np.ndarray | None,
+    gram: bool,
+) -> Scan:
+    """One pass over F = k(rows, landmarks) · projectionᵀ, which is left in `out` if that is given.
+
+    F may be too large to keep, so it is the caller who allocates it. `lower` says that the
+    projection is lower triangular. Rows of any dtype and layout are converted a run at a time.
+    """
+    rank = len(packed.norms if projection is None else projection)
+    require_memory(gram * 40 * rank**2, f"the Gram matrix of {rank:,} features")
+    norms, total = np.empty(rows.shape[0]), np.zeros(())
+    for span, run in _readable(rows, packed):
+        part, target = np.empty((rank, rank)) if gram else None, None if out is None else out[span]
+        kernels.kernel_features(run, packed, projection, lower, target, norms[span], part)
+        total = total if part is None else np.add(part, total, out=part)
+    if not np.isfinite(norms).all():
+        dtype = packed.points.dtype
+        raise ValueError(f"the kernel's values overflow {dtype}; scale X or lower gamma")
+    return Scan(total, norms)
+
+
+def nearest(rows: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest centre and the squared distance. Rows must lie around the origin."""
+    packed = _pack(centers, rows.dtype)
+    labels, distances = np.empty(len(rows), np.int32), np.empty(len(rows), rows.dtype)
+    kernels.nearest_landmarks(row_major(rows), packed, labels, distances)
+    return labels, distances.astype(float) / packed.scale**2
+
+
+def accept_proposals(
+    residual: np.ndarray, thresholds: np.ndarray, most: int
+) -> tuple[list[int], np.ndarray]:
+    """Cholesky steps in order, on at most `most` pivots that are still above their thresholds.
+
+    Returns those pivots, and the factor's columns as rows.
+    """
+    factor = np.empty((min(most, len(thresholds)), len(thresholds)))
+    accepted = kernels.accept_proposals(residual, thresholds, factor)
+    return accepted, factor[: len(accepted)]

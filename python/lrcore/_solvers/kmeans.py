@@ -1,15 +1,15 @@
 """Lloyd's k-means, on the kernel tiles with arg-min as their last step."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.csr import from_pairs
-from .._ops.kernel_tiles import pack
-from .._ops.products import multiply, row_major
-from .._runtime.backend import kernels
+from .._ops.csr import Matrix, from_pairs
+from .._ops.kernel_tiles import nearest
+from .._ops.products import multiply
 
+# Seeds are drawn in this many rounds, each of which costs one call of the tiles.
 _SEEDING_ROUNDS = 8
 
 
@@ -19,15 +19,7 @@ class Clusters(NamedTuple):
     inertia: float
 
 
-def nearest(rows: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's nearest centre and the squared distance. Rows must lie around the origin."""
-    packed = pack(centers, rows.dtype)
-    labels, distances = np.empty(len(rows), np.int32), np.empty(len(rows), rows.dtype)
-    kernels.nearest_landmarks(row_major(rows), packed, labels, distances)
-    return labels, distances.astype(float) / packed.scale**2
-
-
-def cluster_means(rows: Any, labels: np.ndarray, count: int) -> tuple[Any, np.ndarray]:
+def cluster_means(rows: Matrix, labels: np.ndarray, count: int) -> tuple[Matrix, np.ndarray]:
     """Each cluster's mean (zero if it is empty) and its size."""
     totals = np.bincount(labels, minlength=count)
     shares = (1 / totals[labels]).astype(rows.dtype)
@@ -56,10 +48,10 @@ def draw(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarra
 
 def lloyd(rows: np.ndarray, centers: np.ndarray, iterations: int) -> Clusters:
     """At most `iterations` assignments from `centers`. An empty cluster moves to a far row."""
-    previous = None
+    previous = np.empty(0, int)
     for iteration in range(iterations):
         labels, distances = nearest(rows, centers)
-        if iteration == iterations - 1 or np.array_equal(labels, previous):  # type: ignore[arg-type]
+        if iteration == iterations - 1 or np.array_equal(labels, previous):
             break
         previous = labels
         centers, totals = cluster_means(rows, labels, len(centers))

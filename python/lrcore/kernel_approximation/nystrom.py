@@ -1,37 +1,52 @@
 """Kernel features from landmarks."""
 
 import functools
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from .._linalg.blocks import map_blocks, stack_blocks, take_rows
+from .._linalg.blocks import Blocks, map_blocks, stack_blocks, take_rows
 from .._linalg.whitening import not_definite
 from .._ops import lapack
+from .._ops.csr import Matrix
 from .._ops.floats import compute_dtype
 from .._runtime.progress import progress, warn
-from .._runtime.random import generator
+from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, NONE, Rule, integer, one_of, real
+from .._solvers.kernel.approximation import Approximation, approximate, check_definite, require_room
+from .._solvers.kernel.functions import (
+    CallableKernel,
+    FeatureMap,
+    Kernel,
+    NamedKernel,
+    PrecomputedKernel,
+)
+from .._solvers.kernel.sampling import SAMPLERS, Landmarks, Problem
 from ..base.estimator import Estimator, derived, fitting, using
-from ..base.matrix import TRANSFORMER_STATE, as_features, checked_matrix, clamp, preserving_floats
-from .approximation import Approximation, approximate, require_room
-from .functions import CallableKernel, FeatureMap, Kernel, NamedKernel, PrecomputedKernel
-from .inputs import check_definite, gamma_from_data, given_landmarks
-from .sampling import SAMPLERS, Landmarks, Problem, row_entries
+from ..base.matrix import (
+    TRANSFORMER_STATE,
+    MatrixLike,
+    as_features,
+    checked_matrix,
+    clamp,
+    preserving_floats,
+)
+from .inputs import gamma_from_data, given_landmarks
 
-SAMPLING = one_of("auto", *SAMPLERS)
-METHOD = one_of("qr", "standard", "randomized")
-_KERNELS = ("rbf", "laplacian", "polynomial", "poly", "linear", "cosine", "precomputed")
+KernelName = Literal["rbf", "laplacian", "polynomial", "poly", "linear", "cosine", "precomputed"]
+Sampling = Literal["auto", "uniform", "adaptive", "greedy", "rpcholesky", "kmeans"]
+Method = Literal["qr", "standard", "randomized"]
+SAMPLING, METHOD = one_of(*get_args(Sampling)), one_of(*get_args(Method))
 _GIVEN = Rule(
     "an array of row numbers or of points",
     lambda value: isinstance(value, list | tuple | range) or hasattr(value, "shape"),
 )
-_FULL_RANK_LANDMARKS = 500
-_MOST_LANDMARKS_FOR_TOL = 8192
+_FULL_RANK_LANDMARKS = 500  # about what the default rank gets
+_MOST_LANDMARKS_FOR_TOL = 8192  # their factorisation takes a few GB
 
 
 class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -49,7 +64,8 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "auto" grows with the rank, and is 432 for rank 100. With `tol`, the most to use.
     kernel : str or callable
         "rbf" exp(−γ‖x − y‖²), "laplacian" exp(−γ‖x − y‖₁), "polynomial" (γ x·y + coef0)^degree,
-        "linear", "cosine", "precomputed" (X is K), or a function of two matrices or of two rows.
+        "linear", "cosine", "precomputed" (X is K), or a function of two matrices that returns
+        their kernel matrix.
     gamma : float, "scale" or None
         "scale" follows the data: 1 / (2 Σ variances) for "rbf", 1 / Σ standard deviations for
         "laplacian", 1 / mean ‖x‖² for "polynomial". None is 1 / p.
@@ -61,12 +77,18 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         The last two cut W to the rank first, by an exact or a randomized decomposition.
     tol : float or None
         Use more landmarks until `trace_error_` is below this.
-    degree, coef0
-        Of the polynomial kernel.
+    degree : int
+        The power of the polynomial kernel.
+    coef0 : float
+        The constant of the polynomial kernel.
     kernel_params : dict or None
         Keyword arguments of a callable kernel.
-    random_state, n_jobs, verbose
-        The seed, the threads (None for all), and whether to show progress.
+    random_state : int, NumPy generator or None
+        The seed of the choice of landmarks.
+    n_jobs : int or None
+        The number of threads; None uses every core.
+    verbose : bool
+        Whether to show progress.
 
     Attributes
     ----------
@@ -103,7 +125,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     _rules = {
         "n_components": integer() | NONE,
         "n_landmarks": integer() | AUTO,
-        "kernel": one_of(*_KERNELS) | Rule("a callable", callable),
+        "kernel": one_of(*get_args(KernelName)) | Rule("a callable", callable),
         "gamma": real(0, above=True) | one_of("scale", None),
         "sampling": SAMPLING | _GIVEN,
         "method": METHOD,
@@ -125,23 +147,31 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "_gram": "float64[rank, rank]",
         "_gram_rows": "integer?",
     }
+    _docs = {
+        "returns_features": """
+            Returns
+            -------
+            array of shape (n_samples, n_components_)
+                The features, in float32 if that holds X exactly. A Dask array gives a Dask array.
+            """
+    }
     _accepts_dask = True
     _gram_rows: int | None = None
 
     def __init__(
         self,
         n_components: int | None = 100,
-        n_landmarks: int | str = "auto",
-        kernel: Any = "rbf",
-        gamma: float | str | None = "scale",
-        sampling: Any = "auto",
-        method: str = "qr",
+        n_landmarks: int | Literal["auto"] = "auto",
+        kernel: KernelName | Callable[..., Matrix] = "rbf",
+        gamma: float | Literal["scale"] | None = "scale",
+        sampling: Sampling | MatrixLike = "auto",
+        method: Method = "qr",
         *,
         tol: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
         kernel_params: dict[str, Any] | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -160,40 +190,66 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.verbose = verbose
 
     @fitting
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose landmarks among the rows of X (n × p), and the map to features."""
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Choose the landmarks, and the map from a row to its features.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+
+        $returns_self
+        """
         self._fit(X, with_features=False)
         self._warn_of_low_rank()
         return self
 
     @fitting
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Fit, and return the n × n_components_ features of X."""
+    def fit_transform(self, X: MatrixLike, y: object = None) -> MatrixLike:
+        """Fit, and return the features of X.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+
+        $returns_features
+        """
         features = self._fit(X, with_features=True)
         self._warn_of_low_rank()
         return features
 
     @fitting
-    def _fit_up_to_rank(self, X: Any) -> Any:
+    def _fit_up_to_rank(self, X: Blocks) -> Blocks:
         """`fit_transform`, for a caller to whom a lower rank is no surprise."""
         return self._fit(X, with_features=True)
 
     @using
-    def transform(self, X: Any) -> Any:
-        """The features of new rows; if precomputed, X is their kernel with the training rows."""
+    def transform(self, X: MatrixLike) -> MatrixLike:
+        """The features of new rows. If precomputed, X is their kernel with the training rows.
+
+        Parameters
+        ----------
+        $X
+
+        $returns_features
+        """
         X = checked_matrix(self, X, reset=False, cast=False)
         if self._points is None:
             return self._map_for(X).transform(PrecomputedKernel.positions(X.shape[0]))
-        features = self._feature_map if self._map_suits(X) else self._map_for(X)
+        is_as_fitted = compute_dtype(X.dtype) == self._projection.dtype
+        features = self._feature_map if is_as_fitted else self._map_for(X)
         return map_blocks(FeatureMap.transform, features, X)
 
     @property
-    def landmarks_(self) -> Any:
+    def landmarks_(self) -> Matrix:
+        """The landmarks; their row numbers if the kernel is precomputed."""
         self._require_fitted()
         return self.landmark_indices_ if self._points is None else self._points
 
     @property
     def eigenvalues_(self) -> np.ndarray:
+        """The eigenvalues of F Fᵀ on the training rows, largest first."""
         return self._spectrum()
 
     @using
@@ -211,26 +267,24 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _feature_map(self) -> FeatureMap:
         return self._map_for(self._points)
 
-    def _map_suits(self, X: Any) -> bool:
-        return compute_dtype(X.dtype) == self._projection.dtype
-
-    def _map_for(self, X: Any) -> FeatureMap:
+    def _map_for(self, X: Blocks) -> FeatureMap:
         points = self.landmarks_[:, None] if self._points is None else self._points
         projection = self._projection
         lower = len(projection) == len(self._active) and not np.triu(projection, 1).any()
         dtype = compute_dtype(X.dtype)
         return FeatureMap(self._kernel_for(X), points[self._active], dtype, projection, lower)
 
-    def _kernel_for(self, X: Any) -> Kernel:
+    def _kernel_for(self, X: Blocks) -> Kernel:
         if callable(self.kernel):
-            function = functools.partial(self.kernel, **(self.kernel_params or {}))
-            return CallableKernel.probe(function, take_rows(X, np.zeros(1, int)))
+            kernel = CallableKernel(functools.partial(self.kernel, **(self.kernel_params or {})))
+            kernel.check(take_rows(X, np.arange(3) % X.shape[0]))
+            return kernel
         if self.kernel == "precomputed":
             return PrecomputedKernel(X)
         name = "polynomial" if self.kernel == "poly" else self.kernel
         return NamedKernel(name, self.gamma_, self.coef0, self.degree)
 
-    def _fit(self, X: Any, with_features: bool) -> Any:
+    def _fit(self, X: Blocks, with_features: bool) -> Blocks:
         problem = self._problem(checked_matrix(self, X, reset=True, cast=False, finite=False))
         rng = generator(self.random_state)
         if not problem.kernel.is_definite:
@@ -250,7 +304,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._adopt(result, problem)
         return result.features
 
-    def _problem(self, X: Any) -> Problem:
+    def _problem(self, X: Blocks) -> Problem:
         dtype, precomputed = compute_dtype(X.dtype), self.kernel == "precomputed"
         if precomputed and X.shape[0] != X.shape[1]:
             raise ValueError(f"a precomputed kernel must be square; got shape {X.shape}")
@@ -283,7 +337,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             most = min(most if self.tol is None else max(most, _MOST_LANDMARKS_FOR_TOL), n_rows)
         count = most if self.tol is None else min(max(rank or 0, 16), most)
         while True:
-            require_room(count, row_entries(problem))
+            require_room(problem, count)
             if count == n_rows:
                 yield problem.at(np.arange(n_rows))
             else:
@@ -311,4 +365,5 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
 
 def _landmarks_for(rank: int) -> int:
+    """Four landmarks per component up to rank 100, and two for each further one."""
     return min(max(4 * rank + 32, 120), 2 * rank + 232)

@@ -1,26 +1,27 @@
 """Ways to choose landmarks. Each takes (problem, count, rng) and returns at most `count`."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._linalg.blocks import take_rows
-from .._linalg.whitening import rounding_level
-from .._ops import lapack
-from .._ops.csr import as_csr, densified
-from .._ops.products import cross, multiply, row_major, spans, squared_norms
-from .._runtime.backend import kernels
-from .._solvers.kmeans import cluster_means, draw, lloyd, spread_centers
-from ..base.matrix import as_features
+from ..._linalg.blocks import Blocks, take_rows
+from ..._linalg.whitening import rounding_level
+from ..._ops import lapack
+from ..._ops.csr import Matrix, as_csr, densified
+from ..._ops.kernel_tiles import accept_proposals
+from ..._ops.products import cross, multiply, row_major, spans, squared_norms
+from ..kmeans import cluster_means, draw, lloyd, spread_centers
 from .functions import FLOAT64, FeatureMap, Kernel, PrecomputedKernel
 
 # Samplers that look at a pool of rows take this many per landmark, within this many entries.
 _POOL_PER_LANDMARK = 32
 _POOL_ENTRIES = 1 << 24
-_ADAPTIVE_ROUNDS = 20
-_PROPOSAL_BLOCK = 160
+_ADAPTIVE_ROUNDS = 20  # as in the paper
+_PROPOSAL_BLOCK = 160  # proposals whose kernel matrix is formed at once
+# Landmarks need only be spread well, so k-means gets a coarse view of the rows and few steps.
 _SKETCH_WIDTH = 64
 _LLOYD_ITERATIONS = 3
 
@@ -29,7 +30,7 @@ class Problem(NamedTuple):
     """The kernel matrix of `rows`, which may be partitioned, and its diagonal."""
 
     kernel: Kernel
-    rows: Any
+    rows: Blocks
     dtype: np.dtype
     diagonal: np.ndarray
 
@@ -40,7 +41,7 @@ class Problem(NamedTuple):
 class Landmarks(NamedTuple):
     """`indices` are their row numbers, where they are rows of the data."""
 
-    points: Any
+    points: Matrix
     indices: np.ndarray | None = None
 
 
@@ -57,7 +58,9 @@ def uniform(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks
     return problem.at(_subset(problem, count, rng))
 
 
-def _adaptive(problem: Problem, count: int, rng: np.random.Generator, greedy: bool) -> Landmarks:
+def adaptive(
+    problem: Problem, count: int, rng: np.random.Generator, greedy: bool = False
+) -> Landmarks:
     """Rounds of columns, by the squared norm of their part outside the chosen columns' span."""
     if isinstance(problem.kernel, PrecomputedKernel):
         pool, columns = np.arange(len(problem.diagonal)), problem.kernel.values
@@ -93,14 +96,6 @@ def _new_directions(basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         vectors = vectors - multiply(basis, cross(basis, vectors))
     directions, lengths, _ = lapack.svd(vectors)
     return directions[:, lengths > noise]
-
-
-def adaptive(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
-    return _adaptive(problem, count, rng, greedy=False)
-
-
-def greedy(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
-    return _adaptive(problem, count, rng, greedy=True)
 
 
 def rpcholesky(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
@@ -140,9 +135,7 @@ def rpcholesky(problem: Problem, count: int, rng: np.random.Generator) -> Landma
         if done:
             known = FeatureMap(kernel, points, FLOAT64, whitening, lower=True).transform(block)
             residual -= known @ known.T
-        factor = np.empty((min(count - done, len(survivors)), len(survivors)))
-        accepted = kernels.accept_proposals(residual, thresholds[survivors], factor)
-        factor = factor[: len(accepted)]
+        accepted, factor = accept_proposals(residual, thresholds[survivors], count - done)
         tighten(proposals[survivors], residual.diagonal() - squared_norms(factor.T))
         # A survivor is refused first in its block only where its residual is rounding noise.
         failures = 0 if accepted else failures + 1
@@ -162,7 +155,7 @@ def row_entries(problem: Problem) -> int:
     return rows.nnz // rows.shape[0] + 1 if sp.issparse(rows) else rows.shape[1]
 
 
-def _sketch(sample: Any, rng: np.random.Generator) -> np.ndarray:
+def _sketch(sample: Matrix, rng: np.random.Generator) -> np.ndarray:
     """Centred float32 coordinates of `sample` in a few dimensions that roughly keep distances."""
     if sample.shape[1] > _SKETCH_WIDTH:
         if sp.issparse(sample) and sample.shape[1] > 1 << 15:
@@ -182,13 +175,17 @@ def kmeans(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
     if not problem.kernel.takes_points:
         raise ValueError("sampling='kmeans' needs the data itself, not a precomputed kernel")
     pool = np.sort(_subset(problem, _pool_size(count, row_entries(problem)), rng))
-    sample = as_features(problem.at(pool).points, dtype=problem.dtype, finite=False)
+    sample = problem.at(pool).points.astype(problem.dtype, copy=False)
     sketch = _sketch(sample, rng)
     labels = lloyd(sketch, spread_centers(sketch, count, rng), _LLOYD_ITERATIONS).labels
     means, sizes = cluster_means(sample, labels, count)
     return Landmarks(means[np.flatnonzero(sizes)])
 
 
-SAMPLERS = {
-    sampler.__name__: sampler for sampler in (uniform, adaptive, greedy, rpcholesky, kmeans)
+SAMPLERS: dict[str, Callable[[Problem, int, np.random.Generator], Landmarks]] = {
+    "uniform": uniform,
+    "adaptive": adaptive,
+    "greedy": partial(adaptive, greedy=True),
+    "rpcholesky": rpcholesky,
+    "kmeans": kmeans,
 }

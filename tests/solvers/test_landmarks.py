@@ -7,8 +7,8 @@ from scipy.stats import chisquare
 from sklearn.metrics.pairwise import rbf_kernel
 
 from lrcore import Nystrom
-from lrcore.kernel_approximation.functions import PrecomputedKernel
-from lrcore.kernel_approximation.sampling import SAMPLERS, Problem
+from lrcore._solvers.kernel.functions import PrecomputedKernel
+from lrcore._solvers.kernel.sampling import SAMPLERS, Problem
 from tests.reference import nystrom as reference
 
 SMALL = np.random.default_rng(3).normal(size=(4, 4))

@@ -5,18 +5,20 @@ Z Zᵀ = C W⁺ Cᵀ. If C = QR, then ZᵀZ has the eigenvalues of R W⁺ Rᵀ, 
 make Z V the QR method's features. Costs O(n c (p + c)) time and O(c²) memory.
 """
 
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
-from .._linalg.blocks import Partitioned, map_blocks, sum_blocks
-from .._linalg.krylov import leading_eigenpairs
-from .._linalg.svd import leading_signs
-from .._linalg.whitening import CLEARLY_WRONG, not_definite, rounding_level, whiten, whiten_leading
-from .._ops.products import aligned_empty, multiply
-from .._runtime.memory import require_memory
+from ..._linalg.blocks import Blocks, map_blocks, sum_blocks
+from ..._linalg.krylov import leading_eigenpairs
+from ..._linalg.svd import leading_signs
+from ..._linalg.whitening import CLEARLY_WRONG, not_definite, rounding_level, whiten, whiten_leading
+from ..._ops.csr import Matrix
+from ..._ops.products import aligned_empty, multiply
+from ..._runtime.memory import require_memory
 from .functions import FeatureMap
-from .sampling import Landmarks, Problem, uniform
+from .sampling import Landmarks, Problem, row_entries, uniform
 
 # Z is kept between the pass and its rotation, and not computed twice, up to this size.
 _MOST_KEPT_BYTES = 160e6
@@ -35,22 +37,27 @@ class Approximation(NamedTuple):
     sampled_rows: int | None  # from which `gram` is estimated, if it is
     trace_error: float
     truncated: float  # the share of the trace that the landmarks hold and the rank cuts off
-    features: Any
+    features: Blocks
 
 
 def _summarise(
-    block: Any, features: FeatureMap, out: np.ndarray | None, gram: bool, slack: float
-) -> tuple[Any, float]:
+    block: Matrix, features: FeatureMap, keep: bool, gram: bool, slack: float
+) -> tuple[np.ndarray, float, np.ndarray | None]:
+    """FᵀF, its trace, and F if it is to be kept."""
+    out = aligned_empty((block.shape[0], features.rank), features.dtype) if keep else None
     scan = features.scan(block, out, gram)
     if not features.kernel.is_definite:
         diagonal = features.kernel.diagonal(block)
         if (scan.norms - diagonal > CLEARLY_WRONG * abs(diagonal) + slack).any():
             raise not_definite()
-    return 0 if scan.gram is None else scan.gram, float(scan.norms.sum())
+    return scan.gram, float(scan.norms.sum()), out
 
 
-def _transform(block: Any, features: FeatureMap) -> np.ndarray:
-    return features.transform(block)
+def check_definite(problem: Problem) -> None:
+    """Looks at a sample of its own, because a sampler may favour the rows that look definite."""
+    count = 64 if problem.kernel.takes_points else 512
+    points = uniform(problem, count, np.random.default_rng(0)).points
+    whiten(problem.kernel.matrix(points, points), rounding_level(problem.dtype), trusted=False)
 
 
 def approximate(
@@ -65,30 +72,30 @@ def approximate(
     kernel, rows, dtype, diagonal = problem
     count, n_rows = landmarks.points.shape[0], len(diagonal)
     W = kernel.matrix(landmarks.points, landmarks.points)
-    is_cut = method != "qr" and rank is not None
+    is_cut, noise = method != "qr" and rank is not None, rounding_level(dtype)
     if not (is_cut and kernel.is_definite):
-        active, projection, lower = whiten(W, dtype, kernel.is_definite)
+        active, projection, lower = whiten(W, noise, kernel.is_definite)
+        projection = projection.astype(dtype, copy=False)
     if is_cut:
         source = rng if method == "randomized" else None
-        active, projection, lower = whiten_leading(W, rank or count, dtype, source)
+        active, projection, lower = whiten_leading(W, rank or count, noise, source)
     del W
     points = landmarks.points[active]
-    whitened = FeatureMap(kernel, points, dtype, projection, lower)
+    final = FeatureMap(kernel, points, dtype, projection, lower)
 
-    kept_bytes = n_rows * whitened.rank * dtype.itemsize
-    keep = with_features and not isinstance(rows, Partitioned)
-    keep = keep and (rank is None or kept_bytes <= _MOST_KEPT_BYTES)
-    features: Any = aligned_empty((n_rows, whitened.rank), dtype) if keep else None
+    kept_bytes = n_rows * final.rank * dtype.itemsize
+    keep = with_features and (rank is None or kept_bytes <= _MOST_KEPT_BYTES)
     exact = rank is not None or n_rows <= max(_EXACT_SPECTRUM_WORK / count**2, 2 * _SPECTRUM_SAMPLE)
-    slack = 100 * rounding_level(dtype) * abs(diagonal).max()
-    gram, held = sum_blocks(_summarise, rows, whitened, features, exact, slack)
+    slack = 100 * noise * abs(diagonal).max()
+    summaries = map_blocks(_summarise, rows, final, keep, exact, slack)
+    gram, held = sum_blocks(itemgetter(0, 1), summaries)
+    features = map_blocks(itemgetter(2), summaries) if keep else None
     if not exact:
-        gram, sampled = _summarise(
-            uniform(problem, _SPECTRUM_SAMPLE, rng).points, whitened, None, True, slack
-        )
+        sample = uniform(problem, _SPECTRUM_SAMPLE, rng).points
+        gram, sampled, _ = _summarise(sample, final, False, True, slack)
         gram *= held / (sampled or 1)
 
-    captured, final = held, whitened
+    captured = held
     if rank is not None:
         values, rotation = leading_eigenpairs(gram, rank)
         projection = multiply(rotation.T, projection)
@@ -97,21 +104,18 @@ def approximate(
         values = np.maximum(values, 0)
         gram, captured = np.diag(values), min(float(values.sum()), held)
         if keep:
-            features = multiply(features, rotation * signs)
+            features = map_blocks(multiply, features, rotation * signs)
         elif with_features:
             final = FeatureMap(kernel, points, dtype, projection)
-    if with_features and not keep:
-        features = map_blocks(_transform, rows, final)
+            features = map_blocks(FeatureMap.transform, final, rows)
     trace = float(diagonal.sum())
-    error, truncated = (
-        (max(1 - captured / trace, 0), (held - captured) / trace) if trace else (0, 0)
-    )
+    error, cut = (max(1 - captured / trace, 0.0), (held - captured) / trace) if trace else (0, 0)
     projection = np.ascontiguousarray(projection, dtype)
     spectrum = (gram, None if exact else _SPECTRUM_SAMPLE)
-    return Approximation(
-        landmarks, active, projection, *spectrum, float(error), truncated, features
-    )
+    return Approximation(landmarks, active, projection, *spectrum, float(error), cut, features)
 
 
-def require_room(count: int, n_features: int) -> None:
-    require_memory(count * (80 * count + 24 * n_features), f"Nystrom with {count:,} landmarks")
+def require_room(problem: Problem, count: int) -> None:
+    """Refuse more landmarks than memory can factor."""
+    n_bytes = count * (80 * count + 24 * row_entries(problem))
+    require_memory(n_bytes, f"Nystrom with {count:,} landmarks")

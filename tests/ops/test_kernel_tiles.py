@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_kernels
 
+from lrcore._ops.kernel_tiles import nearest
 from lrcore._runtime.threads import threads
-from lrcore._solvers.kmeans import lloyd, nearest
-from lrcore.kernel_approximation.functions import FeatureMap, NamedKernel
+from lrcore._solvers.kernel.functions import FeatureMap, NamedKernel
+from lrcore._solvers.kmeans import lloyd
 
 pytestmark = pytest.mark.kernels
 DTYPES = st.sampled_from([np.dtype("f4"), np.dtype("f8")])

@@ -1,0 +1,1 @@
+"""Kernel methods on landmarks: kernel functions, samplers and the Nyström approximation."""
