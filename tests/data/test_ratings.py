@@ -127,3 +127,18 @@ def test_generated_pairs_are_distinct_and_repeatable(size):
     assert (made.n_users, made.n_items, made.to_sparse().nnz) == size
     assert set(np.unique(made.values)) <= {1, 2, 3, 4, 5}
     assert np.array_equal(made.values, make_ratings(*size).values)
+
+
+def test_remembered_roles_go_by_name():
+    frame = pd.DataFrame({"who": [1, 1], "what": [7, 8], "how": [5, 3]})
+    roles = as_ratings(frame)[:1].roles
+    assert roles == {"user": "who", "item": "what", "rating": "how"}
+    for later in (
+        frame[["how", "what", "who"]],
+        frame[["what", "who", "how"]].rename(columns=str.upper),
+        frame.set_axis(["user", "item", "rating"], axis=1),
+    ):
+        found = as_ratings(later, roles=roles)
+        assert (found.items.tolist(), found.values.tolist()) == ([7, 8], [5, 3])
+    clicks = Ratings.from_frame(frame, rating=False).roles
+    assert not as_ratings(frame, roles=clicks).has_values

@@ -8,11 +8,12 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
-from .._linalg.blocks import Blocks, on_cluster
+from .._linalg.blocks import Blocks
 from .._ops.csr import as_csr
 from .._ops.floats import compute_dtype, require_finite
 from .._ops.products import row_major
 from .._runtime.progress import warn
+from ..distributed.inputs import checked_blocks
 from .estimator import Estimator
 
 Finite = bool | Literal["allow-nan"]
@@ -38,11 +39,9 @@ def as_features(
     block by block. `finite=False` skips that pass over the data, for a caller that checks it.
     With `partitioned`, a Dask array stays on its workers.
     """
-    if partitioned and on_cluster(X):
-        from ..distributed.collections import partition_array
-
+    if partitioned:
         check = functools.partial(as_features, dtype=dtype, sparse=sparse, finite=finite, cast=cast)
-        return partition_array(X, check)
+        return checked_blocks(X, check)
     if sp.issparse(X):
         if not sparse:
             raise TypeError("sparse input is not supported here; pass X.toarray()")

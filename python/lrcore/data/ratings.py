@@ -18,7 +18,7 @@ from .._runtime.rules import one_of
 from .._runtime.threads import thread_count
 from .columns import as_times, as_values, make_frame
 from .ids import IdIndex, by_code, compact_codes, factorize
-from .roles import Choice, assign_roles
+from .roles import Choice, Roles, assign_roles, recalled, remembered
 
 
 class Ratings:
@@ -45,6 +45,8 @@ class Ratings:
         The distinct ids, in the order of the rows and columns of `to_sparse()`.
     user_codes, item_codes : int32 ndarray of shape (n_rows,)
         Each row's position in those indices.
+    roles : dict
+        The name of the column that gave the users, items, ratings and times, if they had names.
 
     Examples
     --------
@@ -76,6 +78,7 @@ class Ratings:
         item_codes: np.ndarray,
         values: np.ndarray | None,
         times: np.ndarray | None,
+        roles: Roles | None = None,
     ) -> Ratings:
         for name, column in (("items", item_codes), ("values", values), ("times", times)):
             if column is not None and len(column) != len(user_codes):
@@ -86,7 +89,7 @@ class Ratings:
         self.item_index, self.item_codes = item_index, item_codes
         self.has_values = values is not None
         self.values = np.ones(len(user_codes), dtype=np.float32) if values is None else values
-        self.times = times
+        self.times, self.roles = times, roles or {}
         return self
 
     @classmethod
@@ -98,10 +101,11 @@ class Ratings:
         item_codes: np.ndarray,
         values: np.ndarray | None = None,
         times: np.ndarray | None = None,
+        roles: Roles | None = None,
     ) -> Ratings:
         """Wraps columns that are already valid, without copying them."""
         ratings = cls.__new__(cls)
-        return ratings._adopt(user_index, user_codes, item_index, item_codes, values, times)
+        return ratings._adopt(user_index, user_codes, item_index, item_codes, values, times, roles)
 
     @classmethod
     def from_frame(
@@ -120,9 +124,10 @@ class Ratings:
         """
         table = nw.from_native(frame, eager_only=True)
         choices = {"user": user, "item": item, "rating": rating, "time": time}
+        positions = assign_roles(table.columns, choices)
         columns = {
             role: table.get_column(table.columns[position]).to_native()
-            for role, position in assign_roles(table.columns, choices).items()
+            for role, position in positions.items()
         }
         try:
             times = as_times(columns["time"]) if "time" in columns else None
@@ -132,7 +137,9 @@ class Ratings:
             # Nobody asked for this column, and most models never look at it.
             warn(f"the times are left out: {error}")
             times = None
-        return cls(columns["user"], columns["item"], columns.get("rating"), times)
+        ratings = cls(columns["user"], columns["item"], columns.get("rating"), times)
+        ratings.roles = remembered(table.columns, positions, choices)
+        return ratings
 
     @classmethod
     def from_sparse(cls, matrix: Any) -> Ratings:
@@ -201,6 +208,7 @@ class Ratings:
             item_codes,
             self.values[rows] if self.has_values else None,
             None if self.times is None else self.times[rows],
+            self.roles,
         )
 
     def codes_in(self, users: IdIndex, items: IdIndex) -> tuple[np.ndarray, np.ndarray]:
@@ -213,9 +221,9 @@ class Ratings:
     def with_values(self, values: Any) -> Ratings:
         """The same rows with other values, or as clicks if `values` is None."""
         values = None if values is None else as_values(values)
-        return self._from_codes(
-            self.user_index, self.user_codes, self.item_index, self.item_codes, values, self.times
-        )
+        roles = {role: name for role, name in self.roles.items() if role != "rating"}
+        ids = (self.user_index, self.user_codes, self.item_index, self.item_codes)
+        return self._from_codes(*ids, values, self.times, roles)
 
     def to_sparse(self, repeats: Repeats | None = None) -> sp.csr_array:
         """The users × items matrix, in the order of `user_index` and `item_index`.
@@ -250,29 +258,35 @@ def _for_both(work: Callable[..., Any], users: tuple[Any, ...], items: tuple[Any
         return work(*users), other.result()
 
 
-def as_ratings(X: Any, y: Any = None, *, ids_only: bool = False) -> Ratings:
+def as_ratings(
+    X: Any, y: Any = None, *, ids_only: bool = False, roles: Roles | None = None
+) -> Ratings:
     """Ratings from Ratings, a dataframe, a sparse users × items matrix, or n × 2 pairs of ids.
 
     `y` replaces any values in `X`. With `ids_only`, a dataframe's other columns are not read.
+    Columns that `roles` names keep those roles; the others are found as usual.
     """
     if isinstance(X, Ratings):
         ratings = X
     elif sp.issparse(X):
         ratings = Ratings.from_sparse(X)
     elif nw.dependencies.is_into_dataframe(X):
-        rating = False if ids_only or y is not None else None
-        ratings = Ratings.from_frame(X, rating=rating, time=False if ids_only else None)
+        choices = recalled(nw.from_native(X).columns, roles)
+        choices |= {"rating": False} if ids_only or y is not None else {}
+        ratings = Ratings.from_frame(X, **choices | ({"time": False} if ids_only else {}))
     else:
         ratings = Ratings(*_id_columns(X))
     return ratings if y is None else ratings.with_values(y)
 
 
-def pair_codes(X: Any, users: IdIndex, items: IdIndex) -> tuple[np.ndarray, np.ndarray]:
+def pair_codes(
+    X: Any, users: IdIndex, items: IdIndex, roles: Roles | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """`as_ratings(X).codes_in(users, items)`, without building Ratings from a few pairs."""
     if isinstance(X, list | tuple | np.ndarray):
         user_ids, item_ids = _id_columns(X)
         return users.lookup(user_ids), items.lookup(item_ids)
-    return as_ratings(X, ids_only=True).codes_in(users, items)
+    return as_ratings(X, ids_only=True, roles=roles).codes_in(users, items)
 
 
 def _id_columns(X: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,8 @@ from .._runtime.progress import warn
 
 ROLES = ("user", "item", "rating", "time")
 Choice = str | int | None
+# The name of the column that played each role, or False where the caller declined the role.
+Roles = dict[str, str | int]
 
 _USERS = "user|customer|cust|reviewer|member|visitor|client|person|account|rater|listener|reader"
 _ITEMS = (
@@ -109,6 +111,35 @@ def assign_roles(names: Sequence[Any], choices: Mapping[str, Choice]) -> dict[st
         if role not in found:
             raise _cannot_tell(role, names)
     return found
+
+
+def recalled(names: Sequence[Any], roles: Roles | None) -> dict[str, Choice]:
+    """Choices that give remembered roles to the columns which bear their names again."""
+    folded = [name.strip().lower() if isinstance(name, str) else name for name in names]
+    choices: dict[str, Choice] = {}
+    for role, name in (roles or {}).items():
+        if name is False:
+            if {"user", "item"} <= choices.keys():
+                choices[role] = False
+        elif name in names:
+            choices[role] = name
+        elif folded.count(str(name).strip().lower()) == 1:
+            choices[role] = names[folded.index(str(name).strip().lower())]
+    return choices
+
+
+def remembered(
+    names: Sequence[Any], positions: Mapping[str, int], choices: Mapping[str, Choice]
+) -> Roles:
+    """The roles by name. A column that has only a number counts if the caller chose it."""
+    roles: Roles = {}
+    for role in ROLES:
+        name = names[positions[role]] if role in positions else None
+        if choices.get(role) is False:
+            roles[role] = False
+        elif isinstance(name, str) or (isinstance(name, int) and choices.get(role) is not None):
+            roles[role] = name
+    return roles
 
 
 def is_row_number(name: Any) -> bool:

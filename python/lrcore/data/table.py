@@ -6,6 +6,7 @@ import numpy as np
 
 from .ids import IdIndex
 from .ratings import Ratings
+from .roles import Roles
 
 
 class Rows(NamedTuple):
@@ -25,6 +26,7 @@ class Table(NamedTuple):
     n_rows: int
     has_values: bool
     extremes: np.ndarray  # some of the values, the least and the greatest among them
+    roles: Roles
 
     @classmethod
     def of(cls, ratings: Ratings) -> "Table":
@@ -32,4 +34,4 @@ class Table(NamedTuple):
         rows = Rows(ratings.user_codes, ratings.item_codes, values, ratings.times, ratings.n_users)
         extremes = np.array([values.min(), values.max()]) if len(values) else values
         indices = (ratings.user_index, ratings.item_index)
-        return cls(*indices, rows, len(ratings), ratings.has_values, extremes)
+        return cls(*indices, rows, len(ratings), ratings.has_values, extremes, ratings.roles)

@@ -76,4 +76,6 @@ def partition_ratings(frame: Any) -> Table:
     pieces = tables.map(_pieces, tables, *map(tables.scatter, (user_codes, item_codes)), bounds)
     extremes = np.concatenate([part.extremes for part in parts])
     rows = pieces.exchanged(_joined, bounds)
-    return Table(users, items, rows, int(counts.sum()), parts[0].has_values, extremes)
+    return Table(
+        users, items, rows, int(counts.sum()), parts[0].has_values, extremes, parts[0].roles
+    )

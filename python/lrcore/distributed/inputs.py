@@ -1,0 +1,76 @@
+"""The one place that asks where an input's rows are: in memory, in files or on Dask workers.
+
+It imports Dask only once the rows turn out to be there.
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._linalg.blocks import Blocks, has_cluster, on_cluster
+from ..data.ratings import Ratings, as_ratings
+from ..data.roles import Roles
+from ..data.table import Table
+
+
+def _is_dask_frame(X: object) -> bool:
+    return hasattr(X, "__dask_graph__") and hasattr(X, "columns")
+
+
+def local_ratings(
+    X: Any, y: Any = None, *, ids_only: bool = False, roles: Roles | None = None
+) -> Ratings:
+    """`as_ratings`, which here also reads a path and computes a Dask dataframe."""
+    if isinstance(X, str | os.PathLike):
+        from ..io.readers.ratings import read_ratings
+
+        X = read_ratings(X)
+    return as_ratings(X.compute() if _is_dask_frame(X) else X, y, ids_only=ids_only, roles=roles)
+
+
+def training_table(X: Any, y: Any, model_name: str, accepts_dask: bool) -> Table:
+    """The rows to fit on. With a Dask client, a folder of Parquet files is read by the workers."""
+    is_path = isinstance(X, str | os.PathLike)
+    if is_path and accepts_dask and has_cluster() and any(Path(X).expanduser().rglob("*.parquet")):
+        from .collections import read_parquet
+
+        X = read_parquet(Path(X).expanduser())
+    if not _is_dask_frame(X):
+        return Table.of(local_ratings(X, y))
+    if not (accepts_dask and on_cluster(X)):
+        need = "needs a distributed.Client" if accepts_dask else "runs on one machine"
+        raise TypeError(f"{model_name} {need}: pass the Dask dataframe's .compute() to fit it here")
+    if y is not None:
+        raise TypeError("a Dask dataframe must hold its ratings as a column; leave y out")
+    from .ratings import partition_ratings
+
+    return partition_ratings(X)
+
+
+def per_row(
+    X: Any,
+    function: Callable[[Any], np.ndarray],
+    portable: Callable[[], Callable[[Any], np.ndarray]],
+) -> Any:
+    """`function(X)`, one float per row.
+
+    For a Dask collection it is a lazy Dask array, and `portable()` gives the function that is
+    sent to the workers.
+    """
+    if not on_cluster(X):
+        return function(X)
+    from .collections import map_frame
+
+    return map_frame(portable(), X)
+
+
+def checked_blocks(X: Any, check: Callable[[Any], Any]) -> Blocks:
+    """`check(X)`; for a Dask collection, of each block of rows, which stays on its worker."""
+    if not on_cluster(X):
+        return check(X)
+    from .collections import partition_array
+
+    return partition_array(X, check)
