@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 import lrcore
 from bench import data
 from lrcore import ManifoldMF
-from lrcore.neighbors import graph as neighbors
+from lrcore.neighbors import index as neighbors
 from tests.reference import manifold_mf as reference
 
 

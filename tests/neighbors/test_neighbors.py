@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lrcore
 from bench import data
 from lrcore._ops.csr import as_csr
+from lrcore._ops.graph import exact
+from lrcore._ops.graph.sketch import Sketcher
 from lrcore._runtime.threads import threads
-from lrcore.neighbors import exact as exact
-from lrcore.neighbors.graph import NeighborIndex
-from lrcore.neighbors.sketch import Sketcher
+from lrcore.neighbors.index import NeighborIndex
 from tests.reference import manifold_mf as reference
 
 pytestmark = pytest.mark.kernels

@@ -9,16 +9,9 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._ops.graph.solves import cg_advance, cg_reduce, column_dots
 from .._ops.products import aligned_empty
-from .._runtime.backend import kernels
 from .._runtime.progress import warn
-
-
-def column_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Σ_i a[i, c] · b[i, c] for each column c, in float64."""
-    out = np.empty(a.shape[1])
-    kernels.column_dots(a, b, out)
-    return out
 
 
 def block_cg(
@@ -42,28 +35,22 @@ def block_cg(
     unit = 2.0 ** int(np.frexp(max(right.max(), -right.min()))[1])
     np.divide(right, unit, out=residual[:, :columns])
     preconditioner = 1 / diagonal
-
-    def reduce(block: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        energies = np.empty(width)
-        kernels.cg_reduce(residual, block, steps, preconditioner, energies)
-        return energies
-
     zeros = np.zeros(width, dtype)
-    energy = reduce(solution, zeros)
+    energy = cg_reduce(residual, solution, zeros, preconditioner)
     goal = np.maximum(tol**2 * energy, np.finfo(dtype).tiny ** 0.75)
     if start is not None:
         np.divide(start, unit, out=solution[:, :columns], where=(energy > goal)[:columns])
         apply(solution, image)
-        energy = reduce(image, zeros + 1)
+        energy = cg_reduce(residual, image, zeros + 1, preconditioner)
     steps = keeps = zeros
     for remaining in range(max_iter, -1, -1):
-        kernels.cg_advance(solution, direction, residual, steps, keeps, preconditioner)
+        cg_advance(solution, direction, residual, steps, keeps, preconditioner)
         active = energy > goal
         if not (active.any() and remaining):
             break
         apply(direction, image)
         steps = np.divide(energy, column_dots(direction, image), out=zeros.copy(), where=active)
-        previous, energy = energy, reduce(image, steps)
+        previous, energy = energy, cg_reduce(residual, image, steps, preconditioner)
         keeps = np.divide(energy, previous, out=zeros.copy(), where=active)
     if active.any():
         warn(f"conjugate gradients did not converge in {max_iter} steps", ConvergenceWarning)

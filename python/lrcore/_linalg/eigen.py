@@ -28,6 +28,7 @@ from .qr import thin_qr
 from .svd import leading_signs
 
 _EPS = np.finfo(np.float64).eps
+# Limits that only a spectrum without any gap reaches; they make such a call end.
 _MOST_ROUNDS = 100
 _MOST_DEGREE = 20_000
 # Up to this size LAPACK's dense solver is the quickest.

@@ -18,7 +18,7 @@ from .._ops import lapack
 from .._ops.csr import as_csr, entry_rows, with_values
 from .._ops.graph.weights import heat_weights, laplacian, symmetrize
 from .._solvers.kmeans import Clusters, lloyd, spread_centers
-from ..neighbors.graph import NeighborIndex, Neighbors
+from ..neighbors.index import NeighborIndex, Neighbors
 
 _SCALE_NEIGHBOR = 7
 _BANDWIDTHS = (0.35, 0.5, 0.7)

@@ -15,7 +15,7 @@ from .._runtime.random import generator
 from .._runtime.rules import AUTO, integer, real
 from ..base.estimator import Estimator, derived, fitting, using
 from ..base.matrix import MATRIX_STATE, as_features, checked_matrix, clamp
-from ..neighbors.graph import NeighborIndex, require_graph_room
+from ..neighbors.index import NeighborIndex, require_graph_room
 from .partition import Partition, nearest_rows, partition
 
 _LANDMARKS, _LANDMARKS_PER_CLUSTER = 20_000, 50

@@ -1,22 +1,23 @@
 """What the manifold embeddings share: distinct rows, one piece of the graph at a time, new rows."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._linalg.eigen import require_room, smallest_eigenpairs
 from .._linalg.svd import leading_signs
 from .._ops import lapack
-from .._ops.csr import entry_rows, from_pairs, select_entries
+from .._ops.csr import Matrix, entry_rows, from_pairs, select_entries
 from .._ops.products import aligned_empty, multiply
-from .._runtime.random import generator
+from .._runtime.random import Seed, generator
 from ..base.estimator import Estimator, derived, fitting, using
-from ..base.matrix import TRANSFORMER_STATE, checked_matrix, clamp, preserving_floats
-from ..neighbors.graph import METRIC
-from ..neighbors.training import TRAINING_STATE, TrainingRows
+from ..base.matrix import TRANSFORMER_STATE, MatrixLike, checked_matrix, clamp, preserving_floats
+from ..neighbors.index import METRIC, Metric
+from ..neighbors.training import GRAPH_DOCS, TRAINING_STATE, TrainingRows
 from .pieces import Pieces, equal_rows
 
 
@@ -24,6 +25,7 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Gives rows coordinates from their neighbour graph. Subclasses see distinct rows only."""
 
     _n_features_out = property(lambda self: self.n_components_)
+    _docs = GRAPH_DOCS
     _rules = {"metric": METRIC}
     _state = TRANSFORMER_STATE | {
         **TRAINING_STATE,
@@ -35,8 +37,8 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     _graph_unit: float | None = None
     n_components: int
     n_neighbors: int
-    metric: str
-    random_state: Any
+    metric: Metric
+    random_state: Seed
 
     def _require_room(self, n_rows: int, rank: int, itemsize: int) -> None:
         """Refuses what cannot fit, before the search for neighbours."""
@@ -46,13 +48,24 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Coordinates for `training_rows_`, each piece around the origin."""
         raise NotImplementedError
 
-    def _extend(self, rows: Any, distances: sp.csr_array, pieces: np.ndarray) -> np.ndarray:
+    def _extend(self, rows: Matrix, distances: sp.csr_array, pieces: np.ndarray) -> np.ndarray:
         """Coordinates for new rows, from their neighbours, which all lie in the row's piece."""
         raise NotImplementedError
 
     @fitting
-    def fit(self, X: Any, y: Any = None, *, graph: Any = None) -> Self:
-        """Embed the rows of the n × n_features matrix `X`. `graph` may be its `knn_graph`."""
+    def fit(
+        self, X: MatrixLike, y: ArrayLike | None = None, *, graph: sp.sparray | None = None
+    ) -> Self:
+        """Embed the rows of `X`.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+        $graph
+
+        $returns_self
+        """
         X = checked_matrix(self, X, reset=True)
         n_rows = X.shape[0]
         self._require_room(n_rows, min(self.n_components, n_rows), X.dtype.itemsize)
@@ -70,13 +83,31 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.embedding_ = coordinates.astype(X.dtype)[groups]
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, *, graph: Any = None) -> np.ndarray:
-        """Fit, and return a copy of `embedding_`."""
+    def fit_transform(
+        self, X: MatrixLike, y: ArrayLike | None = None, *, graph: sp.sparray | None = None
+    ) -> np.ndarray:
+        """Fit, and return a copy of `embedding_`.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+        $graph
+
+        $returns_coordinates
+        """
         return self.fit(X, graph=graph).embedding_.copy()
 
     @using
-    def transform(self, X: Any) -> np.ndarray:
-        """The n × `n_components_` coordinates of `X`. A training row gets its fitted ones."""
+    def transform(self, X: MatrixLike) -> np.ndarray:
+        """Place rows by their training neighbours. A training row gets its fitted coordinates.
+
+        Parameters
+        ----------
+        $X
+
+        $returns_coordinates
+        """
         X = checked_matrix(self, X, reset=False)
         placed = self._training.place(X, self._coordinates, self._extend_in_nearest_piece)
         return placed.astype(X.dtype, copy=False)
@@ -89,7 +120,7 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _coordinates(self) -> np.ndarray:
         return self.embedding_[self.distinct_indices_]
 
-    def _extend_in_nearest_piece(self, rows: Any, distances: sp.csr_array) -> np.ndarray:
+    def _extend_in_nearest_piece(self, rows: Matrix, distances: sp.csr_array) -> np.ndarray:
         lists = (rows.shape[0], -1)
         found = self.piece_labels_[self.distinct_indices_[distances.indices]].reshape(lists)
         pieces = found[np.arange(len(found)), distances.data.reshape(lists).argmin(axis=1)]

@@ -1,27 +1,30 @@
 """Coordinates whose distances match the shortest paths through the neighbour graph."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._linalg.krylov import largest_eigenpairs
 from .._linalg.svd import leading_signs
-from .._ops.csr import row_range
+from .._ops.csr import Matrix, row_range
+from .._ops.graph.paths import extended_paths, shortest_paths
 from .._ops.graph.weights import symmetrize
 from .._ops.products import multiply, spans
-from .._runtime.backend import kernels
 from .._runtime.memory import require_memory
-from .._runtime.random import generator
+from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, integer
 from ..base.estimator import derived
 from ..base.matrix import clamp
+from ..neighbors.index import Metric
 from .embedding import Embedding
 from .pieces import Pieces
 
 # "auto" keeps about this many path lengths, which is all of them up to 2,500 rows.
 _PATHS = 2500**2
+# Enough to place a row well in a few dimensions, and whole cache lines of path lengths.
 _FEWEST_LANDMARKS = 192
+# Path lengths are squared in float64 this many at a time, which bounds the copy.
 _CHUNK_ENTRIES = 1 << 20
 
 
@@ -58,19 +61,28 @@ class Isomap(Embedding):
 
     Parameters
     ----------
-    n_components : the dimensions of the embedding.
-    n_neighbors, metric : of the graph; "euclidean" or "cosine".
-    n_landmarks : rows drawn from each piece. "auto" is every row up to 2,500 rows, then
+    n_components : int
+        The dimensions of the embedding.
+    $n_neighbors
+    n_landmarks : int or "auto"
+        Rows drawn from each piece. "auto" is every row up to 2,500 rows, then
         2,500² / n, but at least 192 and 10 per component.
-    random_state : seeds the landmarks and the eigensolver.
-    n_jobs : threads; None uses every core.
+    $metric
+    random_state : int, generator or None
+        Seeds the landmarks and the eigensolver.
+    n_jobs : int, optional
+        Threads; by default every core.
 
     Attributes
     ----------
-    embedding_ : (n, n_components), Y.
-    landmarks_ : the landmarks' positions in `distinct_indices_`, piece by piece.
-    geodesics_ : (distinct rows, n_landmarks), path lengths to the landmarks of the row's piece.
-    piece_labels_ : (n,), each row's piece of the graph; 0 is the largest.
+    embedding_ : ndarray of shape (n_samples, n_components_)
+        Y.
+    landmarks_ : ndarray
+        The landmarks' positions in `distinct_indices_`, piece by piece.
+    geodesics_ : ndarray of shape (distinct rows, n_landmarks)
+        Path lengths to the landmarks of the row's piece.
+    piece_labels_ : ndarray of shape (n_samples,)
+        Each row's piece of the graph; 0 is the largest.
 
     Examples
     --------
@@ -93,9 +105,9 @@ class Isomap(Embedding):
         n_components: int = 2,
         n_neighbors: int = 10,
         *,
-        n_landmarks: int | str = "auto",
-        metric: str = "euclidean",
-        random_state: Any = 0,
+        n_landmarks: int | Literal["auto"] = "auto",
+        metric: Metric = "euclidean",
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -115,23 +127,20 @@ class Isomap(Embedding):
         needed = itemsize * most * (n_rows + most) + 8 * most**2 + 32 * n_rows * rank
         require_memory(needed, f"paths from {n_rows:,} rows to {most:,} landmarks")
 
-    def _most_landmarks(self, n_rows: int) -> int:
-        if isinstance(self.n_landmarks, str):
-            return self._wanted_landmarks(n_rows, self.n_components_)
-        if self.n_landmarks <= self.n_components_:
-            raise ValueError(f"n_landmarks must be above n_components; got {self.n_landmarks}")
-        return clamp("n_landmarks", self.n_landmarks, n_rows, f"{n_rows} distinct rows")
-
     def _embed(self, distances: sp.csr_array, pieces: Pieces) -> np.ndarray:
         n_rows, rng = distances.shape[0], generator(self.random_state)
-        most = min(self._most_landmarks(n_rows), int(pieces.sizes[0]))
+        most = self._wanted_landmarks(n_rows, self.n_components_)
+        if most <= self.n_components_:
+            raise ValueError(f"n_landmarks must be above n_components; got {most}")
+        if most == self.n_landmarks:
+            most = clamp("n_landmarks", most, n_rows, f"{n_rows} distinct rows")
+        most = min(most, int(pieces.sizes[0]))
         self.geodesics_ = np.zeros((n_rows, most), distances.dtype)
         coordinates, landmarks, projections, centers = self._zero_coordinates(), [], [], []
         for members, graph in pieces.split(symmetrize(distances)):
             # Sorted sources lie close together, and so their sweeps end together.
-            sources = np.sort(rng.permutation(len(members))[:most]).astype(np.int32)
-            lengths = self.geodesics_[:, : len(sources)]
-            kernels.shortest_paths(graph, sources, members, lengths)
+            sources = np.sort(rng.permutation(len(members))[:most])
+            lengths = shortest_paths(graph, sources, members, self.geodesics_[:, : len(sources)])
             projection = _classical_scaling(lengths[members[sources]], self.n_components_, rng)
             chunks = spans(len(members), len(sources), _CHUNK_ENTRIES)
             placed = np.vstack([_triangulate(lengths[members[at]], projection) for at in chunks])
@@ -149,14 +158,13 @@ class Isomap(Embedding):
     def _landmark_pieces(self) -> np.ndarray:
         return self.piece_labels_[self.distinct_indices_[self.landmarks_]]
 
-    def _extend(self, rows: Any, distances: sp.csr_array, pieces: np.ndarray) -> np.ndarray:
+    def _extend(self, rows: Matrix, distances: sp.csr_array, pieces: np.ndarray) -> np.ndarray:
         placed = self.piece_offsets_[pieces] - self.centers_[pieces]
         for piece in np.unique(pieces):
             members = np.flatnonzero(pieces == piece)
             projection, edges = self.projection_[self._landmark_pieces == piece], distances[members]
             known = self.geodesics_[:, : len(projection)]
             for at in spans(len(members), len(projection), _CHUNK_ENTRIES):
-                lengths = np.empty((at.stop - at.start, len(projection)), known.dtype)
-                kernels.extend_paths(row_range(edges, at.start, at.stop), known, lengths)
+                lengths = extended_paths(row_range(edges, at.start, at.stop), known)
                 placed[members[at]] += _triangulate(lengths, projection)
         return placed

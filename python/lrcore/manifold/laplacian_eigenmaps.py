@@ -1,11 +1,11 @@
 """Coordinates that vary as slowly as possible along the neighbour graph."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.csr import as_csr
+from .._ops.csr import Matrix, as_csr
 from .._ops.graph.weights import (
     degrees,
     heat_weights,
@@ -14,7 +14,9 @@ from .._ops.graph.weights import (
     neighbor_means,
     symmetrize,
 )
+from .._runtime.random import Seed
 from .._runtime.rules import AUTO, real
+from ..neighbors.index import Metric
 from .embedding import Embedding
 from .pieces import Pieces
 
@@ -30,19 +32,28 @@ class LaplacianEigenmaps(Embedding):
 
     Parameters
     ----------
-    n_components : the dimensions of the embedding.
-    n_neighbors, metric : of the graph; "euclidean" or "cosine".
-    bandwidth : σ in exp(−d² / 2σ²). "auto" is exp(−d² / (s_i s_j)), with s the distance to a
+    n_components : int
+        The dimensions of the embedding.
+    $n_neighbors
+    bandwidth : float or "auto"
+        σ in exp(−d² / 2σ²). "auto" is exp(−d² / (s_i s_j)), with s the distance to a
         row's last neighbour.
-    random_state : seeds the eigensolver.
-    n_jobs : threads; None uses every core.
+    $metric
+    random_state : int, generator or None
+        Seeds the eigensolver.
+    n_jobs : int, optional
+        Threads; by default every core.
 
     Attributes
     ----------
-    embedding_ : (n, n_components), Y.
-    eigenvalues_ : (n_components,), those of the largest piece, ascending.
-    affinity_matrix_ : W, sparse, over the rows `distinct_indices_`.
-    piece_labels_ : (n,), each row's piece of the graph; 0 is the largest.
+    embedding_ : ndarray of shape (n_samples, n_components_)
+        Y.
+    eigenvalues_ : ndarray of shape (n_components_,)
+        Those of the largest piece, ascending.
+    affinity_matrix_ : csr_array
+        W, over the rows `distinct_indices_`.
+    piece_labels_ : ndarray of shape (n_samples,)
+        Each row's piece of the graph; 0 is the largest.
 
     Examples
     --------
@@ -64,9 +75,9 @@ class LaplacianEigenmaps(Embedding):
         n_components: int = 2,
         n_neighbors: int = 10,
         *,
-        bandwidth: float | str = "auto",
-        metric: str = "euclidean",
-        random_state: Any = 0,
+        bandwidth: float | Literal["auto"] = "auto",
+        metric: Metric = "euclidean",
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -96,6 +107,6 @@ class LaplacianEigenmaps(Embedding):
             coordinates[faint] = neighbor_means(weights[faint], coordinates)
         return coordinates
 
-    def _extend(self, rows: Any, distances: sp.csr_array, pieces: np.ndarray) -> np.ndarray:
+    def _extend(self, rows: Matrix, distances: sp.csr_array, pieces: np.ndarray) -> np.ndarray:
         scales = self._scales(distances, self.scales_.min())
         return neighbor_means(heat_weights(distances, scales, self.scales_), self._coordinates)

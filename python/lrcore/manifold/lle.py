@@ -1,14 +1,14 @@
 """Coordinates that keep each row the same affine mix of its neighbours."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.csr import as_csr
+from .._ops.csr import Matrix, as_csr
 from .._ops.graph.weights import degrees, reconstruction_weights
 from .._ops.products import multiply
+from .._runtime.random import Seed
 from .._runtime.rules import real
+from ..neighbors.index import Metric
 from .embedding import Embedding
 from .pieces import Pieces
 
@@ -21,17 +21,25 @@ class LLE(Embedding):
 
     Parameters
     ----------
-    n_components : the dimensions of the embedding.
-    n_neighbors, metric : of the graph; "euclidean" or "cosine".
-    reg : the ridge on each row's weights, as a share of the trace of its local Gram matrix.
-    random_state : seeds the eigensolver.
-    n_jobs : threads; None uses every core.
+    n_components : int
+        The dimensions of the embedding.
+    $n_neighbors
+    reg : float
+        The ridge on each row's weights, as a share of the trace of its local Gram matrix.
+    $metric
+    random_state : int, generator or None
+        Seeds the eigensolver.
+    n_jobs : int, optional
+        Threads; by default every core.
 
     Attributes
     ----------
-    embedding_ : (n, n_components), Y.
-    reconstruction_error_ : the objective, summed over the pieces at unit scale.
-    piece_labels_ : (n,), each row's piece of the graph; 0 is the largest.
+    embedding_ : ndarray of shape (n_samples, n_components_)
+        Y.
+    reconstruction_error_ : float
+        The objective, summed over the pieces at unit scale.
+    piece_labels_ : ndarray of shape (n_samples,)
+        Each row's piece of the graph; 0 is the largest.
 
     Examples
     --------
@@ -51,8 +59,8 @@ class LLE(Embedding):
         n_neighbors: int = 10,
         *,
         reg: float = 1e-3,
-        metric: str = "euclidean",
-        random_state: Any = 0,
+        metric: Metric = "euclidean",
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -73,6 +81,6 @@ class LLE(Embedding):
         self.reconstruction_error_ = float(eigenvalues.sum())
         return coordinates
 
-    def _extend(self, rows: Any, distances: sp.csr_array, pieces: np.ndarray) -> np.ndarray:
+    def _extend(self, rows: Matrix, distances: sp.csr_array, pieces: np.ndarray) -> np.ndarray:
         weights = reconstruction_weights(distances, self.training_rows_, rows, self.reg)
         return multiply(weights, self._coordinates)

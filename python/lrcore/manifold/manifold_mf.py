@@ -1,46 +1,36 @@
 """Matrix factorisation whose coordinates vary smoothly along a neighbour graph."""
 
 import math
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
-from .._linalg.blocks import Partitioned, collect_blocks, map_blocks, split_like
-from .._linalg.cg import column_dots
+from .._linalg.blocks import collect_blocks, map_blocks, whole
 from .._linalg.operators import project
 from .._linalg.principal import principal_axes
-from .._ops.csr import densified
-from .._ops.floats import require_finite
+from .._ops.csr import Matrix, densified
+from .._ops.graph.solves import column_dots, fit_observed
 from .._ops.graph.weights import heat_weights, local_scales, reconstruction_weights, scaled_to_sum
-from .._runtime.backend import kernels
 from .._runtime.memory import require_memory
-from .._runtime.random import generator
+from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, one_of, real
-from .._solvers.manifold.missing import fit_observed, imputed, mean_filled, noise_ridge
+from .._solvers.manifold.missing import has_nan, imputed, mean_filled, noise_ridge
 from .._solvers.manifold.probe import as_targets, unlabelled_strength, validated_strength
-from .._solvers.manifold.smoothing import Smoother, extend, pulls
+from .._solvers.manifold.smoothing import Penalty, Smoother, extend, pulls
 from .._solvers.manifold.solver import Centred, Solver
 from ..base.estimator import derived, fitting, using
-from ..base.matrix import checked_matrix
+from ..base.matrix import MatrixLike, checked_matrix
 from ..decomposition.base import Decomposition
-from ..neighbors.graph import Neighbors
-from ..neighbors.training import TRAINING_STATE, TrainingRows
+from ..neighbors.index import Neighbors
+from ..neighbors.training import GRAPH_DOCS, TRAINING_STATE, TrainingRows
 
 # bandwidth="auto" takes local heat weights to this power, and gives each row this total weight.
 _SHARPNESS = 8
 _ROW_WEIGHT = 4
 # A new row's imputed entries weigh this much, which settles what its observed ones leave open.
 _IMPUTED_WEIGHT = 0.01
-
-
-def _has_nan(block: Any) -> bool:
-    """Also refuses infinities."""
-    values = block.data if sp.issparse(block) else block
-    if values.flags.c_contiguous and kernels.all_finite(values.reshape(-1)):
-        return False
-    require_finite(values, allow_nan=True)
-    return bool(np.isnan(values).any())
 
 
 class ManifoldMF(Decomposition):
@@ -53,29 +43,47 @@ class ManifoldMF(Decomposition):
 
     Parameters
     ----------
-    n_components : the rank.
-    n_neighbors : edges from each row.
-    alpha : the weight of the graph; 0 gives PCA. "auto" cross-validates a linear model if `fit`
-        gets `y`, and otherwise grows from 0 to 5 with the number of rows per component.
-    bandwidth : a number σ gives the weights exp(−d² / 2σ²). "local" gives exp(−d² / (s_i s_j)),
-        with s a row's distance to its last neighbour. "auto" takes those to the 8th power and
-        scales each row's to a sum of 4.
-    penalty : "laplacian", or "lle" for L = (I − W)ᵀ(I − W) with LLE's weights W.
-    center : whether to fit a mean. Sparse input stays sparse.
-    max_iter : the most alternating steps. Complete data usually needs two.
-    tol : stop once a step lowers the objective by less than this share of ½‖X − mean‖².
-    random_state : seeds the eigensolver and the folds.
-    n_jobs : threads; None uses every core.
-    verbose : show progress.
+    n_components : int
+        The rank.
+    $n_neighbors
+    alpha : float or "auto"
+        The weight of the graph; 0 gives PCA. "auto" cross-validates a linear model if `fit` gets
+        `y`, and otherwise grows from 0 to 5 with the number of rows per component.
+    bandwidth : float, "auto" or "local"
+        A number σ gives the weights exp(−d² / 2σ²). "local" gives exp(−d² / (s_i s_j)), with s a
+        row's distance to its last neighbour. "auto" takes those to the 8th power and scales each
+        row's to a sum of 4.
+    penalty : {"laplacian", "lle"}
+        "lle" is L = (I − W)ᵀ(I − W) with LLE's weights W. It brings a Dask array to one machine.
+    center : bool
+        Whether to fit a mean. Sparse input stays sparse.
+    max_iter : int
+        The most alternating steps. Complete data usually needs two.
+    tol : float
+        Stop once a step lowers the objective by less than this share of ½‖X − mean‖².
+    random_state : int, generator or None
+        Seeds the eigensolver and the folds.
+    n_jobs : int, optional
+        Threads; by default every core.
+    verbose : bool
+        Whether to show progress.
 
     Attributes
     ----------
-    components_ : (n_components, n_features), Uᵀ. Each row's largest entry is positive.
-    embedding_ : (n_rows, n_components), V.
-    mean_ : (n_features,), zeros without `center`.
-    alpha_ : the weight that was used.
-    training_rows_ : (n_rows, n_features), among which new rows find their neighbours.
-    n_iter_, loss_history_ : the number of alternating steps, and the objective after each.
+    components_ : ndarray of shape (n_components_, n_features)
+        Uᵀ. Each row's largest entry is positive.
+    embedding_ : ndarray of shape (n_samples, n_components_)
+        V.
+    mean_ : ndarray of shape (n_features,)
+        Zeros without `center`.
+    alpha_ : float
+        The weight that was used.
+    training_rows_ : matrix of shape (n_samples, n_features)
+        The rows among which new ones find their neighbours.
+    n_iter_ : int
+        The number of alternating steps.
+    loss_history_ : ndarray of shape (n_iter_,)
+        The objective after each.
 
     Examples
     --------
@@ -86,6 +94,12 @@ class ManifoldMF(Decomposition):
     (True, (297, 20))
     """
 
+    _docs = GRAPH_DOCS | {
+        "y": """
+            y : array-like of shape (n_samples,) or (n_samples, n_targets), optional
+                Labels or real targets, which serve only to choose `alpha`.
+            """,
+    }
     _rules = {
         "alpha": real(0, 1e8) | AUTO,
         "bandwidth": real(0, above=True) | one_of("auto", "local"),
@@ -112,13 +126,13 @@ class ManifoldMF(Decomposition):
         n_components: int = 50,
         n_neighbors: int = 10,
         *,
-        alpha: float | str = "auto",
-        bandwidth: float | str = "auto",
-        penalty: str = "laplacian",
+        alpha: float | Literal["auto"] = "auto",
+        bandwidth: float | Literal["auto", "local"] = "auto",
+        penalty: Penalty = "laplacian",
         center: bool = True,
         max_iter: int = 200,
         tol: float = 1e-5,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool | int = False,
     ) -> None:
@@ -135,16 +149,22 @@ class ManifoldMF(Decomposition):
         self.verbose = verbose
 
     @fitting
-    def fit(self, X: Any, y: Any = None, *, graph: Any = None) -> Self:
-        """Factorise the n × n_features matrix `X`.
+    def fit(
+        self, X: MatrixLike, y: ArrayLike | None = None, *, graph: sp.sparray | None = None
+    ) -> Self:
+        """Factorise `X`.
 
-        `y` holds labels or real targets, and serves only to choose `alpha`. `graph` is a
-        `knn_graph` of `X`, which saves the search and replaces `n_neighbors`.
+        Parameters
+        ----------
+        $X
+        $y
+        $graph
+
+        $returns_self
         """
         X, rng = checked_matrix(self, X, reset=True, finite=False), generator(self.random_state)
-        if isinstance(X, Partitioned) and self.penalty == "lle":
-            raise TypeError('penalty="lle" needs the rows on one machine; pass X.compute()')
-        holed = map_blocks(densified, X) if any(collect_blocks(_has_nan, X)) else None
+        X = whole(X) if self.penalty == "lle" else X  # its weights need the neighbours' rows
+        holed = map_blocks(densified, X) if any(collect_blocks(has_nan, X)) else None
         n_rows, rank = X.shape[0], self._fit_rank(X)
         require_memory(
             10 * n_rows * rank * X.dtype.itemsize, f"{rank:,} components of {n_rows:,} rows"
@@ -163,21 +183,21 @@ class ManifoldMF(Decomposition):
                 self._fit_filling(data, axes)
                 data = Centred(map_blocks(imputed, holed, *self._filling), self.center)
 
-        smoother = None
-        if strength or targets is not None or graph is not None:
-            training, distances = TrainingRows.with_graph(
+        smoother, has_graph = None, bool(strength) or targets is not None or graph is not None
+        if has_graph:
+            kept, distances = TrainingRows.with_graph(
                 data.rows, self.n_neighbors, "euclidean", graph
             )
-            self.training_rows_, self.n_neighbors_, self._graph_unit = training.state
+        else:
+            kept = TrainingRows.of(data.rows, self.n_neighbors)
+        self.training_rows_, self.n_neighbors_, self._graph_unit = kept.state
+        if has_graph:
             self._scales = local_scales(distances)
             if targets is not None and axes is not None:
                 strength = validated_strength(
                     data.project(axes), targets, distances, self._weigh, self.penalty, rng
                 )
             smoother = Smoother(self._weigh(distances), self.penalty) if strength else None
-        else:
-            training = TrainingRows.of(data.rows, self.n_neighbors)
-            self.training_rows_, self.n_neighbors_, self._graph_unit = training.state
 
         solver = Solver(smoother, strength, self.tol)
         if strength or axes is None:
@@ -191,22 +211,48 @@ class ManifoldMF(Decomposition):
         self.n_iter_, self.loss_history_ = len(losses), np.array(losses)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, *, graph: Any = None) -> np.ndarray:
-        """Fit, and return a copy of `embedding_`."""
+    def fit_transform(
+        self, X: MatrixLike, y: ArrayLike | None = None, *, graph: sp.sparray | None = None
+    ) -> np.ndarray:
+        """Fit, and return a copy of `embedding_`.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $graph
+
+        $returns_coordinates
+        """
         return self.fit(X, y, graph=graph).embedding_.copy()
 
     @using
-    def transform(self, X: Any) -> np.ndarray:
-        """The n × `n_components_` coordinates of the rows of `X`; a training row gets its own."""
-        X = checked_matrix(self, X, reset=False, finite=False)
-        if not isinstance(self.training_rows_, Partitioned):
-            return map_blocks(self._transform, X)
-        model = self._without_partitions()
-        found = self._training.search(map_blocks(model._completed, X))
-        return map_blocks(model._transform, X, *(split_like(X, side) for side in found))
+    def transform(self, X: MatrixLike) -> np.ndarray:
+        """Place rows by the objective. A training row gets its fitted coordinates.
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
-        """The rows that the n × `n_components_` coordinates `X` stand for."""
+        Parameters
+        ----------
+        $X
+
+        $returns_coordinates
+        """
+        X = checked_matrix(self, X, reset=False, finite=False)
+        found = self._training.found_ahead(X, self._without_partitions()._completed)
+        return map_blocks((self._without_partitions() if found else self)._transform, X, *found)
+
+    def inverse_transform(self, X: MatrixLike) -> np.ndarray:
+        """Map coordinates back to rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components_)
+            Coordinates, as from `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The rows that they stand for.
+        """
         rows = super().inverse_transform(X)
         return map_blocks(np.add, rows, self.mean_.astype(rows.dtype))
 
@@ -221,7 +267,7 @@ class ManifoldMF(Decomposition):
     def _filling(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self._fill_mean, self._fill_components, self._fill_ridge
 
-    def _weigh(self, distances: sp.csr_array, new_rows: Any = None) -> sp.csr_array:
+    def _weigh(self, distances: sp.csr_array, new_rows: Matrix | None = None) -> sp.csr_array:
         """The weights of edges to training rows, from those rows themselves or from new ones."""
         if self.penalty == "lle":
             return reconstruction_weights(distances, self.training_rows_, new_rows)
@@ -241,15 +287,15 @@ class ManifoldMF(Decomposition):
     def _least_scale(self) -> float:
         return float(self._scales.min())
 
-    def _completed(self, X: Any) -> Any:
-        return imputed(densified(X), *self._filling) if _has_nan(X) else X
+    def _completed(self, X: Matrix) -> Matrix:
+        return imputed(densified(X), *self._filling) if has_nan(X) else X
 
-    def _transform(self, X: Any, *neighbors: np.ndarray) -> np.ndarray:
-        holed = densified(X) if _has_nan(X) else None
+    def _transform(self, X: MatrixLike, *neighbors: np.ndarray) -> np.ndarray:
+        holed = densified(X) if has_nan(X) else None
         if holed is None and not self.alpha_:
             return project(X, self.components_.T, self.mean_)
 
-        def place(rows: Any, distances: sp.csr_array) -> np.ndarray:
+        def place(rows: Matrix, distances: sp.csr_array) -> np.ndarray:
             projections = project(rows, self.components_.T, self.mean_)
             toward, force = np.zeros_like(projections), np.zeros_like(projections[:, 0])
             if self.alpha_:

@@ -3,22 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._linalg.blocks import Blocks, Partitioned, take_rows
-from .._ops.csr import as_csr, entry_rows, select_entries, with_values
+from .._linalg.blocks import Blocks, map_blocks, split_like, take_rows
+from .._ops.csr import Matrix, as_csr, entry_rows, select_entries, with_values
 from ..base.matrix import clamp
-from .graph import (
-    NeighborIndex,
-    Neighbors,
-    PartitionedIndex,
-    index_of,
-    require_graph_room,
-    stored_like,
-)
+from .index import Metric, NeighborIndex, Neighbors, require_graph_room, stored_like
+from .partitioned import PartitionedIndex, detached, index_of
 
 # The fitted attributes from which an estimator makes its `TrainingRows`, in the order of `state`.
 TRAINING_STATE = {
@@ -26,10 +19,33 @@ TRAINING_STATE = {
     "n_neighbors_": "integer",
     "_graph_unit": "real?",
 }
+# Text for the docstrings of estimators that are fitted on a graph.
+GRAPH_DOCS = {
+    "graph": """
+        graph : sparse matrix of shape (n_samples, n_samples), optional
+            The distances from each row to its neighbours, as `knn_graph` gives them. It saves the
+            search, and is used whole in place of `n_neighbors`.
+        """,
+    "n_neighbors": """
+        n_neighbors : int
+            The edges from each row in the neighbour graph.
+        """,
+    "metric": """
+        metric : {"euclidean", "cosine"}
+            The distance by which neighbours are found.
+        """,
+    "returns_coordinates": """
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+            The coordinates of the rows.
+        """,
+}
+# A given graph is compared with the rows on this many edges: a share is then known to about 0.04.
 _CHECKED_EDGES = 512
 
 
-def checked_graph(graph: Any, n_rows: int, dtype: Any) -> sp.csr_array:
+def checked_graph(graph: sp.sparray, n_rows: int, dtype: np.dtype) -> sp.csr_array:
     """A caller's graph of distances as the kernels need it, less any self edges."""
     if not sp.issparse(graph):
         raise TypeError(f"graph must be a sparse matrix, as from knn_graph; got {type(graph)}")
@@ -47,7 +63,7 @@ def checked_graph(graph: Any, n_rows: int, dtype: Any) -> sp.csr_array:
     return graph
 
 
-def _unit_of(graph: sp.csr_array, X: Any, metric: str) -> float | None:
+def _unit_of(graph: sp.csr_array, X: Blocks, metric: Metric) -> float | None:
     """The graph's distances over the rows' own, if they differ, as when it comes from other
     features. Refuses a nearest-neighbour graph whose edges join rows no nearer than chance does."""
     rng = np.random.default_rng(0)
@@ -73,12 +89,6 @@ def _unit_of(graph: sp.csr_array, X: Any, metric: str) -> float | None:
     return float(stated.mean() / lengths.mean()) if stated.any() and lengths.any() else None
 
 
-def _detached(rows: Any) -> Any:
-    """Rows that the caller cannot change under the model; read-only ones need no copy."""
-    is_read_only = isinstance(rows, np.ndarray) and not rows.flags.writeable
-    return rows if is_read_only or isinstance(rows, Partitioned) else rows.copy()
-
-
 @dataclass
 class TrainingRows:
     """The rows that a model keeps, so that new rows can be placed by their neighbours among them.
@@ -89,20 +99,20 @@ class TrainingRows:
     rows: Blocks
     n_neighbors: int
     unit: float | None = None
-    metric: str = "euclidean"
+    metric: Metric = "euclidean"
 
     @classmethod
-    def of(cls, X: Blocks, n_neighbors: int, metric: str = "euclidean") -> "TrainingRows":
+    def of(cls, X: Blocks, n_neighbors: int, metric: Metric = "euclidean") -> "TrainingRows":
         """Validated rows, for a model that needs no graph of them."""
         n_rows = X.shape[0]
         if n_rows < 2:
             raise ValueError("a neighbour graph needs at least 2 rows; got 1 sample")
         n_neighbors = clamp("n_neighbors", n_neighbors, n_rows - 1, f"{n_rows} rows")
-        return cls(_detached(X), n_neighbors, None, metric)
+        return cls(detached(X), n_neighbors, None, metric)
 
     @classmethod
     def with_graph(
-        cls, X: Blocks, n_neighbors: int, metric: str, graph: sp.sparray | None
+        cls, X: Blocks, n_neighbors: int, metric: Metric, graph: sp.sparray | None
     ) -> tuple["TrainingRows", sp.csr_array]:
         """Also the distances from each row to its neighbours. A given `graph` is used whole."""
         if graph is None:
@@ -111,7 +121,7 @@ class TrainingRows:
             return kept, as_csr(kept.index.graph(kept.n_neighbors))
         graph = checked_graph(graph, X.shape[0], X.dtype)
         n_neighbors = max(int(np.median(np.diff(graph.indptr))), 1)
-        return cls(_detached(X), n_neighbors, _unit_of(graph, X, metric), metric), graph
+        return cls(detached(X), n_neighbors, _unit_of(graph, X, metric), metric), graph
 
     @property
     def state(self) -> tuple[Blocks, int, float | None]:
@@ -124,11 +134,17 @@ class TrainingRows:
     def search(self, queries: Blocks) -> Neighbors:
         return self.index.search(int(np.clip(self.n_neighbors, 1, self.rows.shape[0])), queries)
 
+    def found_ahead(self, X: Blocks, complete: Callable[[Matrix], Matrix]) -> list[Blocks]:
+        """The indices and distances of each block's neighbours, if it cannot seek them itself."""
+        if isinstance(self.index, NeighborIndex):
+            return []
+        return [split_like(X, side) for side in self.search(map_blocks(complete, X))]
+
     def place(
         self,
-        X: Any,
+        X: Matrix,
         fitted: np.ndarray,
-        extend: Callable[[Any, sp.csr_array], np.ndarray],
+        extend: Callable[[Matrix, sp.csr_array], np.ndarray],
         found: Neighbors | None = None,
     ) -> np.ndarray:
         """extend(rows, distances to their training neighbours) for the validated rows `X`.

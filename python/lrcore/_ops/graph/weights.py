@@ -4,13 +4,11 @@ Graphs here are as `as_csr` leaves them. A stored zero is an edge between equal 
 sparse arithmetic drops it: turn distances into weights first.
 """
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 
 from ..._runtime.backend import kernels
-from ..csr import MOST_ENTRIES, as_csr, reduce_rows, transpose, with_values, wrap
+from ..csr import MOST_ENTRIES, Matrix, as_csr, reduce_rows, transpose, with_values, wrap
 from ..products import multiply
 
 # A row whose neighbours are all its duplicates gets this share of the typical scale.
@@ -77,7 +75,7 @@ def laplacian(weights: sp.csr_array, *, normalized: bool = False) -> sp.csr_arra
 
 
 def reconstruction_weights(
-    graph: sp.csr_array, rows: Any, queries: Any = None, ridge: float = 1e-3
+    graph: sp.csr_array, rows: Matrix, queries: Matrix | None = None, ridge: float = 1e-3
 ) -> sp.csr_array:
     """LLE's weights: each query, by default each row, as an affine mix of its neighbours.
 

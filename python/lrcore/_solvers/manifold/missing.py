@@ -1,14 +1,28 @@
 """Rows with NaNs, as ManifoldMF meets them. Dense blocks only."""
 
-from typing import Any
-
 import numpy as np
 
-from ..._linalg.blocks import map_blocks, sum_blocks
-from ..._ops.csr import filled
+from ..._linalg.blocks import Blocks, map_blocks, sum_blocks
+from ..._ops.csr import Matrix, filled
+from ..._ops.floats import require_finite
+from ..._ops.graph.solves import fit_observed
 from ..._ops.products import multiply
-from ..._runtime.backend import kernels
 from ..._runtime.progress import warn
+
+# The least share of the variance that counts as noise, and of the noise that counts as signal.
+_LEAST_SHARE = 1e-6
+# Keeps the system of a row with few observed entries solvable in float32.
+_LEAST_RIDGE = 1e-4
+
+
+def has_nan(block: Matrix) -> bool:
+    """Also refuses infinities."""
+    try:
+        require_finite(block)
+    except ValueError:
+        require_finite(block, allow_nan=True)
+        return True
+    return False
 
 
 def _observed_totals(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
@@ -17,7 +31,7 @@ def _observed_totals(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     return sums, observed.sum(axis=0), int((~observed.any(axis=1)).sum())
 
 
-def mean_filled(rows: Any) -> Any:
+def mean_filled(rows: Blocks) -> Blocks:
     """The rows with each column's mean for its NaNs, or 0 where it has nothing else."""
     sums, counts, empty_rows = sum_blocks(_observed_totals, rows)
     if not counts.any():
@@ -40,26 +54,8 @@ def noise_ridge(variances: np.ndarray, total: float, n_features: int) -> np.ndar
     """Probabilistic PCA's noise-to-signal ratio along axes with these variances."""
     spare = n_features - len(variances)
     noise = (total - variances.sum()) / spare if spare else variances.min()
-    noise = max(noise, 1e-6 * total) or 1.0
-    return np.maximum(noise / np.maximum(variances - noise, 1e-6 * noise), 1e-4)
-
-
-def fit_observed(
-    rows: np.ndarray,
-    mean: np.ndarray,
-    components: np.ndarray,
-    ridge: np.ndarray,
-    toward: np.ndarray,
-    force: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's v with (U_oᵀU_o + ridge + force) v = U_oᵀ(x − mean)_o + toward, over its observed
-    entries o; and the rows with mean + U v for their NaNs."""
-    centre = mean.astype(components.dtype)
-    centred = np.subtract(rows, centre, dtype=components.dtype, order="C")
-    coordinates = np.array(toward, components.dtype, order="C")
-    kernels.fit_observed(centred, components, ridge, force.astype(np.float64), coordinates)
-    centred += centre
-    return coordinates, np.where(np.isnan(rows), centred, rows)
+    noise = max(noise, _LEAST_SHARE * total) or 1.0
+    return np.maximum(noise / np.maximum(variances - noise, _LEAST_SHARE * noise), _LEAST_RIDGE)
 
 
 def imputed(

@@ -5,21 +5,24 @@ fixed at the principal axes, so a candidate costs one warm-started solve and one
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy.linalg as la
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import assert_all_finite
 
-from ..._ops.csr import as_csr, select_entries
-from .smoothing import Smoother, extend, pulls
+from ..._ops.csr import as_csr, densified, select_entries
+from .smoothing import Penalty, Smoother, extend, pulls
 
+# Twice alpha, in steps of about √10, from barely any smoothing to a row that is all its neighbours.
 _STRENGTHS = (0.3, 1.0, 3.0, 10.0, 30.0)
 _FOLDS = 5
+# Folds are used until this many rows are held out, which tells accuracies a point apart.
 _ENOUGH_HELD_OUT = 2000
 _MOST_HELD_OUT = 10_000
+# A linear model on a few dozen components learns little more from more rows.
 _PROBE_ROWS = 5000
 
 
@@ -28,9 +31,9 @@ def unlabelled_strength(n_rows: int, rank: int) -> float:
     return float(np.clip((n_rows / (10 * rank) - 1) / 5, 0, 10))
 
 
-def as_targets(y: Any, n_rows: int) -> np.ndarray | None:
+def as_targets(y: ArrayLike, n_rows: int) -> np.ndarray | None:
     """Class numbers (1-D), standardised real targets (2-D), or None if nothing can be learnt."""
-    y = np.asarray(y.toarray() if sp.issparse(y) else y)
+    y = np.asarray(densified(y))
     if y.shape[:1] != (n_rows,):
         raise ValueError(f"y has shape {y.shape}, which does not match the {n_rows} rows of X")
     assert_all_finite(y, input_name="y")
@@ -58,7 +61,7 @@ class _Fold:
         targets: np.ndarray,
         held: np.ndarray,
         weights: sp.csr_array,
-        penalty: str,
+        penalty: Penalty,
         rng: np.random.Generator,
     ) -> None:
         self.known, self.new = projections[~held], projections[held]
@@ -90,7 +93,7 @@ def validated_strength(
     targets: np.ndarray,
     distances: sp.csr_array,
     weigh: Callable[[sp.csr_array], sp.csr_array],
-    penalty: str,
+    penalty: Penalty,
     rng: np.random.Generator,
 ) -> float:
     """The strength with the least held-out error, or 0 unless it clearly beats no smoothing."""

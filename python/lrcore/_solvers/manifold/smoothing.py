@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +12,10 @@ from ..._linalg.cg import block_cg
 from ..._ops.csr import as_csr, identity, transpose, wrap
 from ..._ops.graph.weights import degrees, laplacian, symmetrize
 from ..._ops.products import multiply
+
+Penalty = Literal["laplacian", "lle"]
+# In float32 a system that is stiffer than this would lose its I to rounding.
+_FLOAT32_STIFFNESS = 4000
 
 
 def _product_order(matrix: sp.csr_array) -> np.ndarray:
@@ -26,7 +31,7 @@ class Smoother:
     L is the Laplacian of max(W, Wᵀ), or for the "lle" penalty MᵀM with M = I − W.
     """
 
-    def __init__(self, weights: sp.csr_array, penalty: str) -> None:
+    def __init__(self, weights: sp.csr_array, penalty: Penalty) -> None:
         undirected = symmetrize(weights)
         self.order = _product_order(undirected)
         self.places = np.argsort(self.order).astype(np.int32)
@@ -60,8 +65,7 @@ class Smoother:
         self, strength: float, values: np.ndarray, tol: float, start: np.ndarray | None = None
     ) -> np.ndarray:
         stiffness = 1 + strength * float(self.diagonal.max())
-        # In float32 a stiff system would lose its I to rounding.
-        dtype = np.dtype(values.dtype if stiffness < 4000 else np.float64)
+        dtype = np.dtype(values.dtype if stiffness < _FLOAT32_STIFFNESS else np.float64)
         tol = max(tol, float(np.finfo(dtype).eps))
         if strength not in self._products:
             self._products = {strength: self._product(strength, dtype)}

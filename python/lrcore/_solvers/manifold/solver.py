@@ -7,19 +7,18 @@ only confirm that answer, unless entries are missing: then each also refills tho
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._linalg.blocks import map_blocks, split_like, stack_blocks
+from ..._linalg.blocks import Blocks, map_blocks, split_like, stack_blocks
 from ..._linalg.krylov import dense_eigenpairs, largest_eigenpairs
-from ..._linalg.moments import column_moments
+from ..._linalg.moments import checked_moments, column_moments
 from ..._linalg.operators import MatrixOperator
 from ..._linalg.qr import thin_qr
 from ..._linalg.svd import leading_signs
 from ..._ops.products import cross, multiply
 from ..._runtime.progress import progress, warn_unconverged
-from ...decomposition.base import checked_moments
 from .missing import refill
 from .smoothing import Smoother
 
@@ -27,7 +26,7 @@ from .smoothing import Smoother
 class Centred:
     """Complete rows less their `mean`, which is 0 without `center`. Products are local arrays."""
 
-    def __init__(self, rows: Any, center: bool) -> None:
+    def __init__(self, rows: Blocks, center: bool) -> None:
         self.rows, self.moments = rows, checked_moments(rows, squared=True)
         self.mean = self.moments.means if center else np.zeros(rows.shape[1])
         self.operator = MatrixOperator(rows, self.mean if center else None)
@@ -81,11 +80,11 @@ class Solver:
         return largest_eigenpairs(apply, size, dtype, rank, rng, lambda v: floor * v.sum()).vectors
 
     def alternate(
-        self, data: Centred, axes: np.ndarray, holed: Any, max_iter: int, verbose: bool | int
+        self, data: Centred, axes: np.ndarray, holed: Blocks, max_iter: int, verbose: bool | int
     ) -> Factors:
         """From `axes` to the optimum. `holed` is the rows with their NaNs, if they have any."""
         losses: list[float] = []
-        coordinates: Any = None
+        coordinates = projections = data.project(axes)
         solve_tol = min(self.tol, 1e-4) if holed is None else self._rough_tol / 10
         least_gain = max(self.tol, float(np.finfo(axes.dtype).eps)) * data.energy / 2
         for step in progress(range(max_iter), "ManifoldMF", verbose):
@@ -96,8 +95,8 @@ class Solver:
                     data = Centred(filled, data.operator.mean is not None)
                 # This spans what the Procrustes solution does, and keeps the columns in place.
                 axes = thin_qr(data.gather(coordinates).astype(np.float64))[0].astype(axes.dtype)
-            projections = data.project(axes)
-            coordinates = self._smooth(projections, solve_tol, coordinates)
+                projections = data.project(axes)
+            coordinates = self._smooth(projections, solve_tol, coordinates if step else None)
             values, rotation = dense_eigenpairs(cross(projections, coordinates), axes.shape[1])
             rotation *= leading_signs(multiply(axes, rotation))
             axes, coordinates = multiply(axes, rotation), multiply(coordinates, rotation)

@@ -7,12 +7,13 @@ longer than asked for, and the rows themselves pick the nearest from them.
 
 import numpy as np
 
-from .._ops.products import aligned_empty, multiply
-from .._runtime.backend import kernels
-from .._runtime.random import seed_from
+from ..._runtime.backend import kernels
+from ..._runtime.random import seed_from
+from ..products import aligned_empty, multiply
 from .exact import Lists, empty_lists, kd_order
 from .sketch import Sketcher
 
+# The share of a near pair's squared distance that principal coordinates must hold to stand in.
 _RESOLVED_SHARE = 0.75
 _TREES = 4
 _MOST_ROUNDS = 24
@@ -42,6 +43,7 @@ def _random_order(points: np.ndarray, leaf: int, rng: np.random.Generator) -> np
 
 
 def approximate_lists(rows: np.ndarray, k: int, rng: np.random.Generator) -> Lists:
+    """Nearly the `k` nearest other rows of each row, with their true squared distances."""
     length = k + max(k // 2, 6)
     leaf = max(64, 2 * length)
     points = _points(rows, k, rng)

@@ -1,12 +1,10 @@
 """Short summaries of dense rows, and a trial that shows what they are worth on given data."""
 
 import numpy as np
-import scipy.linalg as la
 
-from .._linalg.operators import MatrixOperator
-from .._linalg.svd import block_svd
-from .._ops.products import aligned_empty, gram, multiply
-from .._runtime.backend import kernels
+from ..._runtime.backend import kernels
+from .. import lapack
+from ..products import aligned_empty, cross, gram, multiply
 
 # With its residual, the first stage fills the 16 columns of the tree's boxes.
 _DEPTHS = (15, 32, 64, 128, 256)
@@ -59,9 +57,12 @@ class Sketcher:
         centred = (sample.astype(np.float64) - self.frame.centre) * self.frame.scale
         basis = np.zeros((self.depths[-1], sample.shape[1]), np.float32)
         if sample.shape[1] <= 128:
-            found = la.eigh(gram(centred))[1][:, ::-1][:, : len(basis)]
+            found = lapack.eigh(gram(centred))[1][:, ::-1][:, : len(basis)]
         else:
-            found = block_svd(MatrixOperator(centred), len(basis), rng, steps=1).right
+            # One step of subspace iteration: rough directions only make the bounds less tight.
+            start = rng.standard_normal((sample.shape[1], -(-(len(basis) + 8) // 8) * 8))
+            image = cross(centred, lapack.qr(multiply(centred, start))[0])
+            found = lapack.svd(image)[0][:, : len(basis)]
         basis[: found.shape[1]] = found.T
         return basis
 

@@ -1,22 +1,31 @@
 """Exact Euclidean searches of one block of rows, and the choice between them.
 
 Each improves the lists that it is given, so a block of queries can meet each block of rows in turn.
+`exact_search` is the operation: another back end returns a `Search` of its own.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
-from .._ops.csr import MOST_ENTRIES, transpose
-from .._ops.products import aligned_empty
-from .._runtime.backend import kernels
-from .._runtime.memory import memory_limit, require_memory
+from ..._runtime.backend import kernels
+from ..._runtime.memory import memory_limit, require_memory
+from ..csr import MOST_ENTRIES, Matrix, transpose
+from ..products import aligned_empty
 from .sketch import Frame, Sketcher
 
 # As in graph/kd_tree.hpp.
 _PANEL_ROWS = _BOX_COLUMNS = 16
+# Beyond this many features a tree's boxes rule out too little.
 TREE_FEATURES = 7
+# Up to this many queries, the rows are not worth screening; and not worth a tree.
+_FEW_QUERIES, _FEW_FOR_TREE = 8, 32
+# Multiplications of a dense matrix product in the time of one of a sparse product.
+_SPARSE_COST = 48
+# With fewer rows or pairs, tiles are done before a sketch is ready.
+_SKETCH_ROWS, _SKETCH_PAIRS = 1024, 4e6
 
 
 class Lists(NamedTuple):
@@ -32,7 +41,8 @@ class Lists(NamedTuple):
     first_query: int
 
 
-def empty_lists(n_queries: int, k: int, dtype: Any, first_query: int = -1) -> Lists:
+def empty_lists(n_queries: int, k: int, dtype: DTypeLike, first_query: int = -1) -> Lists:
+    """Lists that any row would enter."""
     purpose = f"{k:,} neighbours for each of {n_queries:,} rows"
     require_memory(n_queries * k * (4 + np.dtype(dtype).itemsize), purpose)
     if n_queries * k > MOST_ENTRIES:
@@ -68,9 +78,9 @@ def _build_tree(points: np.ndarray) -> KdTree:
 
 
 class Search(Protocol):
-    rows: Any
+    rows: Matrix
 
-    def improve(self, queries: Any, lists: Lists) -> None:
+    def improve(self, queries: Matrix, lists: Lists) -> None:
         """Enter `rows` in the lists of `queries`, which are stored like them, or are them."""
 
 
@@ -108,7 +118,7 @@ class TileSearch:
         self.rows = rows
 
     def improve(self, queries: np.ndarray, lists: Lists) -> None:
-        if len(queries) <= 8:
+        if len(queries) <= _FEW_QUERIES:
             kernels.search_directly(queries, self.rows, lists)
             return
         frame = Frame(self.rows)
@@ -135,12 +145,15 @@ class SparseSearch:
 
 
 def _better_dense(rows: sp.csr_array) -> bool:
-    """Whether a dense copy fits and is quicker. A sparse product costs about 48 dense ones."""
+    """Whether a dense copy fits and is quicker."""
     n, features = rows.shape
-    if n * features * rows.dtype.itemsize > memory_limit() / 8 or 48 * rows.nnz < n * features:
+    if (
+        n * features * rows.dtype.itemsize > memory_limit() / 8
+        or _SPARSE_COST * rows.nnz < n * features
+    ):
         return features <= TREE_FEATURES
     counts = np.bincount(rows.indices).astype(np.float64)
-    return bool(features <= TREE_FEATURES or 48 * counts @ counts > n * n * features)
+    return bool(features <= TREE_FEATURES or _SPARSE_COST * counts @ counts > n * n * features)
 
 
 def _pair_costs(sketcher: Sketcher, features: int) -> np.ndarray:
@@ -151,18 +164,18 @@ def _pair_costs(sketcher: Sketcher, features: int) -> np.ndarray:
     return screening + sketcher.survival * (6 * features + 300)
 
 
-def exact_search(rows: Any, k: int, n_queries: int | None = None) -> Search:
+def exact_search(rows: Matrix, k: int, n_queries: int | None = None) -> Search:
     """The search that should be quickest for `n_queries` new rows, or for the rows themselves."""
-    if sp.issparse(rows):
+    if not isinstance(rows, np.ndarray):
         if not _better_dense(rows):
             return SparseSearch(rows)
         rows = rows.toarray()
     n, features = rows.shape
-    if features <= TREE_FEATURES and (n_queries is None or n_queries > 32):
+    if features <= TREE_FEATURES and (n_queries is None or n_queries > _FEW_FOR_TREE):
         return TreeSearch(rows)
     # Among the rows themselves, tiles use each product twice.
     products_per_row = n / 2 if n_queries is None else n_queries
-    if min(n, 2 * products_per_row) < 1024 or n * products_per_row < 4e6:
+    if min(n, 2 * products_per_row) < _SKETCH_ROWS or n * products_per_row < _SKETCH_PAIRS:
         return TileSearch(rows)
     sketcher = Sketcher(rows, k, np.random.default_rng(0))
     costs = (n_queries or n) * _pair_costs(sketcher, features) + features * sketcher.depths

@@ -1,0 +1,133 @@
+"""The search for nearest rows, under either metric and in any unit."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._linalg.blocks import Blocks
+from .._ops.csr import Matrix, as_csr, densified, with_values, wrap
+from .._ops.graph.approximate import approximate_lists
+from .._ops.graph.exact import TREE_FEATURES, Lists, Search, empty_lists, exact_search
+from .._ops.graph.sketch import spread_sample
+from .._ops.products import aligned_empty, row_major, squared_norms
+from .._runtime.memory import require_memory
+from .._runtime.random import Seed, generator
+from .._runtime.rules import one_of
+
+Metric = Literal["euclidean", "cosine"]
+METRIC = one_of("euclidean", "cosine")
+# From this many dense rows on, approximate="auto" is approximate.
+APPROXIMATE_ROWS = 500_000
+
+
+class Neighbors(NamedTuple):
+    """Queries × k arrays, nearest first. Ties go to the lower index."""
+
+    indices: np.ndarray
+    distances: np.ndarray
+
+    def checked(self) -> "Neighbors":
+        if not np.isfinite(self.distances[:, -1]).all():
+            raise ValueError(f"distances between these rows overflow {self.distances.dtype}")
+        return self
+
+    def to_graph(self, n_rows: int) -> sp.csr_array:
+        """Queries × rows, nearest first. `as_csr` sorts it by column, as the kernels need."""
+        count, k = self.indices.shape
+        indptr = np.arange(count + 1, dtype=np.int32) * np.int32(k)
+        return wrap(self.distances.ravel(), self.indices.ravel(), indptr, (count, n_rows))
+
+
+def require_graph_room(n_rows: int, k: int) -> None:
+    """For the lists, and the weighted and symmetric matrices that estimators make of them."""
+    require_memory(80 * n_rows * k, f"a graph of {k:,} neighbours for each of {n_rows:,} rows")
+
+
+def stored_like(rows: Blocks, matrix: Matrix) -> Matrix:
+    """`matrix` in the dtype of `rows`, and sparse exactly if they are."""
+    if sp.issparse(rows):
+        return as_csr(matrix if sp.issparse(matrix) else sp.csr_array(matrix), rows.dtype)
+    return row_major(densified(matrix), rows.dtype)
+
+
+def _directions(rows: Matrix) -> Matrix:
+    """Unit rows. A last column marks those of zeros, which are then orthogonal to all others."""
+    squares = squared_norms(rows)
+    is_zero = (squares == 0).astype(rows.dtype)[:, None]
+    lengths = np.sqrt(np.where(squares > 0, squares, 1)).astype(rows.dtype)
+    if not isinstance(rows, np.ndarray):
+        unit = with_values(rows, rows.data / np.repeat(lengths, np.diff(rows.indptr)))
+        return as_csr(sp.hstack([unit, sp.csr_array(is_zero)], "csr"))
+    marked = aligned_empty((len(rows), rows.shape[1] + 1), rows.dtype)
+    np.divide(rows, lengths[:, None], out=marked[:, :-1])
+    marked[:, -1:] = is_zero
+    return marked
+
+
+def _safe_unit(rows: Matrix) -> float:
+    """1, or the power of two that keeps squares of such values from overflow and underflow."""
+    values = rows.data if sp.issparse(rows) else spread_sample(rows, 32)
+    exponent = int(np.frexp(np.abs(values).max(initial=0))[1])
+    limit = np.finfo(rows.dtype).maxexp
+    return 2.0 ** min(exponent, limit - 1) if abs(exponent) > limit // 4 else 1.0
+
+
+class NeighborIndex:
+    """Rows from `as_features`, ready to be searched many times. Use it inside `threads`.
+
+    The first search builds the structure that the later ones use. `n_queries` tells it that only
+    so many will ever come.
+    """
+
+    def __init__(
+        self, rows: Matrix, metric: Metric = "euclidean", n_queries: int | None = None
+    ) -> None:
+        self.metric, self.n_queries, self.unit = metric, n_queries, _safe_unit(rows)
+        self.rows = self._prepare(rows)
+        self._exact: Search | None = None
+
+    def _prepare(self, rows: Matrix) -> Matrix:
+        rows = rows if self.unit == 1 else rows / rows.dtype.type(self.unit)
+        return _directions(rows) if self.metric == "cosine" else rows
+
+    def improve(self, lists: Lists, queries: Matrix | None = None) -> None:
+        """Enter these rows in the lists of `queries`, by default the rows themselves."""
+        exact = self._exact or exact_search(self.rows, lists.indices.shape[1], self.n_queries)
+        self._exact = exact
+        exact.improve(
+            exact.rows if queries is None else stored_like(exact.rows, self._prepare(queries)),
+            lists,
+        )
+
+    def finish(self, lists: Lists) -> Neighbors:
+        """The neighbours, once the lists have met every block of rows."""
+        return Neighbors(lists.indices, self.distances(lists.squared)).checked()
+
+    def distances(self, squared: np.ndarray) -> np.ndarray:
+        return squared / 2 if self.metric == "cosine" else np.sqrt(squared) * self.unit
+
+    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The distance from row first[e] to row second[e], for each e."""
+        gaps = self.rows[first] - self.rows[second]
+        return self.distances((gaps * gaps).sum(axis=1))
+
+    def search(self, k: int, queries: Matrix | None = None) -> Neighbors:
+        """The `k` nearest rows of each query; without queries, of each row, itself left out."""
+        if queries is None:
+            lists = empty_lists(self.rows.shape[0], k, self.rows.dtype, first_query=0)
+        else:
+            lists = empty_lists(queries.shape[0], k, self.rows.dtype)
+        self.improve(lists, queries)
+        return self.finish(lists)
+
+    def graph(
+        self, k: int, approximate: bool | Literal["auto"] = "auto", random_state: Seed = 0
+    ) -> sp.csr_array:
+        """The rows' own graph, nearest first. It is exact wherever that is about as quick."""
+        n, features = self.rows.shape
+        wanted = n >= APPROXIMATE_ROWS if approximate == "auto" else approximate
+        is_large = features > TREE_FEATURES and n > 48 * k * max(k, 10)
+        if wanted and is_large and not sp.issparse(self.rows):
+            return self.finish(approximate_lists(self.rows, k, generator(random_state))).to_graph(n)
+        return self.search(k).to_graph(n)

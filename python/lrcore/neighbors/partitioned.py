@@ -1,0 +1,62 @@
+"""The seam of the neighbour search: what differs where the rows stay on Dask workers."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._linalg.blocks import Blocks, Partitioned, collect_blocks, row_offsets, whole
+from .._ops.csr import Matrix
+from .._ops.graph.exact import empty_lists
+from .index import Metric, NeighborIndex, Neighbors
+
+
+def _search_block(
+    rows: Matrix, first_row: int, queries: Matrix, first_query: int, metric: Metric, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The queries' neighbours within one block, which may have fewer than `k` rows."""
+    lists = empty_lists(queries.shape[0], k, rows.dtype, first_query)._replace(first_row=first_row)
+    is_own = first_query == first_row
+    index = NeighborIndex(rows, metric, None if is_own else queries.shape[0])
+    index.improve(lists, None if is_own else queries)
+    return lists.indices, index.distances(lists.squared)
+
+
+class PartitionedIndex:
+    """An exact search of rows that stay in place: each block of queries visits them all."""
+
+    def __init__(self, rows: Blocks, metric: Metric) -> None:
+        self.rows, self.metric = rows, metric
+
+    def search(self, k: int, queries: Blocks = None) -> Neighbors:
+        asking = self.rows if queries is None else queries
+        blocks = asking.handles() if isinstance(asking, Partitioned) else [asking]
+        firsts = asking.bounds[:-1].tolist() if queries is None else [-1] * len(blocks)
+        offsets, found = row_offsets(self.rows), []
+        for block, first in zip(blocks, firsts, strict=True):
+            parts = collect_blocks(_search_block, self.rows, offsets, block, first, self.metric, k)
+            indices, distances = map(np.hstack, zip(*parts, strict=True))
+            nearest = np.argsort(distances, kind="stable")[:, :k]
+            found.append([np.take_along_axis(side, nearest, 1) for side in (indices, distances)])
+        return Neighbors(*map(np.vstack, zip(*found, strict=True))).checked()
+
+    def graph(self, k: int, *_: object) -> sp.csr_array:
+        return self.search(k).to_graph(self.rows.shape[0])
+
+
+def index_of(
+    rows: Blocks, metric: Metric, queries: Blocks = None
+) -> NeighborIndex | PartitionedIndex:
+    """The search of `rows`, for these `queries` alone if they are given."""
+    if isinstance(rows, Partitioned):
+        return PartitionedIndex(rows, metric)
+    return NeighborIndex(rows, metric, None if queries is None else queries.shape[0])
+
+
+def detached(rows: Blocks) -> Blocks:
+    """Rows that the caller cannot change under the model; read-only ones need no copy."""
+    is_read_only = isinstance(rows, np.ndarray) and not rows.flags.writeable
+    return rows if is_read_only or isinstance(rows, Partitioned) else rows.copy()
+
+
+def within_reach(queries: Blocks, rows: Blocks) -> Blocks:
+    """`queries` where a search of `rows` can take them: here, unless those are on workers too."""
+    return queries if isinstance(rows, Partitioned) else whole(queries)
