@@ -3,19 +3,15 @@
 import numpy as np
 
 from .._linalg.blocks import Blocks, collect_blocks
-from .._linalg.moments import column_moments
+from .._linalg.moments import Moments, column_moments
 from .._ops.floats import require_finite
 from .._solvers.kernel.approximation import require_room
 from .._solvers.kernel.sampling import Landmarks, Problem
 from ..base.matrix import MatrixLike, as_features
 
 
-def gamma_from_data(X: Blocks, kernel: object) -> float:
-    """Also the check that X is finite: it shares this pass."""
-    moments = column_moments(X)
-    if not np.isfinite(moments.variances).all():
-        collect_blocks(require_finite, X)
-        raise ValueError("X holds values whose squares overflow float64; scale it")
+def gamma_from_data(moments: Moments, kernel: object) -> float:
+    """The γ of `gamma="scale"`."""
     if kernel == "laplacian":
         spread = np.sqrt(moments.variances).sum()
     elif kernel in ("polynomial", "poly"):
@@ -23,6 +19,15 @@ def gamma_from_data(X: Blocks, kernel: object) -> float:
     else:
         spread = 2 * moments.variances.sum()
     return 1 / spread if spread > np.finfo(float).tiny else 1.0
+
+
+def finite_moments(X: Blocks) -> Moments:
+    """The column moments, whose pass is also the check that X is finite."""
+    moments = column_moments(X)
+    if not np.isfinite(moments.variances).all():
+        collect_blocks(require_finite, X)
+        raise ValueError("X holds values whose squares overflow float64; scale it")
+    return moments
 
 
 def given_landmarks(problem: Problem, given: MatrixLike) -> Landmarks:

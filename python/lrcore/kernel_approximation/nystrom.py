@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from .._linalg.blocks import Blocks, map_blocks, stack_blocks, take_rows
+from .._linalg.robust import robust_moments, warn_of_mixed_units
 from .._linalg.whitening import not_definite
 from .._ops import lapack
 from .._ops.csr import Matrix
@@ -35,12 +36,13 @@ from ..base.matrix import (
     clamp,
     preserving_floats,
 )
-from .inputs import gamma_from_data, given_landmarks
+from .inputs import finite_moments, gamma_from_data, given_landmarks
 
 KernelName = Literal["rbf", "laplacian", "polynomial", "poly", "linear", "cosine", "precomputed"]
 Sampling = Literal["auto", "uniform", "adaptive", "greedy", "rpcholesky", "kmeans"]
 Method = Literal["qr", "standard", "randomized"]
 SAMPLING, METHOD = one_of(*get_args(Sampling)), one_of(*get_args(Method))
+_WITH_BANDWIDTH = ("rbf", "laplacian", "polynomial", "poly")
 _GIVEN = Rule(
     "an array of row numbers or of points",
     lambda value: isinstance(value, list | tuple | range) or hasattr(value, "shape"),
@@ -68,7 +70,8 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         their kernel matrix.
     gamma : float, "scale" or None
         "scale" follows the data: 1 / (2 Σ variances) for "rbf", 1 / Σ standard deviations for
-        "laplacian", 1 / mean ‖x‖² for "polynomial". None is 1 / p.
+        "laplacian", 1 / mean ‖x‖² for "polynomial". A few wild cells are left out of those.
+        None is 1 / p.
     sampling : str or array
         "uniform", "adaptive", "greedy", "rpcholesky", "kmeans", or the landmarks themselves, as
         row numbers (1-D) or points (2-D). "auto" is "kmeans" for the rbf kernel,
@@ -201,7 +204,6 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         $returns_self
         """
         self._fit(X, with_features=False)
-        self._warn_of_low_rank()
         return self
 
     @fitting
@@ -215,14 +217,12 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         $returns_features
         """
-        features = self._fit(X, with_features=True)
-        self._warn_of_low_rank()
-        return features
+        return self._fit(X, with_features=True)
 
     @fitting
     def _fit_up_to_rank(self, X: Blocks) -> Blocks:
-        """`fit_transform`, for a caller to whom a lower rank is no surprise."""
-        return self._fit(X, with_features=True)
+        """`fit_transform`, for a caller to whom a lower rank or narrow columns are no surprise."""
+        return self._fit(X, with_features=True, advise=False)
 
     @using
     def transform(self, X: MatrixLike) -> MatrixLike:
@@ -284,8 +284,9 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         name = "polynomial" if self.kernel == "poly" else self.kernel
         return NamedKernel(name, self.gamma_, self.coef0, self.degree)
 
-    def _fit(self, X: Blocks, with_features: bool) -> Blocks:
-        problem = self._problem(checked_matrix(self, X, reset=True, cast=False, finite=False))
+    def _fit(self, X: Blocks, with_features: bool, advise: bool = True) -> Blocks:
+        X = checked_matrix(self, X, reset=True, cast=False, finite=False)
+        problem = self._problem(X, advise)
         rng = generator(self.random_state)
         if not problem.kernel.is_definite:
             check_definite(problem)
@@ -302,15 +303,23 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             message = f"trace_error_ is {result.trace_error:.3g}, above tol; raise {limit} or tol"
             warn(message, ConvergenceWarning)
         self._adopt(result, problem)
+        if advise:
+            reason = f"a kernel of rank {self.n_components_} on {self.n_landmarks_} landmarks"
+            clamp("n_components", self.n_components or 0, self.n_components_, reason)
         return result.features
 
-    def _problem(self, X: Blocks) -> Problem:
+    def _problem(self, X: Blocks, advise: bool) -> Problem:
         dtype, precomputed = compute_dtype(X.dtype), self.kernel == "precomputed"
         if precomputed and X.shape[0] != X.shape[1]:
             raise ValueError(f"a precomputed kernel must be square; got shape {X.shape}")
         if self.kernel_params and not callable(self.kernel):
             raise ValueError("kernel_params is for a callable kernel; set gamma, degree or coef0")
-        scaled = gamma_from_data(X, self.kernel)
+        moments = finite_moments(X)
+        if self.gamma == "scale" and self.kernel in _WITH_BANDWIDTH:
+            moments, ranges = robust_moments(X, moments)
+            if advise:
+                warn_of_mixed_units(moments, ranges)
+        scaled = gamma_from_data(moments, self.kernel)
         self.gamma_ = float(scaled if self.gamma == "scale" else self.gamma or 1 / X.shape[1])
         kernel = self._kernel_for(X)
         rows = PrecomputedKernel.positions(X.shape[0]) if precomputed else X
@@ -353,10 +362,6 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._active, self._projection, self._gram = result.active, result.projection, result.gram
         self.n_landmarks_, self.n_components_ = points.shape[0], len(result.projection)
         self.trace_error_, self._gram_rows = result.trace_error, result.sampled_rows
-
-    def _warn_of_low_rank(self) -> None:
-        reason = f"a kernel of rank {self.n_components_} on {self.n_landmarks_} landmarks"
-        clamp("n_components", self.n_components or 0, self.n_components_, reason)
 
     def __sklearn_tags__(self) -> Tags:
         tags = preserving_floats(super().__sklearn_tags__())

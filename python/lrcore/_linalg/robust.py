@@ -1,0 +1,109 @@
+"""Centres and scales of columns that a few wild cells cannot move.
+
+A column's centre is its median, and its reach the distance from there that nine in ten of its
+other values keep. A cell is wild beyond ten reaches. Values at the median are not counted, so that
+a column of mostly zeros has the reach of its non-zeros. All of it comes from one fixed sample of
+the rows, which may be dense, CSR or partitioned.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._ops.csr import Matrix, column_counts, densified, with_values
+from .._runtime.progress import warn
+from .blocks import Blocks, take_rows
+from .moments import Moments, column_moments
+
+# Wide matrices get fewer rows, so that the sample's two sorts take a few milliseconds.
+_FEWEST_ROWS, _MOST_ROWS, _SAMPLE_ENTRIES = 256, 2048, 1 << 17
+_REACH_QUANTILE = 0.9
+# In reaches: 16 standard deviations of a normal column, and past a log-normal one's 99.9% point.
+_WILD = 10
+# With fewer values off its median, a column cannot tell which of them are wild.
+_FEWEST_VALUES = 10
+# A column this many times narrower than another adds a thousandth as much to a squared distance.
+_DROWNED = 30
+
+
+class Ranges(NamedTuple):
+    """Per column, in float64. A column that hardly varies takes the others' largest reach."""
+
+    centers: np.ndarray
+    reaches: np.ndarray
+    measured: np.ndarray  # whether the reach is the column's own
+
+    @property
+    def fences(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest value that is not wild."""
+        return self.centers - _WILD * self.reaches, self.centers + _WILD * self.reaches
+
+    def tamed(self, block: Matrix) -> Matrix:
+        """A float64 copy of `block`, with each wild or missing cell at its column's centre."""
+        values, at = (block.data, block.indices) if sp.issparse(block) else (block, slice(None))
+        low, high = self.fences
+        values = np.where((low[at] <= values) & (values <= high[at]), values, self.centers[at])
+        return with_values(block, values) if sp.issparse(block) else values
+
+
+def sample_rows(rows: Blocks, count: int | None = None) -> Matrix:
+    """At most `count` of the rows, here and in order: the same ones at every call."""
+    n_rows, width = rows.shape
+    count = count or min(max(_SAMPLE_ENTRIES // width, _FEWEST_ROWS), _MOST_ROWS)
+    chosen = np.random.default_rng(0).choice(n_rows, min(count, n_rows), replace=False)
+    return take_rows(rows, np.sort(chosen))
+
+
+def column_ranges(sample: Matrix) -> Ranges:
+    """The ranges of a matrix that is small enough to sort, as from `sample_rows`. NaN is a gap."""
+    width = sample.shape[1]
+    centers, reaches, counts = np.zeros(width), np.zeros(width), np.zeros(width, int)
+    used = np.arange(width)
+    if sp.issparse(sample):
+        used = np.flatnonzero(column_counts(sample) >= min(_FEWEST_VALUES, sample.shape[0] / 2))
+        sample = densified(sample[:, used])
+    columns = np.array(sample.T, np.float64, order="C")
+    each, known = np.arange(len(used)), np.isfinite(columns)
+    columns[~known] = np.nan
+    columns.sort()
+    n_known = known.sum(axis=1)
+    centers[used] = np.nan_to_num(columns[each, (n_known - 1) // 2])
+    distances = np.sort(abs(columns - centers[used, None]))
+    counts[used] = (distances > 0).sum(axis=1)
+    places = n_known - counts[used] + (_REACH_QUANTILE * (counts[used] - 1)).astype(int)
+    reaches[used] = distances[each, np.minimum(places, distances.shape[1] - 1)]
+    measured = counts >= _FEWEST_VALUES
+    fallback = reaches[measured].max() if measured.any() else np.inf
+    return Ranges(centers, np.where(measured, reaches, fallback), measured)
+
+
+def robust_moments(rows: Blocks, plain: Moments | None = None) -> tuple[Moments, Ranges]:
+    """The columns' means and variances without their wild cells, and the ranges that define those.
+
+    A column keeps its `plain` moments, to the bit, unless wild cells double its variance or it has
+    gaps. Then they are estimated from the sample.
+    """
+    plain, sample = plain or column_moments(rows), sample_rows(rows)
+    ranges = column_ranges(sample)
+    means, variances = column_moments(ranges.tamed(sample))
+    if not sp.issparse(sample):
+        variances /= np.maximum(np.isfinite(sample).mean(axis=0), 1 / len(sample))
+    # The second term covers a rare column, whose ordinary values the sample may have missed.
+    with np.errstate(over="ignore"):
+        is_tame = plain.variances <= 2 * variances + ranges.reaches**2 / 20
+    moments = np.where(is_tame, plain.means, means), np.where(is_tame, plain.variances, variances)
+    return Moments(*moments), ranges
+
+
+def warn_of_mixed_units(moments: Moments, ranges: Ranges) -> None:
+    """Say so if at least half of the columns count for nothing in a distance between rows."""
+    widest = int(moments.variances.argmax())
+    deviation, reaches = np.sqrt(moments.variances[widest]), ranges.reaches[ranges.measured]
+    drowned = np.count_nonzero(reaches < deviation / _DROWNED)
+    if drowned and 2 * drowned >= len(reaches):
+        warn(
+            f"column {widest} of X varies over {_DROWNED} times as widely as {drowned:,} of the "
+            "others, which therefore hardly count in distances; if their units differ, scale the "
+            "columns first, as sklearn.preprocessing.StandardScaler does"
+        )
