@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from lrcore._ops.csr import as_csr
-from lrcore._runtime.backend import kernels
-from lrcore.recommend.parts.filters import Filters
+from lrcore._ops.ratings.top_lists import Request, top_products
 
 
 @pytest.mark.kernels
@@ -25,13 +24,13 @@ def test_stopping_early_changes_no_list(n_rows, n_items, rank, length, filtered,
     queries = rng.integers(-2, 3, (n_rows, rank)).astype(np.float32)
     sizes = rng.choice([0, 1, 2, 30], (n_items, 1), p=[0.2, 0.5, 0.2, 0.1])
     vectors = (rng.integers(-2, 3, (n_items, rank)) * sizes).astype(np.float32)
-    scores, filters = queries @ vectors.T, Filters()
+    scores, request = queries @ vectors.T, Request(min(length, n_items))
     if filtered:
         blocked, available = rng.random(scores.shape) < 0.1, rng.random(n_items) < 0.8
-        filters = Filters(as_csr(sp.csr_array(blocked)), None, available)
+        request = Request(request.length, as_csr(sp.csr_array(blocked)), None, available)
         scores[blocked | ~available] = -np.inf
-    lists = filters.empty_lists(n_rows, min(length, n_items))
-    kernels.top_products(queries, vectors, lists, *[np.linalg.norm(vectors, axis=1)] * measured)
+    lengths = np.linalg.norm(vectors, axis=1) if measured else None
+    lists = top_products(queries, vectors, request, lengths)
     best = np.argsort(-scores, axis=1, kind="stable")[:, :length]
     listed = np.isfinite(np.take_along_axis(scores, best, 1))
     assert_array_equal(lists.items, np.where(listed, best, -1))

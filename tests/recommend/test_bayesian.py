@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lrcore
 from bench.data import ratings_split
 from lrcore import BayesianMF, Ratings
+from lrcore._ops.ratings.side import USER
 
 
 @functools.cache
@@ -104,11 +105,11 @@ def test_an_update_gains_most_of_what_a_new_fit_would():
 def test_explanations_add_up_to_the_folded_in_score_less_its_prior():
     model = fitted()
     history = model._history[[3]]
-    system = model._row_system("user", history, np.array([3]))
+    system = model._priors.system(USER, history, np.array([3]))
     vectors = system.vectors[history.indices].astype(float)
     matrix = system.base + vectors.T * system.weights @ vectors
     from_centre = np.linalg.solve(matrix, system.base @ model._centres[0])
-    solution = np.append(*model._fold_in("user", history, np.array([3])))
+    solution = np.append(*model._priors.solve(USER, history, np.array([3])))
     explained = model.explain(model.user_ids_[3], model.item_ids_[5], n=999).scores.sum()
     assert explained == pytest.approx((solution - from_centre) @ system.vectors[5], abs=1e-3)
 

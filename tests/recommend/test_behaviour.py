@@ -68,7 +68,7 @@ def test_every_kind_of_input_gives_the_same_model(cls):
 @pytest.mark.kernels
 def test_lists_are_the_best_unseen_items_by_the_predicted_score(cls):
     model = fitted(cls)
-    scores = model._predict(*ALL_PAIRS.T.astype(np.int32).copy()).reshape(N_USERS, N_ITEMS)
+    scores = model._scorer.predict(*ALL_PAIRS.T.astype(np.int32).copy()).reshape(N_USERS, N_ITEMS)
     top = model.recommend(n=7)
     assert_allclose(top.scores, scores[top.users, top.items], rtol=1e-4, atol=1e-4)
     scores[DATA.users, DATA.items] = -np.inf
@@ -186,7 +186,7 @@ def test_a_failed_fit_or_update_changes_nothing(cls):
 def test_explanations_come_from_the_users_own_history(cls):
     model = fitted(cls)
     item = model.recommend(0, n=1).items[0]
-    if cls._contributions is lrcore.Baseline._contributions:
+    if cls in (lrcore.Baseline, lrcore.Popular, lrcore.NystromCF):
         with pytest.raises(NotImplementedError, match="not sums"):
             model.explain(0, item)
         return

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lrcore
 from bench.data import ratings_split
 from lrcore import ItemKNN, Ratings, UserKNN
-from lrcore.recommend import neighbors
+from lrcore.recommend.parts import neighborhoods
 from tests.reference import neighbors as reference
 
 both = pytest.mark.parametrize("cls", [UserKNN, ItemKNN])
@@ -29,7 +29,7 @@ def random_ratings(shape, density, seed=0):
 
 def all_scores(model):
     shape = model._history.shape
-    return model._predict(*np.indices(shape, np.int32).reshape(2, -1)).reshape(shape)
+    return model._scorer.predict(*np.indices(shape, np.int32).reshape(2, -1)).reshape(shape)
 
 
 def listed_scores(model):
@@ -67,7 +67,10 @@ def test_predictions_and_lists_match_the_reference(
     orient = np.asarray if cls is UserKNN else np.transpose
     dense = orient(dense)
     baselines = baselines_of(model, dense)
-    found = np.array([model._neighborhood.similarity.levels(x) for x in range(len(dense))]) / 32767
+    found = (
+        np.array([model._scorer.neighborhood.similarity.levels(x) for x in range(len(dense))])
+        / 32767
+    )
     assert_array_equal(found, found.T)
     expected = reference.similarities(dense, baselines, similarity, center, shrinkage)
     assert_allclose(found, expected, atol=1.01 / 32767)
@@ -81,11 +84,11 @@ def test_predictions_and_lists_match_the_reference(
 def test_item_lists_do_not_depend_on_what_is_stored(monkeypatch, stored_bytes):
     sparse, _ = random_ratings((30, 101), 0.3)
     expected = listed_scores(ItemKNN(5).fit(sparse))
-    monkeypatch.setattr(neighbors, "_STORED_BYTES", stored_bytes)
-    monkeypatch.setattr(neighbors, "_WORKING_BYTES", 2500)
+    monkeypatch.setattr(neighborhoods, "_STORED_BYTES", stored_bytes)
+    monkeypatch.setattr("lrcore._ops.ratings.similarity._WORKING_LEVELS", 1250)
     model = ItemKNN(5).fit(sparse)
     assert_array_equal(listed_scores(model), expected)
-    assert model._stored.levels.nbytes <= stored_bytes
+    assert model._scorer.stored.levels.nbytes <= stored_bytes
 
 
 @pytest.mark.kernels
@@ -127,7 +130,7 @@ def test_equal_or_single_ratings_correlate_with_nobody(options):
     known = ~np.isnan(dense)
     users, items = known.nonzero()
     model = UserKNN(**options).fit(Ratings(users, items, dense[known]))
-    assert not any(model._neighborhood.similarity.levels(user).any() for user in (0, 1))
+    assert not any(model._scorer.neighborhood.similarity.levels(user).any() for user in (0, 1))
     model = ItemKNN(**options).fit(Ratings(items, users, dense[known]))
     assert_array_equal(model.similar_items([0, 1]).scores, 0)
 

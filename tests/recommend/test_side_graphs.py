@@ -11,7 +11,8 @@ from bench.data import flixster_graphs, ratings_split
 from bench.experiments.als_graphs import planted_communities
 from lrcore import ALS, ImplicitALS, Ratings
 from lrcore._ops.csr import as_csr, transpose
-from lrcore.recommend.parts.side_graphs import N_NEIGHBORS, usage_graph
+from lrcore._ops.ratings.side import Side
+from lrcore._solvers.als.graphs import N_NEIGHBORS, usage_graph
 
 both = pytest.mark.parametrize("cls", [ALS, ImplicitALS])
 DATA = lrcore.datasets.make_ratings(60, 40, 900, rank=2, activity_spread=0.3)
@@ -74,9 +75,9 @@ def test_a_user_known_only_from_the_graph_gets_their_friends_items(cls, tmp_path
 @both
 def test_solving_a_linked_row_again_repeats_the_fit(cls):
     model = cls(2, 0.3, graph_weight=2, tol=1e-8).fit(DATA, user_graph=EDGES, item_graph="knn")
-    for side, rows in (("user", model._history), ("item", model._by_item)):
-        factors, _ = model._fold_in(side, rows, np.arange(rows.shape[0]))
-        assert_allclose(factors, getattr(model, f"{side}_factors_"), atol=0.01)
+    for side, rows in zip(Side, (model._history, model._by_item), strict=True):
+        factors, _ = model._scorer.fold_in.solve(side, rows, np.arange(rows.shape[0]))
+        assert_allclose(factors, getattr(model, f"{side.noun}_factors_"), atol=0.01)
 
 
 def test_the_knn_graph_holds_the_largest_cosines():

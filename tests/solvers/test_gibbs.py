@@ -91,10 +91,11 @@ def test_the_kept_model_is_the_mean_of_the_chains_predictions():
         posterior.add()
         expected += predictions(chain.sides[0].rows, chain.sides[1].means) / 60
         from_priors += predictions(chain.sides[0].priors, chain.sides[1].means) / 60
-    mean, (users, items) = posterior.summary()
+    kept = posterior.summary(ratings, 0, 1)
+    mean, (users, items) = kept.fit.mean, map(np.column_stack, zip(*kept.fit[1:], strict=True))
     rated = ratings.nonzero()
-    assert np.std((mean + predictions(users.rows, items.rows) - expected)[rated]) < 0.05
-    assert abs(np.mean((mean + predictions(users.rows, items.rows) - expected)[rated])) < 0.005
+    assert np.std((mean + predictions(users, items) - expected)[rated]) < 0.05
+    assert abs(np.mean((mean + predictions(users, items) - expected)[rated])) < 0.005
     features = with_values(ratings, np.ones(ratings.nnz)) * chain.sides[0].scales[:, None]
-    priors = users.centre + features @ users.effects
-    assert np.abs(mean + predictions(priors, items.rows) - from_priors)[rated].mean() < 0.03
+    priors = kept.centres[0] + features @ kept.effects[0]
+    assert np.abs(mean + predictions(priors, items) - from_priors)[rated].mean() < 0.03

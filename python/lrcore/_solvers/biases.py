@@ -5,15 +5,16 @@ noise variance over that side's bias variance, re-estimated at every sweep by Ma
 update. That needs no validation data and does not depend on the ratings' units.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._linalg.blocks import stack_blocks
+from .._linalg.blocks import Blocks, stack_blocks
 from .._ops.csr import row_range, with_values
 from .._ops.products import spans
-from .._runtime.backend import kernels
+from .._ops.ratings.entries import residual_sums
+from .._ops.ratings.side import ITEM, USER
 
 _RIDGE_RANGE = (1e-3, 1e3)
 # Pseudo-observations of a typical ridge, which steady the estimate where there are few rows.
@@ -35,15 +36,8 @@ def _counts(ratings: sp.csr_array) -> np.ndarray:
     return np.diff(ratings.indptr)
 
 
-def row_counts(ratings: Any) -> np.ndarray:
+def row_counts(ratings: Blocks) -> np.ndarray:
     return stack_blocks(_counts, ratings)
-
-
-def residual_sums(ratings: sp.csr_array, offsets: np.ndarray) -> np.ndarray:
-    """Per row, the sum and the sum of squares of its ratings less their columns' offsets."""
-    sums = np.empty((ratings.shape[0], 2))
-    kernels.residual_sums(ratings, np.ascontiguousarray(offsets, np.float64), sums)
-    return sums
 
 
 def solve_biases(ratings: sp.csr_array, offsets: np.ndarray, ridge: float) -> np.ndarray:
@@ -52,22 +46,26 @@ def solve_biases(ratings: sp.csr_array, offsets: np.ndarray, ridge: float) -> np
 
 
 def fit_biases(
-    by_user: Any, by_item: Any, ridge: float | None = None, max_iter: int = 100, tol: float = 1e-3
+    by_user: Blocks,
+    by_item: Blocks,
+    ridge: float | None = None,
+    max_iter: int = 100,
+    tol: float = 1e-3,
 ) -> Biases:
     """Sweeps until the biases move by less than `tol` times the ratings' deviation."""
     sides = (by_user, by_item)
     counts = [row_counts(side).astype(np.float64) for side in sides]
-    total = max(counts[0].sum(), 1)
+    total = max(counts[USER].sum(), 1)
     biases = [np.zeros(len(count)) for count in counts]
     ridges = np.full(2, _PRIOR_RIDGE if ridge is None else ridge, np.float64)
-    mean = stack_blocks(residual_sums, by_user, biases[1])[:, 0].sum() / total
-    variance = stack_blocks(residual_sums, by_user, biases[1] + mean)[:, 1].sum() / total
+    mean = stack_blocks(residual_sums, by_user, biases[ITEM])[:, 0].sum() / total
+    variance = stack_blocks(residual_sums, by_user, biases[ITEM] + mean)[:, 1].sum() / total
     noise, moved = variance, variance
     losses: list[float] = []
     while (moved > tol**2 * variance and len(losses) < max_iter) or not losses:
         moved, freedom = 0.0, np.zeros(2)
-        for side in (1, 0):
-            sums, squares = stack_blocks(residual_sums, sides[side], biases[1 - side] + mean).T
+        for side in (ITEM, USER):
+            sums, squares = stack_blocks(residual_sums, sides[side], biases[side.other] + mean).T
             count = counts[side]
             divisor = np.maximum(count + ridges[side], 1)
             freedom[side] = (count / divisor).sum()
@@ -85,7 +83,7 @@ def fit_biases(
             ridges = np.clip(estimate, *_RIDGE_RANGE)
     converged = bool(moved <= tol**2 * variance)
     return Biases(
-        float(mean), biases[0], biases[1], ridges, float(noise), losses, converged, counts
+        float(mean), biases[USER], biases[ITEM], ridges, float(noise), losses, converged, counts
     )
 
 

@@ -1,41 +1,18 @@
 """Biased matrix factorisation of ratings."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, Self
 
-import numpy as np
-import scipy.sparse as sp
-
-from .._linalg.blocks import split_like, sum_blocks, transpose_blocks
-from .._ops.csr import entry_rows
-from .._ops.products import sampled_products
+from .._runtime.random import Seed
 from .._runtime.rules import real
-from .._solvers.als.alternation import Problem
-from .._solvers.als.party import Party, RidgeLaw
-from .._solvers.biases import fit_biases
-from .._solvers.tuning.search import Scale
-from .parts.alternating import AlternatingRecommender, Graphs
-
-# Between a constant ridge and one in proportion to the count; best on validation data of five sets.
-_LAW = RidgeLaw(1, 50, 0.75)
+from .._solvers.als.ratings import RatingsObjective
+from ..base.estimator import derived, fitting
+from .base import Recommender
+from .parts import alternating
+from .parts.factors import FactorScorer
+from .parts.history import News
 
 
-def _squared_errors(
-    held: sp.csr_array,
-    user_factors: np.ndarray,
-    user_offsets: np.ndarray,
-    item_factors: np.ndarray,
-    item_biases: np.ndarray,
-    limits: np.ndarray,
-) -> tuple[float, int]:
-    offsets = user_offsets[entry_rows(held)] + item_biases[held.indices]
-    errors = (
-        np.clip(sampled_products(held, user_factors, item_factors) + offsets, *limits) - held.data
-    )
-    return float(errors @ errors), len(errors)
-
-
-class ALS(AlternatingRecommender):
+class ALS(Recommender):
     """Predicts ratings as mean + user bias + item bias + user factors · item factors.
 
     Minimises the squared error plus ridges on the biases and on the factors, by alternating least
@@ -84,20 +61,21 @@ class ALS(AlternatingRecommender):
     True
     """
 
-    _alphas = Scale(0.72, 1.13, 1e-3, 4)
-    _rules = {"concavity": real(0, 100)}
+    _rules = alternating.RULES | {"concavity": real(0, 100)}
+    _state, _docs = alternating.STATE, alternating.DOCS
+    _accepts_dask = True
 
     def __init__(
         self,
         n_components: int = 64,
-        alpha: float | str = "auto",
-        graph_weight: float | str = "auto",
+        alpha: float | Literal["auto"] = "auto",
+        graph_weight: float | Literal["auto"] = "auto",
         *,
         concavity: float = 0.4,
-        solver: str = "cg",
+        solver: Literal["cg", "cholesky"] = "cg",
         max_iter: int = 200,
         tol: float = 1e-3,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -112,37 +90,24 @@ class ALS(AlternatingRecommender):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _problem(self, history: Any, graphs: Callable[[Any], Graphs]) -> Problem:
-        rows = (history, transpose_blocks(history))
-        start = fit_biases(*rows, tol=3e-3)
-        deviation = float(np.sqrt(start.noise)) or 1.0
-        counts = start.counts
-        total = counts[0].sum()
-        # Means over the ratings of 1 / ridge and of count / ridge, for the users and the items.
-        inverse, ratio = (
-            np.array([(count**power / _LAW.ridges(count)).sum() / total for count in counts])
-            for power in (1, 2)
-        )
-        # About the spectral norm of noise on this pattern, once the ridges have scaled it.
-        threshold = deviation * np.sqrt(ratio * inverse[::-1]).sum()
-        law = _LAW._replace(scale=threshold)
-        users, items = (
-            Party(np.empty((len(count), 0)), biases.astype(np.float32), count, law, ridge, graph)
-            for count, biases, ridge, graph in zip(
-                counts, (start.users, start.items), start.ridges.tolist(), graphs(rows), strict=True
-            )
-        )
-        strength = float(total * threshold**2 / ratio.prod())
-        return Problem(rows, (users, items), start.mean, deviation, strength, self.concavity, None)
+    @fitting
+    def fit(self, X: Any, y: Any = None, user_graph: Any = None, item_graph: Any = None) -> Self:
+        """Learn the factors.
 
-    def _judge(self, training: Any, held: Any, seed: int) -> Callable[[Problem], float]:
-        def loss(problem: Problem) -> float:
-            users, items = problem.parties
-            offsets = users.biases.astype(np.float64) + problem.mean
-            by_user = (split_like(held, array) for array in (users.factors, offsets))
-            total, count = sum_blocks(
-                _squared_errors, held, *by_user, items.factors, items.biases, self.rating_range_
-            )
-            return count / 2 * np.log(total / count / problem.deviation**2 + 1e-12)
+        $fit_with_graphs
 
-        return loss
+        $returns_self
+        """
+        self._remember(X, y)
+        self._fit(alternating.read_graphs(self, user_graph, item_graph))
+        return self
+
+    def _fit(self, graphs: alternating.Graphs = (None, None)) -> None:
+        alternating.fit(self, RatingsObjective(self.concavity, self.rating_range_), graphs)
+
+    def _update(self, news: News) -> None:
+        alternating.update(self, news)
+
+    @derived
+    def _scorer(self) -> FactorScorer:
+        return FactorScorer(alternating.fold_in(self))

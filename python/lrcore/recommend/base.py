@@ -7,18 +7,31 @@ import numpy as np
 import scipy.sparse as sp
 
 from .. import metrics
-from .._linalg.blocks import Partitioned, on_cluster, row_offsets, stack_blocks, whole
-from .._ops.csr import merged, with_values, wrap
-from .._runtime.backend import kernels
+from .._linalg.blocks import (
+    Blocks,
+    Partitioned,
+    map_blocks,
+    on_cluster,
+    row_offsets,
+    stack_blocks,
+    sum_blocks,
+    transpose_blocks,
+    whole,
+)
+from .._ops.csr import column_counts, merged, with_values, wrap
+from .._ops.ratings.top_lists import Request, TopLists, top_products, top_sparse_products
 from .._runtime.memory import require_memory
 from .._runtime.progress import warn
 from .._runtime.rules import integer, one_of
-from ..base.estimator import derived, fitting, updating, using
+from ..base.estimator import Estimator, derived, fitting, updating, using
 from ..data.ids import IdIndex, factorize
 from ..data.ratings import as_ratings, pair_codes
-from .parts.filters import Filters, TopLists, as_id_list, read_filters
-from .parts.history import HistoryKeeper, rows_of
+from ..data.table import Table
+from .parts.filters import as_id_list, read_request
+from .parts.history import HISTORY_STATE, History, News, Reading, rows_of
 from .parts.results import Recommendations
+from .parts.scorer import Scorer
+from .parts.sources import training_table
 
 _LIST_LENGTH = integer(1)
 _UNKNOWN = one_of("raise", "popular")
@@ -47,40 +60,75 @@ class UnknownIdError(KeyError, ValueError):
     __str__ = ValueError.__str__
 
 
-class Recommender(HistoryKeeper, ABC):
-    """Fits, predicts, recommends and updates in the caller's own ids."""
+class Recommender(Estimator, ABC):
+    """Fits, predicts, recommends and updates in the caller's own ids.
+
+    Every recommender derives directly from this class, and gives `_fit`, `_update` and `_scorer`.
+    """
+
+    predicts_ratings = True
+    _state = HISTORY_STATE
+    _user_index: IdIndex
+    _item_index: IdIndex
+    _history: Blocks
+    _dismissed: Blocks
+    rating_range_: np.ndarray
 
     @abstractmethod
     def _fit(self) -> None:
         """Learn from `_history`."""
 
     @abstractmethod
-    def _update(self, users: np.ndarray, items: np.ndarray) -> None:
-        """Solve these users and items again. `_history` has their new rows, and may have grown."""
+    def _update(self, news: News) -> None:
+        """Catch up with `_history`, which has the new rows already and may have grown."""
 
-    @abstractmethod
-    def _predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """The unclipped score of each pair; −1 is an unknown user or item."""
+    @derived
+    def _scorer(self) -> Scorer:
+        """What answers from the fitted state."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _rank(self, users: np.ndarray, lists: TopLists) -> None:
-        """Fill `lists` for these known users, by the scores of `_predict`."""
+    @property
+    def user_ids_(self) -> np.ndarray:
+        return self._user_index.ids
 
-    @abstractmethod
-    def _rank_new(self, history: sp.csr_array, lists: TopLists) -> None:
-        """Fill `lists` for a user who is known only by this row."""
+    @property
+    def item_ids_(self) -> np.ndarray:
+        return self._item_index.ids
 
-    def _rank_similar(self, items: np.ndarray, lists: TopLists) -> None:
-        """Fill `lists` with items like these: by default, by the cosine of who used them."""
-        queries = rows_of(self._by_item, items)
-        weights = np.repeat(self._usage_scales[items], np.diff(queries.indptr))
-        kernels.top_sparse_products(with_values(queries, weights), self._unit_usage, lists)
+    @property
+    def _reading(self) -> Reading:
+        min_rating = getattr(self, "min_rating", None)
+        return Reading(type(self).__name__, self.predicts_ratings, min_rating)
 
-    def _contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
-        """What each entry of the user's `history` adds to the item's score."""
-        raise NotImplementedError(
-            f"{type(self).__name__} cannot explain: its scores are not sums over a user's history"
-        )
+    @derived
+    def _known(self) -> History:
+        return History(*(getattr(self, name) for name in HISTORY_STATE))
+
+    def _keep_history(self, history: History) -> None:
+        vars(self).update(zip(HISTORY_STATE, history, strict=True))
+        self._derived.clear()
+
+    def _remember(self, X: Any, y: Any) -> Table:
+        """The first step of every fit. The table has what the history drops, such as times."""
+        table = training_table(X, y, type(self).__name__, self._accepts_dask)
+        self._keep_history(self._reading.first(table))
+        return table
+
+    @derived
+    def _by_item(self) -> Blocks:
+        """The history as items × users."""
+        return transpose_blocks(self._history)
+
+    @derived
+    def _seen(self) -> Blocks:
+        if self._dismissed is None:
+            return self._history
+        return map_blocks(merged, self._history, self._dismissed)
+
+    @derived
+    def _popularity(self) -> np.ndarray:
+        """Each item's number of users."""
+        return sum_blocks(column_counts, self._history).astype(np.float32)
 
     @derived
     def _usage_scales(self) -> np.ndarray:
@@ -107,7 +155,9 @@ class Recommender(HistoryKeeper, ABC):
         """
         ratings = as_ratings(X, y)
         if len(ratings):
-            self._update(*self._remember_more(ratings))
+            history, news = self._reading.more(self._known, ratings)
+            self._keep_history(history)
+            self._update(news)
         return self
 
     def _pairs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -134,7 +184,7 @@ class Recommender(HistoryKeeper, ABC):
 
     @using
     def _predict_codes(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._clipped(self._predict(users, items))
+        return self._clipped(self._scorer.predict(users, items))
 
     def score(self, X: Any, y: Any = None) -> float:
         """Negated RMSE for a rating predictor, and NDCG@10 for a ranker."""
@@ -159,23 +209,19 @@ class Recommender(HistoryKeeper, ABC):
         """
         _UNKNOWN.check("unknown", unknown)
         if users is None:
-            filters = read_filters(exclude, candidates, self.user_ids_, self._item_index)
-            return self._result(self._rank_everyone(filters, n, exclude_seen), self.user_ids_)
+            request = self._request(n, exclude, candidates, self.user_ids_)
+            return self._result(self._rank_everyone(request, exclude_seen), self.user_ids_)
         hint = '; use recommend_new, or unknown="popular"' if unknown == "raise" else None
         codes, askers = _find(self._user_index, users, "user", hint)
-        filters = read_filters(exclude, candidates, askers, self._item_index)
+        request = self._request(n, exclude, candidates, askers)
         if exclude_seen:
-            filters = filters.blocking(rows_of(self._seen, codes))
-        lists = self._empty_lists(filters, len(codes), n)
+            request = request.blocking(rows_of(self._seen, codes))
         if codes.min(initial=0) >= 0:
-            self._rank(codes, lists)
-            return self._result(lists, askers)
-        for rows, rank in ((codes >= 0, self._rank), (codes < 0, self._rank_popular)):
-            part = filters.for_rows(np.flatnonzero(rows)).empty_lists(
-                rows.sum(), lists.items.shape[1]
-            )
-            rank(codes[rows], part)
-            lists.items[rows], lists.scores[rows] = part.items, part.scores
+            return self._result(self._scorer.rank(codes, request), askers)
+        lists, known = self._rank_popular(len(codes), request), np.flatnonzero(codes >= 0)
+        lists.items[known], lists.scores[known] = self._scorer.rank(
+            codes[known], request.for_rows(known)
+        )
         return self._result(lists, askers)
 
     @using
@@ -192,12 +238,11 @@ class Recommender(HistoryKeeper, ABC):
         `history` maps items to ratings or counts, or lists items: each is then one click, or the
         highest rating. Without a known item, the most used items are returned.
         """
-        row, dismissed = self._new_history(history)
-        filters = read_filters(exclude, candidates, None, self._item_index)
+        row, dismissed = self._reading.stranger(self._known, history)
+        request = self._request(n, exclude, candidates, None)
         if exclude_seen:
-            filters = filters.blocking(row if dismissed is None else merged(row, dismissed))
-        lists = self._empty_lists(filters, 1, n)
-        (self._rank_new if row.nnz else self._rank_popular)(row, lists)
+            request = request.blocking(row if dismissed is None else merged(row, dismissed))
+        lists = self._scorer.rank_new(row, request) if row.nnz else self._rank_popular(1, request)
         return self._result(lists, np.array([None]))
 
     @using
@@ -209,9 +254,8 @@ class Recommender(HistoryKeeper, ABC):
         starts = np.arange(len(codes) + 1, dtype=np.int32)
         shape = (len(codes), len(self._item_index))
         themselves = wrap(np.ones(len(codes), np.float32), codes, starts, shape)
-        filters = read_filters(exclude, candidates, askers, self._item_index).blocking(themselves)
-        lists = self._empty_lists(filters, len(codes), n)
-        self._rank_similar(codes, lists)
+        request = self._request(n, exclude, candidates, askers).blocking(themselves)
+        lists = self._scorer.rank_similar(codes, request) or self._rank_by_usage(codes, request)
         return self._result(lists, askers, "query")
 
     @using
@@ -221,39 +265,43 @@ class Recommender(HistoryKeeper, ABC):
         users, askers = _find(self._user_index, [user], "user")
         items, _ = _find(self._item_index, [item], "item")
         history = rows_of(self._history, users)
-        parts = self._contributions(int(users[0]), history, int(items[0]))
+        parts = self._scorer.contributions(int(users[0]), history, int(items[0]))
+        if parts is None:
+            raise NotImplementedError(
+                f"{type(self).__name__} cannot explain: "
+                "its scores are not sums over a user's history"
+            )
         best = np.argsort(-parts, kind="stable")[None, :n]
-        return self._result(TopLists(None, None, None, history.indices[best], parts[best]), askers)
+        return self._result(TopLists(history.indices[best], parts[best]), askers)
 
-    def _rank_everyone(self, filters: Filters, n: int, exclude_seen: bool) -> TopLists:
-        length, seen = self._list_length(filters, len(self._user_index), n), self._seen
+    def _request(self, n: int, exclude: Any, candidates: Any, askers: np.ndarray | None) -> Request:
+        _LIST_LENGTH.check("n", n)
+        request = read_request(n, exclude, candidates, askers, self._item_index)
+        n_lists, length = 1 if askers is None else len(askers), request.length
+        require_memory(40 * n_lists * length, f"{n_lists:,} lists of {length:,} items")
+        return request
+
+    def _rank_everyone(self, request: Request, exclude_seen: bool) -> TopLists:
+        seen = self._seen
         model = self._without_partitions() if isinstance(seen, Partitioned) else self
-        options = (row_offsets(seen), filters, length, exclude_seen)
-        return TopLists(None, None, None, *stack_blocks(model._rank_block, seen, *options))
+        options = (row_offsets(seen), request, exclude_seen)
+        return TopLists(*stack_blocks(model._rank_block, seen, *options))
 
     def _rank_block(
-        self, seen: sp.csr_array, first: int, filters: Filters, length: int, exclude_seen: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, seen: sp.csr_array, first: int, request: Request, exclude_seen: bool
+    ) -> TopLists:
         users = np.arange(first, first + seen.shape[0], dtype=np.int32)
-        filters = filters.for_rows(users)
-        lists = (filters.blocking(seen) if exclude_seen else filters).empty_lists(
-            len(users), length
-        )
-        self._rank(users, lists)
-        return lists.items, lists.scores
+        request = request.for_rows(users)
+        return self._scorer.rank(users, request.blocking(seen) if exclude_seen else request)
 
-    def _rank_popular(self, _: Any, lists: TopLists) -> None:
-        ones = np.ones((len(lists.items), 1), np.float32)
-        kernels.top_products(ones, self._popularity[:, None], lists)
+    def _rank_popular(self, n_lists: int, request: Request) -> TopLists:
+        return top_products(np.ones((n_lists, 1), np.float32), self._popularity[:, None], request)
 
-    def _list_length(self, filters: Filters, n_lists: int, n: int) -> int:
-        _LIST_LENGTH.check("n", n)
-        length = filters.longest_list(n, len(self._item_index))
-        require_memory(40 * n_lists * length, f"{n_lists:,} lists of {length:,} items")
-        return length
-
-    def _empty_lists(self, filters: Filters, n_lists: int, n: int) -> TopLists:
-        return filters.empty_lists(n_lists, self._list_length(filters, n_lists, n))
+    def _rank_by_usage(self, items: np.ndarray, request: Request) -> TopLists:
+        """Lists of items like these, by the cosine of who used them."""
+        queries = rows_of(self._by_item, items)
+        weights = np.repeat(self._usage_scales[items], np.diff(queries.indptr))
+        return top_sparse_products(with_values(queries, weights), self._unit_usage, request)
 
     def _result(self, lists: TopLists, askers: np.ndarray, column: str = "user") -> Recommendations:
         listed = lists.items >= 0

@@ -1,13 +1,21 @@
 """The closed-form linear item model."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._ops.csr import select_rows, transpose, with_values
-from .._ops.products import multiply, row_major
-from .._runtime.backend import kernels
+from .._ops.products import multiply
+from .._ops.ratings.item_weights import (
+    invert_definite,
+    pair_weighted_sums,
+    shared_counts,
+    top_weighted_sums,
+)
+from .._ops.ratings.top_lists import Request, TopLists
 from .._runtime.memory import require_memory
 from .._runtime.random import generator, seed_from
 from .._runtime.rules import AUTO, NONE, integer, real
@@ -15,7 +23,8 @@ from .._solvers.tuning.search import Scale, line_search
 from .._solvers.tuning.validation import RankingJudge, search_split
 from ..base.estimator import derived
 from .base import Recommender
-from .parts.filters import TopLists
+from .parts.history import News
+from .parts.scorer import Scorer
 
 # Past this condition number, float32 would leave the weights fewer than two digits.
 _FLOAT32_CONDITION = 1e5
@@ -49,9 +58,7 @@ class _Regressions:
 
     def _gram(self, dtype: Any) -> np.ndarray:
         rows, columns = (self.clicks, self.by_item)[:: 1 if self.by_users else -1]
-        gram = np.zeros((rows.shape[0],) * 2, dtype)
-        kernels.shared_counts(rows, columns, gram)
-        return gram
+        return shared_counts(rows, columns, dtype)
 
     def keep_gram(self) -> None:
         self.gram = self._gram(np.float32)
@@ -63,7 +70,7 @@ class _Regressions:
         require_memory(copies * dtype.itemsize * n_items**2, f"EASE on {n_items:,} items")
         inverse = self._gram(dtype) if self.gram is None else self.gram.astype(dtype)
         inverse.flat[:: len(inverse) + 1] += alpha
-        if self.bound > 1e13 * alpha or not kernels.invert_definite(inverse):
+        if self.bound > 1e13 * alpha or invert_definite(inverse) is None:
             raise ValueError(f"alpha={alpha:g} is too small: the Gram matrix stays singular")
         if self.by_users:
             by_item = with_values(self.by_item, self.by_item.data.astype(dtype))
@@ -72,6 +79,46 @@ class _Regressions:
         inverse *= -1 / inverse.diagonal()
         np.fill_diagonal(inverse, 0)
         return inverse.astype(np.float32, copy=False)
+
+
+def _priors(popularity: np.ndarray) -> np.ndarray:
+    return popularity * np.float32(_TIE_BREAK / max(popularity.max(), 1))
+
+
+@dataclass
+class _WeightScorer(Scorer):
+    history: sp.csr_array
+    weights: np.ndarray
+    modelled: np.ndarray
+    priors: np.ndarray
+
+    @cached_property
+    def _clicks(self) -> sp.csr_array:
+        return _clicks(self.history, self.modelled)
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """Each item's column in the weights, or −1; the last entry serves unknown items."""
+        columns = np.full(len(self.priors) + 1, -1, np.int32)
+        columns[self.modelled] = np.arange(len(self.modelled))
+        return columns
+
+    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        scores = pair_weighted_sums(self._clicks, self.weights, users, self._columns[items])
+        return scores + np.where(items >= 0, self.priors[items], 0)
+
+    def _rank(self, clicks: sp.csr_array, request: Request) -> TopLists:
+        return top_weighted_sums(clicks, self.weights, self.modelled, self.priors, request)
+
+    def rank(self, users: np.ndarray, request: Request) -> TopLists:
+        return self._rank(select_rows(self._clicks, users), request)
+
+    def rank_new(self, history: sp.csr_array, request: Request) -> TopLists:
+        return self._rank(_clicks(history, self.modelled), request)
+
+    def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
+        rows, column = self._columns[history.indices], self._columns[item]
+        return np.where((rows >= 0) & (column >= 0), self.weights[rows, column], 0)
 
 
 class EASE(Recommender):
@@ -144,12 +191,14 @@ class EASE(Recommender):
         self.alpha_ = self._choose(n_items) if isinstance(self.alpha, str) else float(self.alpha)
         self._solve()
 
-    def _update(self, users: np.ndarray, items: np.ndarray) -> None:
+    def _update(self, news: News) -> None:
         self._solve()
 
     def _solve(self) -> None:
         self.modelled_items_ = _most_used(self._popularity, self.max_items)
-        self.weights_ = _Regressions(self._modelled_history).weights(self.alpha_)
+        self.weights_ = _Regressions(_clicks(self._history, self.modelled_items_)).weights(
+            self.alpha_
+        )
 
     def _choose(self, n_items: int) -> float:
         # The best ridge lay near this on validation data of six sets.
@@ -162,47 +211,15 @@ class EASE(Recommender):
         judge, regressions = RankingJudge(*split, seed), _Regressions(_clicks(split[0], items))
         histories = select_rows(regressions.clicks, judge.users)
         regressions.keep_gram()
+        priors = _priors(self._popularity)
 
         def loss(alpha: float) -> float:
             weights = regressions.weights(alpha)
-            kernels.top_weighted_sums(histories, weights, items, self._priors, judge.lists)
-            return judge.loss()
+            return judge.loss(top_weighted_sums(histories, weights, items, priors, judge.request))
 
         return line_search(loss, Scale(typical, 2.5, typical / 300, typical * 300))
 
     @derived
-    def _modelled_history(self) -> sp.csr_array:
-        return _clicks(self._history, self.modelled_items_)
-
-    @derived
-    def _columns(self) -> np.ndarray:
-        """Each item's column in the weights, or −1; the last entry serves unknown items."""
-        columns = np.full(len(self._item_index) + 1, -1, np.int32)
-        columns[self.modelled_items_] = np.arange(len(self.modelled_items_))
-        return columns
-
-    @derived
-    def _priors(self) -> np.ndarray:
-        return self._popularity * np.float32(_TIE_BREAK / max(self._popularity.max(), 1))
-
-    def _predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        scores = np.empty(len(users), np.float32)
-        weights = row_major(self.weights_)
-        kernels.pair_weighted_sums(
-            self._modelled_history, weights, users, self._columns[items], scores
-        )
-        return scores + np.where(items >= 0, self._priors[items], 0)
-
-    def _rank_clicks(self, clicks: sp.csr_array, lists: TopLists) -> None:
-        items = self.modelled_items_.astype(np.int32, copy=False)
-        kernels.top_weighted_sums(clicks, row_major(self.weights_), items, self._priors, lists)
-
-    def _rank(self, users: np.ndarray, lists: TopLists) -> None:
-        self._rank_clicks(select_rows(self._modelled_history, users), lists)
-
-    def _rank_new(self, history: sp.csr_array, lists: TopLists) -> None:
-        self._rank_clicks(_clicks(history, self.modelled_items_), lists)
-
-    def _contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
-        rows, column = self._columns[history.indices], self._columns[item]
-        return np.where((rows >= 0) & (column >= 0), self.weights_[rows, column], 0)
+    def _scorer(self) -> Scorer:
+        priors = _priors(self._popularity)
+        return _WeightScorer(self._history, self.weights_, self.modelled_items_, priors)

@@ -1,25 +1,37 @@
 """The two floors that every other recommender should beat."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 import numpy as np
 import scipy.sparse as sp
 
+from .._ops.ratings.side import Side
 from .._runtime.progress import warn_unconverged
 from .._runtime.rules import AUTO, NONE, real
-from .._solvers.biases import fit_biases, row_counts, solve_biases
-from .parts.factors import FactorRecommender, Side
+from .._solvers.biases import fit_biases, solve_biases
+from .._solvers.factors import Factors, FoldIn, Solved
+from ..base.estimator import derived
+from .base import Recommender
+from .parts.factors import FACTOR_STATE, FactorScorer, factors_of, keep_factors
+from .parts.history import News
 
 
-class _WithoutFactors(FactorRecommender):
-    _accepts_dask = True
+@dataclass
+class _BiasFoldIn(FoldIn):
+    ridges: np.ndarray
 
-    def _set_biases(self, mean: float, users: np.ndarray, items: np.ndarray) -> None:
-        self.global_mean_ = mean
-        self.user_biases_, self.item_biases_ = users.astype(np.float32), items.astype(np.float32)
-        self.user_factors_ = np.empty((len(users), 0), np.float32)
-        self.item_factors_ = np.empty((len(items), 0), np.float32)
+    def solve(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> Solved:
+        offsets = self.fit.biases[side.other].astype(np.float64) + self.fit.mean
+        return np.empty((rows.shape[0], 0)), solve_biases(rows, offsets, self.ridges[side])
 
 
-class Baseline(_WithoutFactors):
+class _SameForAll(FoldIn):
+    def solve(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> Solved:
+        return np.empty((rows.shape[0], 0)), np.zeros(rows.shape[0])
+
+
+class Baseline(Recommender):
     """Predicts the mean rating plus a user bias and an item bias.
 
     Minimises Σ (r − mean − b_u − b_i)² + α_u Σ b_u² + α_i Σ b_i².
@@ -49,11 +61,16 @@ class Baseline(_WithoutFactors):
     """
 
     _rules = {"alpha": real(0) | AUTO}
-    _state = {"alpha_": "float64[2]", "n_iter_": "integer", "loss_history_": "float64[*]"}
+    _accepts_dask = True
+    _state = FACTOR_STATE | {
+        "alpha_": "float64[2]",
+        "n_iter_": "integer",
+        "loss_history_": "float64[*]",
+    }
 
     def __init__(
         self,
-        alpha: float | str = "auto",
+        alpha: float | Literal["auto"] = "auto",
         *,
         max_iter: int = 200,
         tol: float = 1e-3,
@@ -69,20 +86,19 @@ class Baseline(_WithoutFactors):
         biases = fit_biases(self._history, self._by_item, ridge, self.max_iter, self.tol)
         if not biases.converged:
             warn_unconverged("Baseline", self.max_iter)
-        self._set_biases(biases.mean, biases.users, biases.items)
+        keep_factors(self, Factors.of_biases(*biases[:3]))
         self.alpha_ = biases.ridges
         self.n_iter_, self.loss_history_ = len(biases.losses), np.array(biases.losses)
 
-    def _fold_in(
-        self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        others = self.item_biases_ if side == "user" else self.user_biases_
-        ridge = self.alpha_[int(side == "item")]
-        biases = solve_biases(rows, others.astype(np.float64) + self.global_mean_, ridge)
-        return np.empty((len(biases), 0)), biases
+    def _update(self, news: News) -> None:
+        keep_factors(self, self._scorer.fold_in.updated(self._history, news.touched))
+
+    @derived
+    def _scorer(self) -> FactorScorer:
+        return FactorScorer(_BiasFoldIn(factors_of(self), self.alpha_))
 
 
-class Popular(_WithoutFactors):
+class Popular(Recommender):
     """Ranks items by their number of users, the same for everyone.
 
     Parameters
@@ -101,15 +117,21 @@ class Popular(_WithoutFactors):
 
     predicts_ratings = False
     _rules = {"min_rating": real() | NONE}
+    _accepts_dask = True
+    _state = FACTOR_STATE
 
     def __init__(self, min_rating: float | None = None, *, n_jobs: int | None = None) -> None:
         self.min_rating = min_rating
         self.n_jobs = n_jobs
 
     def _fit(self) -> None:
-        self._set_biases(0.0, np.zeros(len(self._user_index)), self._popularity)
+        keep_factors(
+            self, Factors.of_biases(0.0, np.zeros(len(self._user_index)), self._popularity)
+        )
 
-    def _fold_in(
-        self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return np.empty((rows.shape[0], 0)), row_counts(rows) * (side == "item")
+    def _update(self, news: News) -> None:
+        self._fit()
+
+    @derived
+    def _scorer(self) -> FactorScorer:
+        return FactorScorer(_SameForAll(factors_of(self)))

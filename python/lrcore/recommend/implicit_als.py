@@ -1,52 +1,21 @@
 """Weighted matrix factorisation of clicks and play counts."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
-import scipy.sparse as sp
 
-from .._linalg.blocks import collect_blocks, map_blocks, sum_blocks, transpose_blocks
-from .._ops.csr import with_values
-from .._ops.ratings.row_solves import RowSystem
-from .._runtime.backend import kernels
-from .._runtime.interrupts import long_call
+from .._runtime.random import Seed
 from .._runtime.rules import AUTO, NONE, one_of, real
-from .._solvers.als.alternation import Problem
-from .._solvers.als.party import Party, RidgeLaw
+from .._solvers.als.clicks import ClicksObjective, Weighting
 from .._solvers.biases import row_counts
-from .._solvers.tuning.search import Scale
-from .._solvers.tuning.validation import RankingJudge
-from .parts.alternating import AlternatingRecommender, Graphs
-from .parts.factors import Side
+from ..base.estimator import derived, fitting
+from .base import Recommender
+from .parts import alternating
+from .parts.factors import FactorScorer
+from .parts.history import News
 
 
-def _extremes(counts: sp.csr_array) -> tuple[float, float]:
-    return counts.data.min(initial=np.inf), counts.data.max(initial=0)
-
-
-def _log_sum(counts: sp.csr_array) -> tuple[float, int]:
-    positive = counts.data[counts.data > 0]
-    return np.log(positive, out=positive).sum(dtype=np.float64), len(positive)
-
-
-def _total(weights: sp.csr_array) -> float:
-    return weights.data.sum(dtype=np.float64)
-
-
-def _weights(counts: sp.csr_array, confidence: str, unit: float) -> sp.csr_array:
-    """The confidence of each interaction, less 1 and up to a factor."""
-    if confidence == "binary":
-        return with_values(counts, np.ones_like(counts.data))
-    # The cap keeps the weights' sums and squares within float32.
-    weights = np.minimum(counts.data, np.float32(1e12 * unit))
-    weights /= np.float32(unit)
-    if confidence == "log":
-        long_call(len(weights), np.log1p, weights, out=weights)
-    return with_values(counts, weights)
-
-
-class ImplicitALS(AlternatingRecommender):
+class ImplicitALS(Recommender):
     """Ranks items from clicks or play counts, by user factors · item factors.
 
     Minimises Σ c (p − u·v)² over all pairs, plus a ridge. An interaction has p = 1 and a confidence
@@ -92,27 +61,33 @@ class ImplicitALS(AlternatingRecommender):
     """
 
     predicts_ratings = False
-    _alphas = Scale(0.45, 1.5, 1e-2, 2)
-    _rules = {
+    _rules = alternating.RULES | {
         "confidence": one_of("auto", "binary", "log", "linear"),
         "confidence_scale": real(0, 1e6) | AUTO,
         "min_rating": real() | NONE,
     }
-    _state = {"confidence_": "text", "confidence_scale_": "real", "_typical_count": "real"}
+    _state = alternating.STATE | {
+        "confidence_": "text",
+        "confidence_scale_": "real",
+        "_typical_count": "real",
+    }
+    _docs = alternating.DOCS
+    _accepts_dask = True
+    user_factors_: np.ndarray
 
     def __init__(
         self,
         n_components: int = 64,
-        alpha: float | str = "auto",
-        confidence: str = "auto",
+        alpha: float | Literal["auto"] = "auto",
+        confidence: Literal["auto", "binary", "log", "linear"] = "auto",
         min_rating: float | None = None,
         *,
-        confidence_scale: float | str = "auto",
-        graph_weight: float | str = "auto",
-        solver: str = "cg",
+        confidence_scale: float | Literal["auto"] = "auto",
+        graph_weight: float | Literal["auto"] = "auto",
+        solver: Literal["cg", "cholesky"] = "cg",
         max_iter: int = 200,
         tol: float = 1e-4,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -129,20 +104,34 @@ class ImplicitALS(AlternatingRecommender):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, given: Any = (None, None)) -> None:
-        self.confidence_, self._typical_count = self.confidence, 1.0
-        if self.confidence == "auto":
-            least, most = np.transpose(collect_blocks(_extremes, self._history))
-            self.confidence_ = "log" if least.min() < most.max() else "binary"
-        if self.confidence_ != "binary":
-            log_sum, n_positive = sum_blocks(_log_sum, self._history)
-            self._typical_count = float(np.exp(log_sum / max(n_positive, 1)))
-        super()._fit(given)
+    @fitting
+    def fit(self, X: Any, y: Any = None, user_graph: Any = None, item_graph: Any = None) -> Self:
+        """Learn the factors.
+
+        $fit_with_graphs
+
+        $returns_self
+        """
+        self._remember(X, y)
+        self._fit(alternating.read_graphs(self, user_graph, item_graph))
+        return self
+
+    def _fit(self, graphs: alternating.Graphs = (None, None)) -> None:
+        weighting = Weighting.of(self._history, self.confidence)
+        objective = ClicksObjective(weighting, self.confidence_scale)
+        alternating.fit(self, objective, graphs)
+        self.confidence_, self._typical_count = weighting
+        self.confidence_scale_ = objective.scale_for([row_counts(self._history), self._popularity])
         self._place_idle_users()
 
-    def _update(self, users: np.ndarray, items: np.ndarray) -> None:
-        super()._update(users, items)
+    def _update(self, news: News) -> None:
+        alternating.update(self, news)
         self._place_idle_users()
+
+    @derived
+    def _scorer(self) -> FactorScorer:
+        weighting = Weighting(self.confidence_, self._typical_count)
+        return FactorScorer(alternating.fold_in(self, weighting.weights))
 
     def _place_idle_users(self) -> None:
         """Zero factors would tie every item. A trace of the mean user lists popular ones first."""
@@ -150,46 +139,3 @@ class ImplicitALS(AlternatingRecommender):
         idle = idle[~self.user_factors_[idle].any(axis=1)]
         if len(idle):
             self.user_factors_[idle] = 1e-3 * self.user_factors_.mean(axis=0, dtype=np.float64)
-
-    def _problem(self, history: Any, graphs: Callable[[Any], Graphs]) -> Problem:
-        weights = map_blocks(_weights, history, self.confidence_, self._typical_count)
-        rows = (weights, transpose_blocks(weights))
-        counts = [row_counts(side).astype(np.float64) for side in rows]
-        # Ids without interactions play no part, however many there are.
-        total, sizes = counts[0].sum(), np.array([np.count_nonzero(count) for count in counts])
-        scale = self.confidence_scale
-        if isinstance(scale, str):
-            scale = np.clip(0.5 * np.sqrt(sizes.prod() / total), 1, 40)
-        self.confidence_scale_ = scale = float(scale)
-        # About the spectral norm of a random pattern with these counts and confidences.
-        threshold = (1 + scale) * np.sqrt(total / sizes).sum()
-        # A row's ridge is in proportion to its total confidence, over all pairs.
-        offsets = sizes[::-1] / max(scale, 1e-6)
-        users, items = (
-            Party(
-                np.empty((len(count), 0)),
-                np.zeros(len(count), np.float32),
-                count,
-                RidgeLaw(threshold / offset, offset, 1),
-                None,
-                graph,
-            )
-            for count, offset, graph in zip(counts, offsets, graphs(rows), strict=True)
-        )
-        confidence = scale * total / (sum_blocks(_total, weights) or 1)
-        strength = float(threshold**2 / (1 + scale))
-        return Problem(rows, (users, items), 0.0, 1.0, strength, 0, float(confidence))
-
-    def _judge(self, training: Any, held: Any, seed: int) -> Callable[[Problem], float]:
-        judge = RankingJudge(training, held, seed)
-
-        def loss(problem: Problem) -> float:
-            users, items = problem.parties
-            kernels.top_products(users.factors[judge.users], items.factors, judge.lists)
-            return judge.loss()
-
-        return loss
-
-    def _row_system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
-        weights = _weights(rows, self.confidence_, self._typical_count)
-        return super()._row_system(side, weights, codes)

@@ -1,25 +1,30 @@
 """MCSVD: complete the ratings matrix, then keep the leading part of its SVD."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._linalg.blocks import map_blocks, split_like, stack_blocks, sum_blocks
+from .._linalg.blocks import Blocks, map_blocks, split_like, stack_blocks, sum_blocks
 from .._linalg.operators import MatrixOperator
 from .._linalg.svd import Svd, block_svd, product_svd
 from .._ops.products import multiply
+from .._ops.ratings.entries import residual_sums
 from .._ops.ratings.row_solves import RowSystem
+from .._ops.ratings.side import ITEM, USER, Side
 from .._runtime.random import generator
 from .._runtime.rules import AUTO, BOOLEAN, NONE, integer, one_of, real
 from .._solvers.alm.entries import squared_norm
 from .._solvers.alm.iteration import Axis, Problem
 from .._solvers.alm.schedule import complete
-from .._solvers.biases import fit_biases, less_offsets, residual_sums, row_counts, solve_biases
+from .._solvers.biases import fit_biases, less_offsets, row_counts, solve_biases
+from .._solvers.factors import FoldIn, RidgeFoldIn, Solved, until_moved
 from ..base.estimator import derived
 from ..base.matrix import clamp
-from .parts.factors import Side
-from .parts.least_squares import LeastSquaresRecommender
+from .base import Recommender
+from .parts.factors import FACTOR_STATE, FactorScorer, factors_of, keep_factors
+from .parts.history import News
 
 # Without ALM the spectrum is nearly flat, and 99% of it would take hundreds of components.
 MOST_UNCOMPLETED_COMPONENTS = 100
@@ -29,7 +34,75 @@ _MOST_COMPONENTS = 64
 _EXTRA_COUNT = 10
 
 
-class MCSVD(LeastSquaresRecommender):
+def _penalties(counts: np.ndarray, typical: float) -> np.ndarray:
+    """s² for rows with these counts."""
+    return np.sqrt((counts + _EXTRA_COUNT) / typical)
+
+
+def _fills(by_item: Blocks, mean: float, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """What stands in each item's unrated cells, once these biases are taken out."""
+    if by_item is None:
+        return np.zeros(len(items))
+    counts = row_counts(by_item)
+    sums = stack_blocks(residual_sums, by_item, users.astype(np.float64) + mean)[:, 0]
+    sums -= counts * items
+    return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / counts.sum())
+
+
+@dataclass
+class _Regression(RidgeFoldIn):
+    bias_ridges: list[float | None]
+    ridge: float
+    typical_counts: np.ndarray | None
+
+    def system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
+        typical, vectors = self.typical_counts, self.fit.vectors[side.other]
+        ridges = self.ridge * (
+            1 if typical is None else _penalties(row_counts(rows), typical[side])
+        )
+        return RowSystem(
+            rows, vectors, ridges, self.offsets(side), bias_ridge=self.bias_ridges[side]
+        )
+
+
+@dataclass
+class _Projection(FoldIn):
+    """Without ALM a row's factors are its filled cells @ axes."""
+
+    bias_ridges: list[float | None]
+    singular_values: np.ndarray
+    by_item: Blocks  # None where cells are filled with zeros
+
+    @until_moved
+    def _fills(self) -> np.ndarray:
+        return _fills(self.by_item, self.fit.mean, *self.fit.biases)
+
+    @until_moved
+    def _axes(self, side: Side) -> np.ndarray:
+        return self.fit.vectors[side.other] / self.singular_values.astype(np.float32)
+
+    def _biases(self, side: Side, rows: sp.csr_array) -> np.ndarray:
+        ridge, offsets = self.bias_ridges[side], self.offsets(side)
+        return np.zeros(rows.shape[0]) if ridge is None else solve_biases(rows, offsets, ridge)
+
+    def solve(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> Solved:
+        axes, offsets, biases = self._axes(side), self.offsets(side), self._biases(side, rows)
+        if side == USER:
+            deviations = less_offsets(rows, biases, offsets + self._fills())
+            return multiply(deviations, axes) + self._fills() @ axes, biases
+        fills = ((self._fills() + self.fit.biases[ITEM])[codes] - biases) * (
+            self.by_item is not None
+        )
+        deviations = less_offsets(rows, biases + fills, offsets)
+        return multiply(deviations, axes) + np.outer(fills, axes.sum(0)), biases
+
+    def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
+        offsets = self.offsets(USER) + self._fills()
+        deviations = less_offsets(history, self._biases(USER, history), offsets)
+        return deviations.data * (self._axes(USER)[history.indices] @ self.fit.vectors[ITEM][item])
+
+
+class MCSVD(Recommender):
     """Completes the ratings by nuclear-norm minimisation (ALM), then truncates their SVD.
 
     With s = ((count + 10) / its mean)^¼ for each user and item, the completion A minimises
@@ -96,7 +169,7 @@ class MCSVD(LeastSquaresRecommender):
         "n_components": integer() | NONE,
         "max_rank": integer() | NONE | AUTO,
     }
-    _state = {
+    _state = FACTOR_STATE | {
         "n_components_": "size:rank",
         "singular_values_": "float64[rank]",
         "rank_": "integer",
@@ -164,7 +237,11 @@ class MCSVD(LeastSquaresRecommender):
         else:
             ridges = self._bias_ridges if self.center else (np.inf, np.inf)
             users, items = (
-                Axis(np.sqrt(self._penalties(side, counts[side])), biases, ridges[side])
+                Axis(
+                    np.sqrt(_penalties(counts[side], self._typical_counts[side])),
+                    biases,
+                    ridges[side],
+                )
                 for side, biases in enumerate((self.user_biases_, self.item_biases_))
             )
             problem = Problem(self._history, users, items, self.global_mean_)
@@ -198,7 +275,8 @@ class MCSVD(LeastSquaresRecommender):
 
     def _fit_filled(self) -> None:
         """The filled matrix is its rated cells' deviations, plus one row of fills repeated."""
-        fills, (n_users, n_items) = self._fills, self._history.shape
+        n_users, n_items = self._history.shape
+        fills = _fills(self._mean_filled, self.global_mean_, self.user_biases_, self.item_biases_)
         deviations = self._centred(fills)
         total = sum_blocks(squared_norm, deviations) + n_users * fills @ fills
         rank = min(self.n_components or MOST_UNCOMPLETED_COMPONENTS, n_users, n_items)
@@ -208,12 +286,6 @@ class MCSVD(LeastSquaresRecommender):
         left = stack_blocks(np.asarray, left)
         self._set_factors(self._truncate(Svd(left, values[:real_rank], right), total))
         self.alpha_, self._factor_ridge, self.loss_history_ = 0.0, 0.0, np.empty(0)
-
-    def _predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        scores = super()._predict(users, items)
-        if not self.center and (unknown := (users | items) < 0).any():
-            scores[unknown] = self._mean_rating  # there are no biases to fall back on
-        return scores
 
     def _truncate(self, svd: Svd, total: float) -> Svd:
         if self.n_components is None:
@@ -234,76 +306,26 @@ class MCSVD(LeastSquaresRecommender):
         self.user_factors_ = np.multiply(svd.left, roots, order="C")
         self.item_factors_ = np.multiply(svd.right, roots, order="C")
 
-    def _penalties(self, side: int, counts: np.ndarray) -> np.ndarray:
-        """s² for rows with these counts."""
-        return np.sqrt((counts + _EXTRA_COUNT) / self._typical_counts[side])
-
     def _centred(self, fills: np.ndarray) -> Any:
         own = split_like(self._history, self.user_biases_)
         return map_blocks(
             less_offsets, self._history, own, self.item_biases_ + fills + self.global_mean_
         )
 
+    @property
+    def _mean_filled(self) -> Blocks:
+        return self._by_item if self.completion == "mean" and self._history is not None else None
+
+    def _update(self, news: News) -> None:
+        keep_factors(self, self._scorer.fold_in.updated(self._history, news.touched))
+
     @derived
-    def _fills(self) -> np.ndarray:
-        """What stands in each item's unrated cells, once the biases are taken out."""
-        if self.completion != "mean":
-            return np.zeros(len(self.item_biases_))
-        counts = row_counts(self._by_item)
-        sums = stack_blocks(residual_sums, self._by_item, self._offsets[0][:-1])[:, 0]
-        sums -= counts * self.item_biases_
-        return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / counts.sum())
-
-    def _other_side(self, side: Side) -> tuple[np.ndarray, np.ndarray, float | None]:
-        """The other side's factors and offsets, and the ridge on this side's biases, if any."""
-        other = "item" if side == "user" else "user"
-        offsets = getattr(self, f"{other}_biases_") + np.float32(self.global_mean_)
-        ridge = float(self._bias_ridges[int(side == "item")]) if self.center else None
-        return getattr(self, f"{other}_factors_"), offsets, ridge
-
-    def _row_system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
-        factors, offsets, bias_ridge = self._other_side(side)
-        penalties = self._penalties(int(side == "item"), np.diff(rows.indptr)) if self.alpha_ else 1
-        return RowSystem(
-            rows, factors, self._factor_ridge * penalties, offsets, bias_ridge=bias_ridge
-        )
-
-    def _projection(
-        self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
-    ) -> tuple[sp.csr_array, np.ndarray, np.ndarray, np.ndarray]:
-        """Without ALM a row's factors are its filled cells @ axes.
-
-        Returns the rated cells' deviations, the axes, the fills' part of that, and the biases.
-        """
-        factors, offsets, ridge = self._other_side(side)
-        axes = factors / self.singular_values_.astype(np.float32)
-        biases = np.zeros(rows.shape[0]) if ridge is None else solve_biases(rows, offsets, ridge)
-        if side == "user":
-            return (
-                less_offsets(rows, biases, offsets + self._fills),
-                axes,
-                self._fills @ axes,
-                biases,
-            )
-        fills = (self._fills + self.item_biases_)[codes] - biases
-        fills *= self.completion == "mean"
-        return (
-            less_offsets(rows, biases + fills, offsets),
-            axes,
-            np.outer(fills, axes.sum(0)),
-            biases,
-        )
-
-    def _fold_in(
-        self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if self.completion == "alm":
-            return super()._fold_in(side, rows, codes)
-        deviations, axes, filled, biases = self._projection(side, rows, codes)
-        return multiply(deviations, axes) + filled, biases
-
-    def _contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
-        if self.completion == "alm":
-            return super()._contributions(user, history, item)
-        deviations, axes, _, _ = self._projection("user", history, None)
-        return deviations.data * (axes[history.indices] @ self.item_factors_[item])
+    def _scorer(self) -> FactorScorer:
+        fit, ridges = factors_of(self), self._bias_ridges.tolist() if self.center else [None] * 2
+        # Without biases, an unknown id has only the mean to fall back on.
+        fallback = None if self.center else self._mean_rating
+        if self.completion != "alm":
+            projection = _Projection(fit, ridges, self.singular_values_, self._mean_filled)
+            return FactorScorer(projection, fallback)
+        typical = self._typical_counts if self.alpha_ else None
+        return FactorScorer(_Regression(fit, ridges, self._factor_ridge, typical), fallback)

@@ -1,6 +1,7 @@
 """Recommendations from Nyström features of a Mahalanobis similarity."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,16 +10,20 @@ from .._linalg.moments import column_moments
 from .._ops.csr import entry_rows, select_rows, transpose
 from .._ops.products import sampled_products
 from .._ops.ratings.row_solves import RowSystem, solve_rows
+from .._ops.ratings.side import USER, Side
 from .._runtime.progress import progress
 from .._runtime.random import generator, seed_from
 from .._runtime.rules import AUTO, integer, one_of, real
 from .._solvers.biases import fit_biases, less_offsets, solve_biases
+from .._solvers.factors import Factors, FoldIn, Solved, grown, until_moved, with_ones
 from .._solvers.mahalanobis import coordinates, whitening_directions
 from .._solvers.tuning.search import Scale, line_search
 from .._solvers.tuning.validation import validation_split
 from ..base.estimator import derived
 from ..kernel_approximation.nystrom import METHOD, SAMPLING, Nystrom
-from .parts.factors import FactorRecommender, Side, grown, with_ones
+from .base import Recommender
+from .parts.factors import FACTOR_STATE, FactorScorer, factors_of, keep_factors
+from .parts.history import News
 
 # The features have about unit length, so the ridge does not depend on the ratings' units.
 _ALPHA = Scale(typical=3.0, ratio=2.0, lowest=0.05, highest=1e4)
@@ -63,7 +68,36 @@ class _Fold:
         return self.targets - sampled_products(self.held, self.vectors, np.column_stack(solved))
 
 
-class NystromCF(FactorRecommender):
+@dataclass
+class _FeatureFoldIn(FoldIn):
+    """Rows on `side` are mapped to features, and the others are regressed on those."""
+
+    side: Side
+    alpha: float
+    bias_ridges: np.ndarray  # of that side, and of the other
+    column_offsets: np.ndarray
+    directions: np.ndarray
+    nystrom: Nystrom
+    center: np.ndarray
+
+    @until_moved
+    def _regressors(self) -> tuple[np.ndarray, np.ndarray]:
+        mean, vectors, biases = self.fit
+        return with_ones(vectors[self.side]), biases[self.side].astype(float) + mean
+
+    def solve(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> Solved:
+        if side != self.side:
+            return _regress(rows, *self._regressors(), self.alpha, self.bias_ridges[1])
+        # Columns that came after the fit have a bias, but no place in the covariance.
+        later = self.fit.biases[side.other][len(self.directions) :]
+        offsets = np.append(self.column_offsets, later.astype(float) + self.fit.mean)
+        directions = grown(self.directions, len(offsets)) if len(later) else self.directions
+        biases = solve_biases(rows, offsets, self.bias_ridges[0])
+        points = coordinates(less_offsets(rows, biases, offsets), directions)
+        return self.nystrom.transform(points) - self.center, biases
+
+
+class NystromCF(Recommender):
     """Predicts ratings from preference features of the users (or of the items).
 
     Users are compared by a Gaussian kernel on the Mahalanobis distance between their bias-centred
@@ -115,7 +149,7 @@ class NystromCF(FactorRecommender):
         "sampling": SAMPLING,
         "method": METHOD,
     }
-    _state = {
+    _state = FACTOR_STATE | {
         "alpha_": "real",
         "nystrom_": "estimator",
         "_bias_ridges": "float64[2]",
@@ -127,7 +161,7 @@ class NystromCF(FactorRecommender):
     def __init__(
         self,
         n_components: int = 32,
-        side: Side = "user",
+        side: Literal["user", "item"] = "user",
         *,
         alpha: float | str = "auto",
         n_directions: int = 20,
@@ -149,15 +183,15 @@ class NystromCF(FactorRecommender):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _oriented(self, of_users: Any, of_items: Any) -> tuple[Any, Any]:
-        """(the side with features, the other); or back again."""
-        return (of_users, of_items) if self.side == "user" else (of_items, of_users)
+    @property
+    def _side(self) -> Side:
+        return Side[self.side.upper()]
 
     def _fit(self) -> None:
         rng = generator(self.random_state)
         seed, split_seed = seed_from(rng), seed_from(rng)
         self.alpha_ = self._choose_alpha(split_seed) if self.alpha == "auto" else float(self.alpha)
-        rows, columns = self._oriented(self._history, self._by_item)
+        rows, columns = self._side.first((self._history, self._by_item))
         found = self._preferences(rows, columns, seed)
         weights, other_biases = _regress(
             columns,
@@ -166,10 +200,10 @@ class NystromCF(FactorRecommender):
             self.alpha_,
             found.ridges[1],
         )
-        self.user_factors_, self.item_factors_ = self._oriented(found.features, weights)
-        biases = found.biases.astype(np.float32)
-        self.user_biases_, self.item_biases_ = self._oriented(biases, other_biases)
-        self.global_mean_, self._bias_ridges = found.mean, found.ridges
+        vectors = self._side.first((found.features, weights))
+        biases = self._side.first((found.biases.astype(np.float32), other_biases))
+        keep_factors(self, Factors(found.mean, vectors, biases))
+        self._bias_ridges = found.ridges
         self._directions, self._column_offsets = found.directions, found.mean + found.other_biases
         self.nystrom_, self._center = found.nystrom, found.center
 
@@ -209,8 +243,8 @@ class NystromCF(FactorRecommender):
         folds = []
         for fold in progress(range(int(min(n_folds, _MOST_FOLDS))), "NystromCF", self.verbose):
             train, held = validation_split(ratings, share, seed, fold)
-            rows, columns = self._oriented(train, transpose(train))
-            held = held if self.side == "user" else transpose(held)
+            rows, columns = self._side.first((train, transpose(train)))
+            held = held if self._side == USER else transpose(held)
             folds.append(_Fold(self._preferences(rows, columns, seed), columns, held))
 
         def squared_errors(alpha: float) -> np.ndarray:
@@ -225,21 +259,11 @@ class NystromCF(FactorRecommender):
         gains = squared_errors(_ALPHA.highest) - squared_errors(alpha)
         return alpha if gains.sum() > 2 * np.linalg.norm(gains) else _ALPHA.highest
 
-    @derived
-    def _regressors(self) -> tuple[np.ndarray, np.ndarray]:
-        features = self._oriented(self.user_factors_, self.item_factors_)[0]
-        biases = self._oriented(self.user_biases_, self.item_biases_)[0]
-        return with_ones(features), biases.astype(float) + self.global_mean_
+    def _update(self, news: News) -> None:
+        keep_factors(self, self._scorer.fold_in.updated(self._history, news.touched))
 
-    def _fold_in(
-        self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if side != self.side:
-            return _regress(rows, *self._regressors, self.alpha_, self._bias_ridges[1])
-        # Columns that came after the fit have a bias, but no place in the covariance.
-        later = self._oriented(self.user_biases_, self.item_biases_)[1][len(self._directions) :]
-        offsets = np.append(self._column_offsets, later.astype(float) + self.global_mean_)
-        directions = grown(self._directions, len(offsets)) if len(later) else self._directions
-        biases = solve_biases(rows, offsets, self._bias_ridges[0])
-        points = coordinates(less_offsets(rows, biases, offsets), directions)
-        return self.nystrom_.transform(points) - self._center, biases
+    @derived
+    def _scorer(self) -> FactorScorer:
+        features = (self._column_offsets, self._directions, self.nystrom_, self._center)
+        ridges = (self.alpha_, self._bias_ridges)
+        return FactorScorer(_FeatureFoldIn(factors_of(self), self._side, *ridges, *features))

@@ -56,6 +56,11 @@ def solve_rows(system: RowSystem) -> np.ndarray:
     return out
 
 
+def whole_registers(width: int) -> int:
+    """The least width, at or above this one, that `refine_rows` takes."""
+    return max(width + -width % kernels.float_lanes(), kernels.float_lanes())
+
+
 def refine_rows(
     system: RowSystem,
     moments: np.ndarray,

@@ -1,5 +1,6 @@
 """Similarities between the rows of a ratings matrix, as the kernels take and return them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,12 @@ import scipy.sparse as sp
 
 from ..._runtime.backend import kernels
 from ..csr import entry_rows, reduce_rows, select_rows, with_values
+from .top_lists import Request, TopLists, fill_lists
 
 # Kernels hold a similarity as an int16 multiple of 1 / TOP_LEVEL.
 TOP_LEVEL = 32767
+# Each thread holds at most this many similarities, 32 MB, that are not stored.
+_WORKING_LEVELS = 1 << 24
 
 
 class Similarity(NamedTuple):
@@ -26,6 +30,10 @@ class Similarity(NamedTuple):
         out = np.zeros((1, self.columns.shape[1]), np.int16)
         kernels.similarity_rows(self, np.array([row], np.int32), np.zeros(1, np.int32), out)
         return out[0]
+
+    def top(self, rows: np.ndarray, request: Request) -> TopLists:
+        """Lists of the neighbours that are most like these queries."""
+        return fill_lists(request, len(rows), partial(kernels.top_similarities, self, rows))
 
     def shares(self, row: int, neighbors: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Splits each neighbour's weight over the row's entries, as they make up its similarity."""
@@ -58,6 +66,21 @@ class Neighborhood(NamedTuple):
         kernels.neighbor_scores(self, rows, columns, found)
         scores[order] = found
         return scores
+
+    def top_by_users(
+        self, rows: np.ndarray, deviations: sp.csr_array, offsets: np.ndarray, request: Request
+    ) -> TopLists:
+        """Lists for these queries, which are users, by `scores` plus each item's offset."""
+        kernel = partial(kernels.top_by_similar_users, self, rows, deviations, offsets)
+        return fill_lists(request, len(rows), kernel)
+
+    def top_by_items(
+        self, deviations: sp.csr_array, stored: "StoredRows", offsets: np.ndarray, request: Request
+    ) -> TopLists:
+        """The same where the queries are items, for users with these `deviations`."""
+        known = (stored.slots_with(deviations.indices), stored.levels, offsets, _WORKING_LEVELS)
+        kernel = partial(kernels.top_by_similar_items, self, deviations, *known)
+        return fill_lists(request, deviations.shape[0], kernel)
 
     def terms(self, row: int, column: int) -> tuple[np.ndarray, np.ndarray]:
         """Everyone with an entry in the column, and what each adds to the pair's score."""

@@ -6,16 +6,16 @@ removes the slowest directions of plain alternation, and shows which components 
 No step raises the objective. docs/als.md has the mathematics.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..._linalg.blocks import collect_blocks, split_like, stacked
+from ..._linalg.blocks import Blocks, collect_blocks, split_like, stacked
 from ..._ops import lapack
 from ..._ops.products import aligned_empty, gram, multiply
-from ..._ops.ratings.row_solves import RowSystem, refine_rows, solve_rows
-from ..._runtime.backend import kernels
+from ..._ops.ratings.row_solves import RowSystem, refine_rows, solve_rows, whole_registers
+from ..._ops.ratings.side import ITEM, USER, Side
 from .party import Party, Settings
 
 # Rows move this much further than their own optimum, towards which the other side will yield.
@@ -29,7 +29,7 @@ _QUICK_SWEEPS, _MORE_STEPS = 12, 4
 class Problem(NamedTuple):
     """The objective, less its `Settings`. Pairs hold the users, then the items."""
 
-    rows: tuple[Any, Any]
+    rows: tuple[Blocks, Blocks]
     parties: tuple[Party, Party]
     mean: float
     deviation: float  # of what the factors are to explain
@@ -58,10 +58,6 @@ def _solve_block(
     return refine_rows(system, moments, factors, biases, steps, relaxation)
 
 
-def _whole_registers(width: int) -> int:
-    return max(width + -width % kernels.float_lanes(), kernels.float_lanes())
-
-
 class Alternation:
     """A fit in progress. Factors have `live` columns, and then zeros up to whole registers."""
 
@@ -75,14 +71,14 @@ class Alternation:
     def renew(self, settings: Settings) -> None:
         """Put random components in the place of those that are missing or weak."""
         self._balance(_WEAK)
-        live, width = self.live, _whole_registers(self.rank)
+        live, width = self.live, whole_registers(self.rank)
         if live == self.rank:
             return
         for party in self.parties:
             factors = aligned_empty((len(party.biases), width), np.float32)
             factors[:, :live], factors[:, live:] = party.factors[:, :live], 0
             party.factors = factors
-        items = self.parties[1]
+        items = self.parties[ITEM]
         noise = self.rng.random((len(items.counts), self.rank - live), np.float32) - 0.5
         sizes = self.problem.deviation * items.counts / (items.counts + 10) / self.rank
         items.factors[:, live : self.rank] = noise * 3 * np.sqrt(sizes)[:, None]
@@ -90,7 +86,7 @@ class Alternation:
             self.rank,
             np.r_[self.ridge_shape[:live], [1] * (width - live)],
         )
-        self._solve(0, settings, 1, 1)
+        self._solve(USER, settings, 1, 1)
 
     def sweep(self, settings: Settings, last: bool = False) -> float:
         """Solve the items and then the users, and return the objective."""
@@ -100,8 +96,8 @@ class Alternation:
         relaxation = 1 if last else 1 + _OVERSHOOT * (1 - settings.graph_share)
         self.sweeps += 1
         steps = 1 if self.sweeps <= _QUICK_SWEEPS else _MORE_STEPS
-        self._solve(1, settings, steps, relaxation)
-        misfit = self._solve(0, settings, steps, relaxation)
+        self._solve(ITEM, settings, steps, relaxation)
+        misfit = self._solve(USER, settings, steps, relaxation)
         parts = [party.penalties(settings, problem.strength) for party in self.parties]
         self.penalties, on_biases = zip(*parts, strict=True)
         on_factors = sum(map(self._concave_trace, self.penalties))
@@ -117,21 +113,21 @@ class Alternation:
         if not self.penalties:
             return
         users, items = (matrix[: self.live, : self.live] for matrix in self.penalties)
-        # Any invertible root leaves the scores unchanged, so a singular matrix may be lifted.
+        # Blocks invertible root leaves the scores unchanged, so a singular matrix may be lifted.
         root = np.linalg.cholesky(items + np.diag(1e-4 * np.diag(items) + 1e-20))
         squares, rotation = lapack.eigh(root.T @ users @ root)
         kept = np.flatnonzero(squares > max(least**2, 1e-12 * squares.max(initial=0)))[::-1]
         squares, change = squares[kept], root @ rotation[:, kept]
         self._change_basis(change * squares**-0.25, users @ change * squares**-0.75)
         # The concave penalty's tangent lies above it, so that lowering one lowers the other.
-        self.ridge_shape = np.ones(_whole_registers(self.live))
+        self.ridge_shape = np.ones(whole_registers(self.live))
         self.ridge_shape[: self.live] /= 1 + self.problem.concavity * np.sqrt(squares)
         self.penalties = ()
 
     def _change_basis(self, for_users: np.ndarray, for_items: np.ndarray) -> None:
         self.live = for_users.shape[1]
         for party, change in zip(self.parties, (for_users, for_items), strict=True):
-            padded = np.zeros((party.factors.shape[1], _whole_registers(self.live)), np.float32)
+            padded = np.zeros((party.factors.shape[1], whole_registers(self.live)), np.float32)
             padded[: len(change), : self.live] = change
             party.factors = multiply(party.factors, padded)
 
@@ -142,8 +138,8 @@ class Alternation:
         padding = party.factors.shape[1] - self.live
         return np.diag(np.pad(np.maximum(values[::-1], 0), (0, padding)))
 
-    def _solve(self, side: int, settings: Settings, steps: int, relaxation: float) -> float:
-        problem, own, other = self.problem, self.parties[side], self.parties[1 - side]
+    def _solve(self, side: Side, settings: Settings, steps: int, relaxation: float) -> float:
+        problem, (own, other) = self.problem, side.first(self.parties)
         base = None if problem.confidence is None else self._diagonal_gram(other)
         shared = RowSystem(
             None,

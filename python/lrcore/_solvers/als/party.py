@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from ..._ops.csr import select_rows
 from ..._ops.products import cross, gram, multiply
-from ...recommend.parts.side_graphs import couplings
+from .graphs import couplings
 
 
 class Settings(NamedTuple):

@@ -5,27 +5,22 @@ product is added to the running sum, which is then cut back by an SVD that weigh
 item by its number of ratings. The priors undergo the same linear maps, so they stay usable.
 """
 
-from typing import NamedTuple
-
 import numpy as np
+import scipy.sparse as sp
 from scipy import linalg
 
+from ..._ops.csr import transpose, with_values
 from ..._ops.products import cross, gram, multiply
-from ...recommend.parts.factors import with_ones
+from ..._runtime.progress import progress
+from ..factors import Factors, with_ones
 from .chain import Chain, ChainSide
+from .priors import Priors
 
 _GROUP_SWEEPS = 8
-
-
-class SideSummary(NamedTuple):
-    """Rows are factors and then a bias."""
-
-    rows: np.ndarray
-    centre: np.ndarray
-    effects: np.ndarray
-    covariance: np.ndarray  # of a row around its prior mean
-    spreads: np.ndarray  # what each direction of an unrated row adds to a prediction's variance
-    noises: np.ndarray  # the mean of 1 / w
+# The share of the sweeps that the chain gets to forget its start.
+_BURN_IN = 1 / 8
+# Added to a prior's variances, so that a direction which has died out keeps a finite precision.
+_LEAST_VARIANCE = 1e-5
 
 
 def _root(matrix: np.ndarray) -> np.ndarray:
@@ -110,28 +105,45 @@ class PosteriorMean:
         to_kept = linalg.pinvh(gram(kept), rtol=1e-7) @ cross(kept, drawn)
         return to_kept * side.prior_variances() @ to_kept.T
 
-    def summary(self) -> tuple[float, list[SideSummary]]:
-        """The global mean and both sides, with biases that average 0."""
-        mean, summaries = self.mean, []
+    def summary(self, history: sp.csr_array, mean: float, scale: float) -> Priors:
+        """In the units of `history`, from which the chain's ratings lack this mean and scale."""
+        units = np.append(np.full(self.rank, scale**0.5), scale).astype(np.float32)
+        per_unit = scale * self.precision**-0.5 / units.astype(np.float64)
+        shifts, sides = self.mean, []
         for s, side in enumerate(self.sides):
             n = len(side.rows)
             stack = np.column_stack([self.factors[s], self.biases[s].astype(np.float32)])
+            # The biases average 0.
             shift = float(self.biases[s, :n][side.counts > 0].mean())
             stack[: n + 1, -1] -= shift
-            mean += shift
-            prior = (stack[n], stack[n + 1 :], self._covariance(s))
-            spreads = np.maximum(self.spreads[s], 0)
-            summaries.append(SideSummary(stack[:n], *prior, spreads, self.noises[s]))
-        return mean, summaries
+            shifts += shift
+            stack *= units
+            # Times the noise variance, as a least-squares system takes it.
+            precision = linalg.pinvh(self._covariance(s) + _LEAST_VARIANCE * np.eye(len(units)))
+            parts = (stack[:n, :-1], stack[:n, -1], stack[n], stack[n + 1 :])
+            sides.append((*map(np.array, parts), precision * np.outer(per_unit, per_unit)))
+        vectors, biases, centres, effects, precisions = zip(*sides, strict=True)
+        fit = Factors(mean + scale * shifts, vectors, biases)
+        spreads = self.precision * np.maximum(self.spreads, 0)
+        noises = [side.astype(np.float32) for side in self.noises]
+        return Priors(
+            fit, history, np.array(centres), np.array(precisions), spreads, effects, noises
+        )
 
 
-def row_variances(spreads: np.ndarray, counts: np.ndarray, noises: np.ndarray) -> np.ndarray:
-    """What the doubt about each row adds to a prediction's variance, from its number of ratings.
-
-    Solves the learning curve v = Σ_k 1 / (1 / s_k + n / (noise + v)) (Sollich 1999) by iteration.
-    """
-    variances = np.zeros(len(counts))
-    for _ in range(6):
-        evidence = counts / (noises + variances)
-        variances = sum((spread / (1 + spread * evidence) for spread in spreads), 0 * evidence)
-    return variances
+def sample_posterior(
+    history: sp.csr_array, rank: int, n_sweeps: int, rng: np.random.Generator, verbose: bool = False
+) -> tuple[Priors, float, np.ndarray]:
+    """The posterior's summary, the noise's deviation, and each sweep's weighted training RMSE."""
+    mean = float(history.data.mean(dtype=np.float64))
+    # Equal ratings have no deviation to go by.
+    scale = float(history.data.std(dtype=np.float64)) or abs(mean) or 1.0
+    by_user = with_values(history, np.divide(history.data - mean, scale, dtype=np.float32))
+    chain, discarded = Chain(by_user, transpose(by_user), rank, rng), int(_BURN_IN * n_sweeps)
+    posterior = PosteriorMean(chain, n_sweeps - discarded)
+    for sweep in progress(range(n_sweeps), "Sampling", verbose):
+        chain.sweep()
+        if sweep >= discarded:
+            posterior.add()
+    noise_std = scale * posterior.precision**-0.5
+    return posterior.summary(history, mean, scale), noise_std, scale * np.array(chain.losses)

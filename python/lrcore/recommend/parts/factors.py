@@ -1,129 +1,96 @@
-"""Recommenders whose score is mean + user bias + item bias + user factors · item factors."""
+"""What factor models share: the names of their fitted state, and how they score."""
 
-from abc import abstractmethod
-from operator import getitem
-from typing import Literal
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..._linalg.blocks import stack_blocks
-from ..._ops.csr import transpose
 from ..._ops.products import aligned_empty, pair_products, squared_norms
-from ..._runtime.backend import kernels
-from ...base.estimator import derived
-from ..base import Recommender
-from .filters import TopLists
-from .history import rows_of
+from ..._ops.ratings.side import ITEM, USER
+from ..._ops.ratings.top_lists import Request, TopLists, top_products
+from ..._solvers.factors import Factors, FoldIn
+from ...base.estimator import Estimator
+from .scorer import Scorer
 
-Side = Literal["user", "item"]
+FACTOR_STATE = {
+    "global_mean_": "real",
+    "user_factors_": "float32[users, rank]",
+    "item_factors_": "float32[items, rank]",
+    "user_biases_": "float32[users]",
+    "item_biases_": "float32[items]",
+}
 
 
-def grown(array: np.ndarray, n_rows: int) -> np.ndarray:
-    """A copy with rows of zeros added."""
-    return np.concatenate([array, np.zeros((n_rows - len(array), *array.shape[1:]), array.dtype)])
+def factors_of(model: Estimator) -> Factors:
+    """The attributes of `FACTOR_STATE`, as solvers take them."""
+    mean, *arrays = (getattr(model, name) for name in FACTOR_STATE)
+    return Factors(mean, arrays[:2], arrays[2:])
 
 
-class FactorRecommender(Recommender):
-    """A subclass's `_fit` sets the five attributes below, in the ratings' own units."""
+def keep_factors(model: Estimator, fit: Factors) -> None:
+    """Sets the attributes of `FACTOR_STATE`."""
+    vars(model).update(zip(FACTOR_STATE, (fit.mean, *fit.vectors, *fit.biases), strict=True))
 
-    _state = {
-        "global_mean_": "real",
-        "user_biases_": "float32[users]",
-        "item_biases_": "float32[items]",
-        "user_factors_": "float32[users, rank]",
-        "item_factors_": "float32[items, rank]",
-    }
-    global_mean_: float
-    user_biases_: np.ndarray
-    item_biases_: np.ndarray
-    user_factors_: np.ndarray
-    item_factors_: np.ndarray
 
-    @abstractmethod
-    def _fold_in(
-        self, side: Side, rows: sp.csr_array, codes: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """(factors, biases) that fit these histories, with the other side held fixed.
+@dataclass
+class FactorScorer(Scorer):
+    """Scores by `fold_in.fit`. A pair with an unknown id scores `fallback`, or else its biases."""
 
-        `codes` says which users or items the rows belong to; it is None for someone new.
-        """
+    fold_in: FoldIn
+    fallback: float | None = None
 
-    def _update(self, users: np.ndarray, items: np.ndarray) -> None:
-        n_users, n_items = self._history.shape
-        # New ids on one side are first seen at zero by the other, so both are solved twice.
-        sweeps = 2 if n_items > len(self.item_biases_) or n_users > len(self.user_biases_) else 1
-        self.user_factors_ = grown(self.user_factors_, n_users)
-        self.item_factors_ = grown(self.item_factors_, n_items)
-        self.user_biases_ = grown(self.user_biases_, n_users)
-        self.item_biases_ = grown(self.item_biases_, n_items)
-        by_user = rows_of(self._history, users)
-        by_item = transpose(stack_blocks(getitem, self._history, np.s_[:, items]))
+    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        scores = pair_products(users, items, *self.fold_in.fit.vectors)
+        scores = scores + self._offsets[USER][users] + self._offsets[ITEM][items]
+        if self.fallback is not None:
+            scores[(users | items) < 0] = self.fallback
+        return scores
 
-        def solve(side: Side, rows: sp.csr_array, codes: np.ndarray) -> None:
-            factors, biases = self._fold_in(side, rows, codes)
-            getattr(self, f"{side}_factors_")[codes] = factors
-            getattr(self, f"{side}_biases_")[codes] = biases
-            self._derived.clear()
+    def rank(self, users: np.ndarray, request: Request) -> TopLists:
+        fit = self.fold_in.fit
+        return self._rank(fit.vectors[USER][users], fit.biases[USER][users], request)
 
-        solve("user", by_user, users)
-        for _ in range(sweeps):
-            solve("item", by_item, items)
-            solve("user", by_user, users)
+    def rank_new(self, history: sp.csr_array, request: Request) -> TopLists:
+        return self._rank(*self.fold_in.solve(USER, history, None), request)
 
-    def _predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        scores = pair_products(users, items, self.user_factors_, self.item_factors_)
-        user_offsets, item_offsets = self._offsets
-        return scores + user_offsets[users] + item_offsets[items]
+    def rank_similar(self, items: np.ndarray, request: Request) -> TopLists | None:
+        units = self._unit_items
+        return None if units is None else top_products(units[items], units, request)
 
-    @derived
+    def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray | None:
+        return self.fold_in.contributions(user, history, item)
+
+    def _rank(self, factors: np.ndarray, biases: np.ndarray, request: Request) -> TopLists:
+        queries = np.ones((len(factors), self._item_vectors.shape[1]), np.float32)
+        queries[:, : factors.shape[1]] = factors
+        lists = top_products(queries, self._item_vectors, request, self._item_lengths)
+        return lists.shifted(biases + self.fold_in.fit.mean)
+
+    @cached_property
     def _offsets(self) -> tuple[np.ndarray, np.ndarray]:
         """Mean and biases in float64, with a last entry that index −1, an unknown id, picks."""
-        zero = np.zeros(1)
-        users = np.append(self.user_biases_, zero) + self.global_mean_
-        return users, np.append(self.item_biases_, zero)
+        users, items = (np.append(biases, np.zeros(1)) for biases in self.fold_in.fit.biases)
+        return users + self.fold_in.fit.mean, items
 
-    @derived
+    @cached_property
     def _item_vectors(self) -> np.ndarray:
         """Item factors, then any item bias as one more column."""
-        n_items, rank = self.item_factors_.shape
-        if rank and not self.item_biases_.any():
-            return np.ascontiguousarray(self.item_factors_)
+        factors, biases = self.fold_in.fit.vectors[ITEM], self.fold_in.fit.biases[ITEM]
+        n_items, rank = factors.shape
+        if rank and not biases.any():
+            return np.ascontiguousarray(factors)
         vectors = aligned_empty((n_items, rank + 1), np.float32)
-        vectors[:, :rank], vectors[:, rank] = self.item_factors_, self.item_biases_
+        vectors[:, :rank], vectors[:, rank] = factors, biases
         return vectors
 
-    @derived
+    @cached_property
     def _item_lengths(self) -> np.ndarray:
         return np.sqrt(squared_norms(self._item_vectors)).astype(np.float32)
 
-    @derived
-    def _has_factors(self) -> bool:
-        return bool(self.item_factors_.any())
-
-    @derived
-    def _unit_items(self) -> np.ndarray:
-        factors = self.item_factors_.astype(np.float64)
+    @cached_property
+    def _unit_items(self) -> np.ndarray | None:
+        factors = self.fold_in.fit.vectors[ITEM].astype(np.float64)
         norms = np.linalg.norm(factors, axis=1, keepdims=True)
-        return (factors / np.where(norms > 0, norms, 1)).astype(np.float32, order="C")
-
-    def _rank_factors(self, factors: np.ndarray, biases: np.ndarray, lists: TopLists) -> None:
-        queries = np.ones((len(factors), self._item_vectors.shape[1]), np.float32)
-        queries[:, : factors.shape[1]] = factors
-        kernels.top_products(queries, self._item_vectors, lists, self._item_lengths)
-        np.add(lists.scores, biases[:, None] + self.global_mean_, out=lists.scores)
-
-    def _rank(self, users: np.ndarray, lists: TopLists) -> None:
-        self._rank_factors(self.user_factors_[users], self.user_biases_[users], lists)
-
-    def _rank_new(self, history: sp.csr_array, lists: TopLists) -> None:
-        self._rank_factors(*self._fold_in("user", history, None), lists)
-
-    def _rank_similar(self, items: np.ndarray, lists: TopLists) -> None:
-        if not self._has_factors:
-            return super()._rank_similar(items, lists)
-        return kernels.top_products(self._unit_items[items], self._unit_items, lists)
-
-
-def with_ones(factors: np.ndarray) -> np.ndarray:
-    return np.column_stack([factors, np.ones(len(factors), np.float32)])
+        units = (factors / np.where(norms > 0, norms, 1)).astype(np.float32, order="C")
+        return units if norms.any() else None

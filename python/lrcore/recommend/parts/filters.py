@@ -1,51 +1,15 @@
-"""A request for top-n lists as kernels take it: the caller's filters, and room for the result."""
+"""The caller's filters, read into a request for top-n lists."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.csr import from_pairs, merged, select_rows
+from ..._ops.csr import from_pairs, select_rows
+from ..._ops.ratings.top_lists import Request
 from ...data.ids import IdIndex
 from ...data.ratings import Ratings, as_ratings
-
-
-class TopLists(NamedTuple):
-    """Mirrors the C++ struct. A kernel fills `items` (−1 after a list's end) and `scores`."""
-
-    blocked: sp.csr_array | None
-    allowed: sp.csr_array | None
-    available: np.ndarray | None
-    items: np.ndarray
-    scores: np.ndarray
-
-
-class Filters(NamedTuple):
-    """What may be listed: pairs have one row per list, and `available` one flag per item."""
-
-    blocked: sp.csr_array | None = None
-    allowed: sp.csr_array | None = None
-    available: np.ndarray | None = None
-
-    def blocking(self, pairs: sp.csr_array) -> "Filters":
-        return self._replace(blocked=pairs if self.blocked is None else merged(pairs, self.blocked))
-
-    def for_rows(self, rows: np.ndarray) -> "Filters":
-        blocked, allowed = (
-            None if pairs is None else select_rows(pairs, rows) for pairs in self[:2]
-        )
-        return Filters(blocked, allowed, self.available)
-
-    def longest_list(self, n: int, n_items: int) -> int:
-        most = n_items if self.available is None else np.count_nonzero(self.available)
-        if self.allowed is not None:
-            most = min(most, np.diff(self.allowed.indptr).max(initial=0))
-        return int(min(n, most))
-
-    def empty_lists(self, n_lists: int, length: int) -> TopLists:
-        shape = (n_lists, length)
-        return TopLists(*self, np.empty(shape, np.int32), np.empty(shape, np.float32))
 
 
 def as_id_list(ids: Any) -> Any:
@@ -90,10 +54,10 @@ def _read_filter(
     return None, flags[:-1]
 
 
-def read_filters(
-    exclude: Any, candidates: Any, askers: np.ndarray | None, item_index: IdIndex
-) -> Filters:
-    """Filters for the ids in `askers`. Without askers, a table of pairs counts as its items."""
+def read_request(
+    n: int, exclude: Any, candidates: Any, askers: np.ndarray | None, item_index: IdIndex
+) -> Request:
+    """The request of the ids in `askers`. Without askers, a table of pairs counts as its items."""
     blocked = allowed = available = None
     if candidates is not None:
         allowed, available = _read_filter(candidates, askers, item_index)
@@ -101,4 +65,7 @@ def read_filters(
         blocked, excluded = _read_filter(exclude, askers, item_index)
         if excluded is not None:
             available = ~excluded if available is None else available & ~excluded
-    return Filters(blocked, allowed, available)
+    most = len(item_index) if available is None else np.count_nonzero(available)
+    if allowed is not None:
+        most = min(most, np.diff(allowed.indptr).max(initial=0))
+    return Request(int(min(n, most)), blocked, allowed, available)

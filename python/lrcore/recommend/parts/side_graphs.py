@@ -1,16 +1,4 @@
-"""Graphs among users or among items, and the pull that they exert on a row's factors.
-
-With ridges ρ, a graph turns the penalty Σ ρ_i ‖x_i‖² into
-
-    Σ_i (ρ_i − s Σ_j S_ij) ‖x_i‖² + s Σ_{i<j} S_ij ‖x_i − x_j‖²,
-
-where s = graph_weight / (1 + graph_weight), and S is W with each edge scaled, a few times over, by
-min(ρ_i / degree_i, ρ_j / degree_j).
-
-The Laplacian term takes over part of each ridge in place of adding to it. So the best ridge hardly
-depends on the graph, a row's regression only gains the pull s Σ_j S_ij x_j, and the units of W
-cancel.
-"""
+"""The caller's graphs among users or among items, read into the model's indices."""
 
 from typing import Any
 
@@ -18,15 +6,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.csr import as_csr, entry_rows, from_pairs, identity, with_values
-from ..._ops.graph.weights import degrees, symmetrize
-from ..._runtime.backend import kernels
+from ..._ops.csr import as_csr, entry_rows, from_pairs
+from ..._ops.graph.weights import symmetrize
 from ...data.ids import IdIndex
 from ...data.ratings import Ratings
-from .filters import Filters
-
-N_NEIGHBORS = 10
-_FILLINGS = 3
 
 
 def is_knn(graph: Any) -> bool:
@@ -77,25 +60,3 @@ def read_graph(graph: Any, index: IdIndex, role: str) -> tuple[sp.csr_array, IdI
     kept = kept[np.argsort(weights[kept])]  # so that the last of a repeated edge is its largest
     shape = (len(index), len(index))
     return symmetrize(from_pairs(sources[kept], targets[kept], weights[kept], shape)), index
-
-
-def usage_graph(rows: sp.csr_array, columns: sp.csr_array) -> sp.csr_array:
-    """Links each row to those most like it, by the cosine of which entries they have."""
-    n_rows = rows.shape[0]
-    scales = 1 / np.sqrt(np.maximum(np.diff(rows.indptr), 1), dtype=np.float32)
-    themselves = identity(n_rows, dtype=np.float32)
-    lists = Filters(themselves).empty_lists(n_rows, N_NEIGHBORS)
-    left = with_values(rows, scales[entry_rows(rows)])
-    kernels.top_sparse_products(left, with_values(columns, scales[columns.indices]), lists)
-    linked = lists.scores > 0
-    edges = (linked.nonzero()[0], lists.items[linked], lists.scores[linked])
-    return symmetrize(from_pairs(*edges, themselves.shape))
-
-
-def couplings(graph: sp.csr_array, ridges: Any) -> sp.csr_array:
-    """S, which is symmetric and whose row i sums to at most ridges[i]."""
-    sources, links = entry_rows(graph), with_values(graph, graph.data.astype(np.float64))
-    for _ in range(_FILLINGS):
-        room = ridges / np.maximum(degrees(links), 1e-100)
-        links.data *= np.minimum(room[sources], room[graph.indices])
-    return with_values(graph, links.data.astype(np.float32))

@@ -1,0 +1,78 @@
+"""Top-n lists, with scoring, masking and selection fused. A request goes in, and lists come out."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..._runtime.backend import kernels
+from ..csr import merged, select_rows
+
+
+class Request(NamedTuple):
+    """How long the lists are, and what may be listed. Pairs have one row per list."""
+
+    length: int
+    blocked: sp.csr_array | None = None  # pairs that may not be listed
+    allowed: sp.csr_array | None = None  # if given, the only pairs that may
+    available: np.ndarray | None = None  # if given, a flag for each item that may
+
+    def blocking(self, pairs: sp.csr_array) -> "Request":
+        """The same request, with these pairs blocked too."""
+        return self._replace(blocked=pairs if self.blocked is None else merged(pairs, self.blocked))
+
+    def for_rows(self, rows: np.ndarray) -> "Request":
+        """The request for some of the lists."""
+        blocked, allowed = (
+            None if pairs is None else select_rows(pairs, rows)
+            for pairs in (self.blocked, self.allowed)
+        )
+        return self._replace(blocked=blocked, allowed=allowed)
+
+
+class TopLists(NamedTuple):
+    """One row per list, best first. `items` holds −1 after the end of a short list."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+    def shifted(self, offsets: np.ndarray) -> "TopLists":
+        """Adds one offset to all scores of each list, in place."""
+        np.add(self.scores, offsets[:, None], out=self.scores)
+        return self
+
+
+class KernelLists(NamedTuple):
+    """Mirrors the C++ struct TopLists."""
+
+    blocked: sp.csr_array | None
+    allowed: sp.csr_array | None
+    available: np.ndarray | None
+    items: np.ndarray
+    scores: np.ndarray
+
+
+def fill_lists(request: Request, n_lists: int, kernel: Callable[[KernelLists], None]) -> TopLists:
+    """Allocates the lists and has `kernel` fill them. Every operation that ranks ends here."""
+    shape = (n_lists, request.length)
+    lists = TopLists(np.empty(shape, np.int32), np.empty(shape, np.float32))
+    kernel(KernelLists(*request[1:], *lists))
+    return lists
+
+
+def top_products(
+    queries: np.ndarray, vectors: np.ndarray, request: Request, lengths: np.ndarray | None = None
+) -> TopLists:
+    """Lists by queries @ vectorsᵀ, in float32. The vectors' `lengths` speed up a single query."""
+    known = () if lengths is None else (lengths,)
+    return fill_lists(
+        request, len(queries), lambda lists: kernels.top_products(queries, vectors, lists, *known)
+    )
+
+
+def top_sparse_products(left: sp.csr_array, right: sp.csr_array, request: Request) -> TopLists:
+    """Lists by left @ right, in float32."""
+    return fill_lists(
+        request, left.shape[0], lambda lists: kernels.top_sparse_products(left, right, lists)
+    )

@@ -1,0 +1,82 @@
+"""The objective of ALS: the squared error over the known ratings, with biases."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..._linalg.blocks import Blocks, split_like, sum_blocks, transpose_blocks
+from ..._ops.csr import entry_rows
+from ..._ops.products import sampled_products
+from ..biases import fit_biases
+from ..tuning.search import Scale
+from .alternation import Problem
+from .graphs import Graphs, resolved
+from .party import Party, RidgeLaw
+
+# Between a constant ridge and one in proportion to the count; best on validation data of five sets.
+_LAW = RidgeLaw(1, 50, 0.75)
+
+
+def _squared_errors(
+    held: sp.csr_array,
+    user_factors: np.ndarray,
+    user_offsets: np.ndarray,
+    item_factors: np.ndarray,
+    item_biases: np.ndarray,
+    limits: np.ndarray,
+) -> tuple[float, int]:
+    offsets = user_offsets[entry_rows(held)] + item_biases[held.indices]
+    errors = (
+        np.clip(sampled_products(held, user_factors, item_factors) + offsets, *limits) - held.data
+    )
+    return float(errors @ errors), len(errors)
+
+
+@dataclass
+class RatingsObjective:
+    """Predictions are judged once they are clipped to `limits`."""
+
+    concavity: float
+    limits: np.ndarray
+    alphas = Scale(0.72, 1.13, 1e-3, 4)
+
+    def problem(self, history: Blocks, graphs: Graphs) -> Problem:
+        rows = (history, transpose_blocks(history))
+        start = fit_biases(*rows, tol=3e-3)
+        deviation = float(np.sqrt(start.noise)) or 1.0
+        counts = start.counts
+        total = counts[0].sum()
+        # Means over the ratings of 1 / ridge and of count / ridge, for the users and the items.
+        inverse, ratio = (
+            np.array([(count**power / _LAW.ridges(count)).sum() / total for count in counts])
+            for power in (1, 2)
+        )
+        # About the spectral norm of noise on this pattern, once the ridges have scaled it.
+        threshold = deviation * np.sqrt(ratio * inverse[::-1]).sum()
+        law = _LAW._replace(scale=threshold)
+        users, items = (
+            Party(np.empty((len(count), 0)), biases.astype(np.float32), count, law, ridge, graph)
+            for count, biases, ridge, graph in zip(
+                counts,
+                (start.users, start.items),
+                start.ridges.tolist(),
+                resolved(graphs, rows),
+                strict=True,
+            )
+        )
+        strength = float(total * threshold**2 / ratio.prod())
+        return Problem(rows, (users, items), start.mean, deviation, strength, self.concavity, None)
+
+    def judge(self, training: Blocks, held: Blocks, seed: int) -> Callable[[Problem], float]:
+        def loss(problem: Problem) -> float:
+            users, items = problem.parties
+            offsets = users.biases.astype(np.float64) + problem.mean
+            by_user = (split_like(held, array) for array in (users.factors, offsets))
+            total, count = sum_blocks(
+                _squared_errors, held, *by_user, items.factors, items.biases, self.limits
+            )
+            return count / 2 * np.log(total / count / problem.deviation**2 + 1e-12)
+
+        return loss
