@@ -11,8 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._linalg.blocks import Blocks, stack_blocks
-from .._ops.csr import row_range, with_values
-from .._ops.products import spans
+from .._ops.csr import row_range, spans, with_values
 from .._ops.ratings.entries import residual_sums
 from .._ops.ratings.side import ITEM, USER
 

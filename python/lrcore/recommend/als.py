@@ -6,8 +6,8 @@ from .._runtime.random import Seed
 from .._runtime.rules import real
 from .._solvers.als.ratings import RatingsObjective
 from ..base.estimator import derived, fitting
+from . import alternating
 from .base import Recommender
-from .parts import alternating
 from .parts.factors import FactorScorer
 from .parts.history import News
 

@@ -105,7 +105,7 @@ class Recommender(Estimator, ABC):
         return History(*(getattr(self, name) for name in HISTORY_STATE))
 
     def _keep_history(self, history: History) -> None:
-        vars(self).update(zip(HISTORY_STATE, history, strict=True))
+        self.__dict__.update(zip(HISTORY_STATE, history, strict=True))
         self._derived.clear()
 
     def _remember(self, X: Any, y: Any) -> Table:

@@ -9,8 +9,8 @@ from .._runtime.rules import AUTO, NONE, one_of, real
 from .._solvers.als.clicks import ClicksObjective, Weighting
 from .._solvers.biases import row_counts
 from ..base.estimator import derived, fitting
+from . import alternating
 from .base import Recommender
-from .parts import alternating
 from .parts.factors import FactorScorer
 from .parts.history import News
 
@@ -125,13 +125,16 @@ class ImplicitALS(Recommender):
         self._place_idle_users()
 
     def _update(self, news: News) -> None:
-        alternating.update(self, news)
+        alternating.update(self, news, self._weighting.weights)
         self._place_idle_users()
+
+    @property
+    def _weighting(self) -> Weighting:
+        return Weighting(self.confidence_, self._typical_count)
 
     @derived
     def _scorer(self) -> FactorScorer:
-        weighting = Weighting(self.confidence_, self._typical_count)
-        return FactorScorer(alternating.fold_in(self, weighting.weights))
+        return FactorScorer(alternating.fold_in(self, self._weighting.weights))
 
     def _place_idle_users(self) -> None:
         """Zero factors would tie every item. A trace of the mean user lists popular ones first."""

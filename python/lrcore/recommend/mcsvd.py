@@ -1,5 +1,6 @@
 """MCSVD: complete the ratings matrix, then keep the leading part of its SVD."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +52,7 @@ def _fills(by_item: Blocks, mean: float, users: np.ndarray, items: np.ndarray) -
 
 @dataclass
 class _Regression(RidgeFoldIn):
-    bias_ridges: list[float | None]
+    bias_ridges: Sequence[float | None]
     ridge: float
     typical_counts: np.ndarray | None
 
@@ -69,7 +70,7 @@ class _Regression(RidgeFoldIn):
 class _Projection(FoldIn):
     """Without ALM a row's factors are its filled cells @ axes."""
 
-    bias_ridges: list[float | None]
+    bias_ridges: Sequence[float | None]
     singular_values: np.ndarray
     by_item: Blocks  # None where cells are filled with zeros
 

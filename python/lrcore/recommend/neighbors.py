@@ -8,6 +8,7 @@ import numpy as np
 from .._runtime.rules import one_of, real
 from .._solvers.biases import fit_biases
 from ..base.estimator import derived
+from .base import Recommender
 from .parts.history import News
 from .parts.neighborhoods import (
     Center,
@@ -69,7 +70,7 @@ def _fit_baselines(model: "UserKNN | ItemKNN") -> None:
     else:
         mean, ridge = float(model._history.data.mean(dtype=np.float64)), 0
         biases = [mean_shifts(rows, mean) for rows in sides]
-    vars(model).update(zip(_STATE, (mean, *biases, float(ridge)), strict=True))
+    model.__dict__.update(zip(_STATE, (mean, *biases, float(ridge)), strict=True))
 
 
 class UserKNN(Recommender):

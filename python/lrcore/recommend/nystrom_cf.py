@@ -17,8 +17,8 @@ from .._runtime.rules import AUTO, integer, one_of, real
 from .._solvers.biases import fit_biases, less_offsets, solve_biases
 from .._solvers.factors import Factors, FoldIn, Solved, grown, until_moved, with_ones
 from .._solvers.mahalanobis import coordinates, whitening_directions
-from .._solvers.tuning.search import Scale, line_search
-from .._solvers.tuning.validation import validation_split
+from .._solvers.tuning.search import Scale, error_loss, is_clear, line_search
+from .._solvers.tuning.validation import folds
 from ..base.estimator import derived
 from ..kernel_approximation.nystrom import METHOD, SAMPLING, Nystrom
 from .base import Recommender
@@ -55,7 +55,7 @@ def _regress(
     return np.ascontiguousarray(solutions[:, :-1]), solutions[:, -1].copy()
 
 
-class _Fold:
+class _Trial:
     """Features from part of the ratings, and the ratings that were held out."""
 
     def __init__(self, found: _Preferences, columns: sp.csr_array, held: sp.csr_array) -> None:
@@ -239,25 +239,28 @@ class NystromCF(Recommender):
             draws = np.random.default_rng(seed).random(ratings.shape[0])
             ratings = select_rows(ratings, np.flatnonzero(draws < _MOST_SEARCHED / ratings.nnz))
         share = 0.2 if ratings.nnz < 10 * _FEWEST_VALIDATED else 0.1
-        n_folds = np.ceil(_FEWEST_VALIDATED / (share * max(ratings.nnz, 1)))
-        folds = []
-        for fold in progress(range(int(min(n_folds, _MOST_FOLDS))), "NystromCF", self.verbose):
-            train, held = validation_split(ratings, share, seed, fold)
+        trials = []
+        for fold in progress(
+            folds(seed, share, ratings.nnz, _FEWEST_VALIDATED, _MOST_FOLDS),
+            "NystromCF",
+            self.verbose,
+        ):
+            train, held = fold.split(ratings)
             rows, columns = self._side.first((train, transpose(train)))
             held = held if self._side == USER else transpose(held)
-            folds.append(_Fold(self._preferences(rows, columns, seed), columns, held))
+            trials.append(_Trial(self._preferences(rows, columns, seed), columns, held))
 
         def squared_errors(alpha: float) -> np.ndarray:
-            return np.concatenate([fold.errors(alpha) for fold in folds]).astype(float) ** 2
+            return np.concatenate([trial.errors(alpha) for trial in trials]).astype(float) ** 2
 
         def loss(alpha: float) -> float:
             squares = squared_errors(alpha)
-            return len(squares) / 2 * np.log(max(squares.sum(), 1e-300))
+            return error_loss(squares.sum(), len(squares))
 
         alpha = line_search(loss, _ALPHA)
         # The features are used only if they beat the biases by two standard errors.
         gains = squared_errors(_ALPHA.highest) - squared_errors(alpha)
-        return alpha if gains.sum() > 2 * np.linalg.norm(gains) else _ALPHA.highest
+        return alpha if is_clear(gains) else _ALPHA.highest
 
     def _update(self, news: News) -> None:
         keep_factors(self, self._scorer.fold_in.updated(self._history, news.touched))

@@ -10,7 +10,7 @@ from ..._linalg.blocks import Blocks, split_like, sum_blocks, transpose_blocks
 from ..._ops.csr import entry_rows
 from ..._ops.products import sampled_products
 from ..biases import fit_biases
-from ..tuning.search import Scale
+from ..tuning.search import Scale, error_loss
 from .alternation import Problem
 from .graphs import Graphs, resolved
 from .party import Party, RidgeLaw
@@ -77,6 +77,6 @@ class RatingsObjective:
             total, count = sum_blocks(
                 _squared_errors, held, *by_user, items.factors, items.biases, self.limits
             )
-            return count / 2 * np.log(total / count / problem.deviation**2 + 1e-12)
+            return error_loss(total + 1e-12 * count * problem.deviation**2, count)
 
         return loss

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -18,7 +17,7 @@ from ..._runtime.progress import progress, warn_unconverged
 from ..._runtime.random import generator
 from ..biases import row_counts
 from ..factors import Factors, RidgeFoldIn, until_moved
-from ..tuning.search import Scale, line_search
+from ..tuning.search import Scale, choose
 from ..tuning.validation import search_split
 from .alternation import Alternation, Problem
 from .graphs import Graphs
@@ -29,6 +28,8 @@ _GRAPH_WEIGHTS = Scale(1, 4, 1 / 16, 32)
 _TRIAL_SWEEPS = 3
 # A small alpha is reached by halving, since from a random start it converges slowly.
 _MOST_HALVINGS = 8
+# From a ranker's counts to the weights of its interactions.
+Weights = Callable[[sp.csr_array], sp.csr_array] | None
 
 
 class Objective(Protocol):
@@ -66,7 +67,7 @@ class Solution(RidgeFoldIn):
     bias_ridges: np.ndarray | None
     confidence: float | None
     graphs: Sequence[sp.csr_array | None]
-    weights: Callable[[sp.csr_array], sp.csr_array] | None = None  # of a ranker's counts
+    weights: Weights = None
 
     @until_moved
     def _shared(self, side: Side) -> RowSystem:
@@ -131,24 +132,18 @@ class Solver:
         options, has_graph = self.options, any(graph is not None for graph in self.graphs)
         values = {"alpha": options.alpha, "graph_weight": options.graph_weight if has_graph else 0}
         scales = {"alpha": self.objective.alphas, "graph_weight": _GRAPH_WEIGHTS}
-        unknown = [name for name, value in values.items() if isinstance(value, str)]
-        typical = {name: scales[name].typical for name in unknown}
-        settings = Settings(**{name: float(value) for name, value in (values | typical).items()})
-        if not unknown or (split := search_split(history, self.seed)) is None:
-            return settings
+        if "auto" not in values.values() or (split := search_split(history, self.seed)) is None:
+            return Settings(**choose(None, values, scales))
         fit, judge = self._start(split[0]), self.objective.judge(*split, self.seed)
 
-        def loss(name: str, value: float) -> float:
-            trial = settings._replace(**{name: value})
-            sweeps = (_TRIAL_SWEEPS + (fit.live == 0)) * (1 + has_graph)
+        def loss(**values: float) -> float:
+            trial, sweeps = Settings(**values), (_TRIAL_SWEEPS + (fit.live == 0)) * (1 + has_graph)
             fit.renew(trial)
             for left in reversed(range(sweeps)):
                 fit.sweep(trial, last=not left)
             return judge(fit.problem)
 
-        for name in progress(unknown, "Choosing parameters", options.verbose):
-            settings = settings._replace(**{name: line_search(partial(loss, name), scales[name])})
-        return settings
+        return Settings(**choose(loss, values, scales, options.verbose))
 
     def _converge(self, fit: Alternation, settings: Settings) -> list[float]:
         max_iter, tol = self.options.max_iter, self.options.tol

@@ -1,9 +1,12 @@
 """The choice of a positive parameter by a validation loss that is costly and a little noisy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+
+from ..._runtime.progress import progress
 
 
 class Scale(NamedTuple):
@@ -50,3 +53,35 @@ def line_search(loss: Callable[[float], float], scale: Scale) -> float:
         best = -slope / (2 * curvature) if curvature > 0 else best
     # Rounding hides differences in the last bits, as between instruction sets.
     return float(f"{scale.typical * scale.ratio**best:.3g}")
+
+
+def choose(
+    loss: Callable[..., float] | None,
+    values: Mapping[str, float | str],
+    scales: Mapping[str, Scale],
+    verbose: bool | int = False,
+) -> dict[str, float]:
+    """`values`, with each "auto" replaced in turn by a line search on loss(**values).
+
+    Without a loss, as for data too small to judge by, they get their scale's typical value.
+    """
+    unknown = {name: scales[name].typical for name in values if isinstance(values[name], str)}
+    chosen = {name: float(value) for name, value in {**values, **unknown}.items()}
+    if loss is not None:
+
+        def along(name: str, value: float) -> float:
+            return loss(**chosen | {name: value})
+
+        for name in progress(list(unknown), "Choosing parameters", verbose):
+            chosen[name] = line_search(partial(along, name), scales[name])
+    return chosen
+
+
+def error_loss(squares: float, count: float) -> float:
+    """The loss of `count` held-out errors with this sum of squares, as a search wants it."""
+    return float(count / 2 * np.log(max(squares, 1e-300)))
+
+
+def is_clear(gains: np.ndarray) -> bool:
+    """Whether gains, one per held-out row, exceed 0 by two standard errors in their mean."""
+    return bool(gains.sum() > 2 * np.linalg.norm(gains))

@@ -1,5 +1,7 @@
 """Validation entries cut from the training matrix, on which "auto" parameters are chosen."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -10,19 +12,38 @@ from ..._ops.ratings.top_lists import Request, TopLists
 from ..biases import row_counts
 
 
-def _fold_entries(
-    ratings: sp.csr_array, first_row: int, seed: int, bounds: tuple[float, float], inside: bool
-) -> sp.csr_array:
-    draws = draw_entries(ratings, first_row, seed)
-    return select_entries(ratings, ((bounds[0] <= draws) & (draws < bounds[1])) == inside)
+class Fold(NamedTuple):
+    """What is held out: whatever draws a number in [low, high). Draws do not depend on blocks."""
+
+    seed: int
+    low: float
+    high: float
+
+    def holds_entries(self, matrix: sp.csr_array, first_row: int = 0) -> np.ndarray:
+        """A flag per stored entry of a block of rows."""
+        draws = draw_entries(matrix, first_row, self.seed)
+        return (self.low <= draws) & (draws < self.high)
+
+    def holds_rows(self, n_rows: int) -> np.ndarray:
+        """A flag per row; as near to the fold's share of them as whole numbers allow."""
+        places = np.random.default_rng(self.seed).permutation(n_rows) + 0.5
+        return (self.low * n_rows <= places) & (places < self.high * n_rows)
+
+    def split(self, matrix: Blocks) -> tuple[Blocks, Blocks]:
+        """The matrices of the training entries and of the held-out ones."""
+        options = (self._entries, matrix, row_offsets(matrix))
+        return map_blocks(*options, False), map_blocks(*options, True)
+
+    def _entries(self, block: sp.csr_array, first_row: int, held: bool) -> sp.csr_array:
+        return select_entries(block, self.holds_entries(block, first_row) == held)
 
 
-def validation_split(
-    ratings: Blocks, share: float, seed: int, fold: int = 0
-) -> tuple[Blocks, Blocks]:
-    """(training, validation) matrices. Folds of one seed and share do not overlap."""
-    options = (ratings, row_offsets(ratings), seed, (fold * share, (fold + 1) * share))
-    return map_blocks(_fold_entries, *options, False), map_blocks(_fold_entries, *options, True)
+def folds(
+    seed: int, share: float, total: float = 1, enough: float = 0, most: int = 1
+) -> list[Fold]:
+    """Disjoint folds of `share` each: up to `most`, until `enough` of `total` are held out."""
+    count = int(np.clip(np.ceil(enough / (share * max(total, 1))), 1, most))
+    return [Fold(seed, k * share, (k + 1) * share) for k in range(count)]
 
 
 def search_split(ratings: Blocks, seed: int) -> tuple[Blocks, Blocks] | None:
@@ -31,7 +52,7 @@ def search_split(ratings: Blocks, seed: int) -> tuple[Blocks, Blocks] | None:
     if total < 200:
         return None
     share = min(0.2 if total < 50_000 else 0.1, 500_000 / total)
-    return validation_split(ratings, share, seed)
+    return Fold(seed, 0, share).split(ratings)
 
 
 class RankingJudge:

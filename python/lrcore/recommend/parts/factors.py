@@ -30,7 +30,7 @@ def factors_of(model: Estimator) -> Factors:
 
 def keep_factors(model: Estimator, fit: Factors) -> None:
     """Sets the attributes of `FACTOR_STATE`."""
-    vars(model).update(zip(FACTOR_STATE, (fit.mean, *fit.vectors, *fit.biases), strict=True))
+    model.__dict__.update(zip(FACTOR_STATE, (fit.mean, *fit.vectors, *fit.biases), strict=True))
 
 
 @dataclass

@@ -1,23 +1,21 @@
 """What ALS and ImplicitALS share: their graphs, and the way between their state and the solver."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from ..._linalg.blocks import Partitioned
-from ..._ops.csr import resized
-from ..._ops.ratings.side import Side
-from ..._runtime.random import generator, seed_from
-from ..._runtime.rules import AUTO, one_of, real
-from ..._solvers.als.graphs import Graphs as Graphs
-from ..._solvers.als.party import Settings
-from ..._solvers.als.solver import Objective, Options, Solution, Solver
-from ..base import Recommender
-from .factors import FACTOR_STATE, factors_of, keep_factors
-from .history import News
-from .side_graphs import is_knn, read_graph
+from .._linalg.blocks import Partitioned
+from .._ops.csr import resized
+from .._ops.ratings.side import Side
+from .._runtime.random import generator, seed_from
+from .._runtime.rules import AUTO, one_of, real
+from .._solvers.als.graphs import Graphs as Graphs
+from .._solvers.als.party import Settings
+from .._solvers.als.solver import Objective, Options, Solution, Solver, Weights
+from .base import Recommender
+from .parts.factors import FACTOR_STATE, factors_of, keep_factors
+from .parts.history import News
+from .parts.side_graphs import is_knn, read_graph
 
 RULES = {
     "alpha": real(0, 1e6) | AUTO,
@@ -60,14 +58,15 @@ def read_graphs(model: Recommender, *given: Any) -> Graphs:
         raise TypeError('a "knn" graph needs the ratings on one machine; pass a table of edges')
     for side in Side:
         if graphs[side] is not None and not is_knn(graphs[side]):
-            graphs[side], index = read_graph(graphs[side], model._known[side], side.noun)
+            index = (model._user_index, model._item_index)[side]
+            graphs[side], index = read_graph(graphs[side], index, side.noun)
             model._keep_history(model._known.with_ids(*side.first((index, ()))))
     return graphs
 
 
 def fit(model: Recommender, objective: Objective, graphs: Graphs) -> None:
     """Solves the model's history under its parameters, and sets `STATE`."""
-    state = vars(model)
+    state = model.__dict__
     options = Options(*(state[name] for name in Options._fields))
     seed = seed_from(generator(state["random_state"]))
     solver = Solver(objective, options, graphs, seed, type(model).__name__)
@@ -78,19 +77,17 @@ def fit(model: Recommender, objective: Objective, graphs: Graphs) -> None:
     state.update(n_iter_=len(losses), loss_history_=np.array(losses))
 
 
-def fold_in(
-    model: Recommender, weights: Callable[[sp.csr_array], sp.csr_array] | None = None
-) -> Solution:
+def fold_in(model: Recommender, weights: Weights = None) -> Solution:
     """The solution that `STATE` holds."""
-    alpha, graph_weight, *penalty, user_graph, item_graph = map(vars(model).get, _PENALTY_STATE)
-    settings, graphs = Settings(alpha, graph_weight), (user_graph, item_graph)
-    return Solution(factors_of(model), model._history, settings, *penalty, graphs, weights)
+    saved: list[Any] = [getattr(model, name, None) for name in _PENALTY_STATE]
+    fields = (Settings(*saved[:2]), *saved[2:6], saved[6:], weights)
+    return Solution(factors_of(model), model._history, *fields)
 
 
-def update(model: Recommender, news: News) -> None:
+def update(model: Recommender, news: News, weights: Weights = None) -> None:
     """Solves again the users and items that have new entries."""
-    state = vars(model)
+    state = model.__dict__
     for name, size in zip(("_user_graph", "_item_graph"), model._history.shape, strict=True):
         if state.get(name) is not None:
             state[name] = resized(state[name], (size, size))
-    keep_factors(model, model._scorer.fold_in.updated(model._history, news.touched))
+    keep_factors(model, fold_in(model, weights).updated(model._history, news.touched))
