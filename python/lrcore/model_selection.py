@@ -7,10 +7,12 @@ scikit-learn's `cv=`.
 import time
 from collections.abc import Iterator, Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from ._runtime.random import Seed
+from .data.pairs import Given
 from .data.ratings import Ratings, as_ratings
 from .evaluation.scoring import evaluate
 from .evaluation.splitters import ByTime, GivenN, Holdout, KFold, LeaveLastOut, Splitter
@@ -30,38 +32,28 @@ __all__ = [
 ]
 
 
-class _FixedSplits:
+class _Drawn(Splitter):
     """Splits that were already drawn, offered as a splitter."""
 
     _masks: list[np.ndarray]
+    n_splits = property(lambda self: len(self._masks))
 
-    def split(
-        self, X: Any, y: Any = None, groups: Any = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        if len(as_ratings(X, ids_only=True)) != len(self._masks[0]):
+    def test_masks(self, ratings: Ratings) -> Iterator[np.ndarray]:
+        if len(ratings) != len(self._masks[0]):
             raise ValueError("these splits were made from other ratings than those given")
-        return ((np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in self._masks)
-
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        return len(self._masks)
+        return iter(self._masks)
 
 
-class Split(_FixedSplits, tuple[Ratings, Ratings]):
+class Split(_Drawn, tuple[Ratings, Ratings]):
     """The tuple (train, test)."""
 
-    @classmethod
-    def _of(cls, ratings: Ratings, is_test: np.ndarray) -> Self:
-        split = cls((ratings[~is_test], ratings[is_test]))
-        split._masks = [is_test]
-        return split
 
-
-class Folds(_FixedSplits, Sequence[Split]):
+class Folds(_Drawn, Sequence[Split]):
     """A sequence of (train, test), each of which is built when it is asked for."""
 
-    def __init__(self, ratings: Ratings, splitter: Splitter) -> None:
-        self._ratings = ratings
-        self._masks = list(splitter.test_masks(ratings))
+    def __init__(self, ratings: Given, splitter: Splitter) -> None:
+        self._ratings = as_ratings(ratings)
+        self._masks = list(splitter.test_masks(self._ratings))
 
     def __len__(self) -> int:
         return len(self._masks)
@@ -69,29 +61,32 @@ class Folds(_FixedSplits, Sequence[Split]):
     def __getitem__(self, fold: Any) -> Any:
         if isinstance(fold, slice):
             return [self[one] for one in range(len(self))[fold]]
-        return Split._of(self._ratings, self._masks[fold])
+        is_test = self._masks[fold]
+        split = Split((self._ratings[~is_test], self._ratings[is_test]))
+        split._masks = [is_test]
+        return split
 
 
-def holdout(ratings: Any, test_size: float = 0.2, random_state: Any = 0) -> Split:
+def holdout(ratings: Given, test_size: float = 0.2, random_state: Seed = 0) -> Split:
     """(train, test), with a random share (a float) or number (an int) of the pairs as the test.
 
     >>> train, test = holdout(Ratings([1, 1, 2, 2], [1, 2, 1, 2]), 0.25)
     >>> len(train), len(test)
     (3, 1)
     """
-    return Folds(as_ratings(ratings), Holdout(test_size, random_state))[0]
+    return Folds(ratings, Holdout(test_size, random_state))[0]
 
 
-def kfold(ratings: Any, n_splits: int = 5, random_state: Any = 0) -> Folds:
+def kfold(ratings: Given, n_splits: int = 5, random_state: Seed = 0) -> Folds:
     """A sequence of (train, test) in which every row is tested once.
 
     >>> [len(test) for train, test in kfold(Ratings([1, 1, 2, 2], [1, 2, 1, 2]), 2)]
     [2, 2]
     """
-    return Folds(as_ratings(ratings), KFold(n_splits, random_state))
+    return Folds(ratings, KFold(n_splits, random_state))
 
 
-def given_n(ratings: Any, n: int = 5, test_users: float = 0.2, random_state: Any = 0) -> Split:
+def given_n(ratings: Given, n: int = 5, test_users: float = 0.2, random_state: Seed = 0) -> Split:
     """(train, test), where each test user has exactly `n` random items in the training set.
 
     `test_users` is a share (a float) or number (an int) of the users with more than `n` items.
@@ -101,10 +96,10 @@ def given_n(ratings: Any, n: int = 5, test_users: float = 0.2, random_state: Any
     >>> test.users.tolist()
     [1, 1]
     """
-    return Folds(as_ratings(ratings), GivenN(n, test_users, random_state))[0]
+    return Folds(ratings, GivenN(n, test_users, random_state))[0]
 
 
-def by_time(ratings: Any, test_size: float = 0.2, per_user: bool = False) -> Split:
+def by_time(ratings: Given, test_size: float = 0.2, per_user: bool = False) -> Split:
     """(train, test), with the latest share (a float) or number (an int) of the pairs as the test.
 
     With `per_user`, each user's own latest pairs are taken, leaving at least one. A repeated
@@ -114,22 +109,22 @@ def by_time(ratings: Any, test_size: float = 0.2, per_user: bool = False) -> Spl
     >>> test.times.tolist()
     [9, 5]
     """
-    return Folds(as_ratings(ratings), ByTime(test_size, per_user))[0]
+    return Folds(ratings, ByTime(test_size, per_user))[0]
 
 
-def leave_last_out(ratings: Any, n: int = 1) -> Split:
+def leave_last_out(ratings: Given, n: int = 1) -> Split:
     """(train, test), with each user's latest `n` items as the test, leaving at least one.
 
     >>> train, test = leave_last_out(Ratings([1, 1, 2], [1, 2, 1], times=[9, 3, 5]))
     >>> test.times.tolist()
     [9]
     """
-    return Folds(as_ratings(ratings), LeaveLastOut(n))[0]
+    return Folds(ratings, LeaveLastOut(n))[0]
 
 
 def cross_validate(
     model: Any,
-    ratings: Any,
+    ratings: Given,
     cv: Any = 5,
     n: int = 10,
     min_rating: float | None = None,

@@ -224,8 +224,8 @@ class Selector(NamedTuple):
             return as_ratings(table.to_native(), ids_only=True, roles=roles)
         # A catalogue: its other columns describe the items, unless one could say whose they are.
         for label, role in named.items():
-            is_open = owner and role is None and len(named) > 1 and not is_row_number(label)
-            if is_open and self._share_known(table.get_column(label).to_numpy(), owner) == 1:
+            is_open = role is None and len(named) > 1 and not is_row_number(label)
+            if owner and is_open and self._share_known(table[label].to_numpy(), owner) == 1:
                 refuse(name, table.to_native(), f"call {label!r} user, or pass the items alone")
         return self._id_column(table, "item", name)
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._runtime.interrupts import long_call
-from .._runtime.random import generator
+from .._runtime.random import Seed, generator
 from .._runtime.rules import RANDOM_STATE, integer, real
+from ..data.pairs import Given
 from ..data.ratings import Ratings, as_ratings
 
 
@@ -17,13 +18,13 @@ class Splitter:
     """Chooses among the distinct pairs, each of which is represented by its latest row."""
 
     def split(
-        self, X: Any, y: Any = None, groups: Any = None
+        self, X: Given, y: Given = None, groups: None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The positions of the training rows and of the test rows, for each split."""
-        for is_test in self.test_masks(as_ratings(X, y)):
-            yield np.flatnonzero(~is_test), np.flatnonzero(is_test)
+        masks = self.test_masks(as_ratings(X, y))
+        return ((np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in masks)
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: Given = None, y: Given = None, groups: None = None) -> int:
         return getattr(self, "n_splits", 1)
 
     def test_masks(self, ratings: Ratings) -> Iterator[np.ndarray]:
@@ -44,7 +45,7 @@ class Holdout(Splitter):
     """Tests on a random share (a float) or number (an int) of the pairs."""
 
     test_size: float = 0.2
-    random_state: Any = 0
+    random_state: Seed = 0
 
     def _choose(self, pairs: Ratings) -> Iterator[np.ndarray]:
         count = _count("test_size", self.test_size, len(pairs))
@@ -57,7 +58,7 @@ class KFold(Splitter):
     """Deals the pairs at random into `n_splits` folds, and tests on each in turn."""
 
     n_splits: int = 5
-    random_state: Any = 0
+    random_state: Seed = 0
 
     def _choose(self, pairs: Ratings) -> Iterator[np.ndarray]:
         integer(2).check("n_splits", self.n_splits)
@@ -78,7 +79,7 @@ class GivenN(Splitter):
 
     n: int = 5
     test_users: float = 0.2
-    random_state: Any = 0
+    random_state: Seed = 0
 
     def _choose(self, pairs: Ratings) -> Iterator[np.ndarray]:
         integer(0).check("n", self.n)
@@ -124,7 +125,7 @@ class LeaveLastOut(Splitter):
         return ByTime(self.n, per_user=True)._choose(pairs)
 
 
-def _generator(random_state: Any) -> np.random.Generator:
+def _generator(random_state: Seed) -> np.random.Generator:
     RANDOM_STATE.check("random_state", random_state)
     return generator(random_state)
 
