@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.csr import Matrix, resized, transpose
+from .._ops.csr import Matrix, as_csr, resized, select_rows, transpose
 
 
 class Partitioned(ABC):
@@ -169,3 +169,11 @@ def take_rows(rows: Blocks, indices: np.ndarray) -> Any:
         return rows[indices]
     ascending, positions = np.unique(indices, return_inverse=True)
     return stack_blocks(_take, rows, row_offsets(rows), ascending)[positions]
+
+
+def rows_of(matrix: Blocks, rows: np.ndarray) -> sp.csr_array:
+    """These rows of a CSR matrix, here; −1 gives an empty one."""
+    if isinstance(matrix, Partitioned):
+        matrix = as_csr(take_rows(matrix, np.maximum(rows, 0)))
+        rows = np.where(rows < 0, -1, np.arange(len(rows)))
+    return select_rows(matrix, rows)

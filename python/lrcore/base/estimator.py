@@ -99,11 +99,12 @@ class Estimator(BaseEstimator):
                 self._rules[name].check(f"{type(self).__name__}'s {name}", value)
 
     def _without_partitions(self) -> Self:
-        """A copy to send to workers, without the state that is already there."""
+        """The model to send to workers, without the state that is already there."""
+        remote = [name for name, value in vars(self).items() if isinstance(value, Partitioned)]
+        if not remote:
+            return self
         light = copy.copy(self)
-        for name, value in vars(self).items():
-            if isinstance(value, Partitioned):
-                setattr(light, name, None)
+        vars(light).update(dict.fromkeys(remote))
         return light
 
     def _snapshot(self) -> Self:
