@@ -44,6 +44,14 @@ _DTYPES = {
 }
 
 
+def parse_entry(entry: str) -> tuple[str, str, list[str] | None, bool]:
+    """An entry's kind, its label (or ""), the names of its axes, and whether it is optional."""
+    parsed = _ENTRY.fullmatch(entry)
+    assert parsed, entry
+    kind, label, axes, optional = parsed.groups()
+    return kind, label or "", axes.replace(" ", "").split(",") if axes else None, bool(optional)
+
+
 def _shape_of(kind: str, value: Any) -> tuple[int, ...] | None:
     """The shape of `value`, or None if it is not of that kind."""
     if kind == "ids":
@@ -66,17 +74,15 @@ def check_state(schema: dict[str, str], state: dict[str, Any]) -> None:
         )
 
     for name, entry in schema.items():
-        parsed = _ENTRY.fullmatch(entry)
-        assert parsed, entry
-        kind, label, axes, optional = parsed.groups()
+        kind, label, axes, optional = parse_entry(entry)
         value = state.get(name)
         if value is None:
-            valid = bool(optional)
+            valid = optional
         elif axes is None:
             valid = isinstance(value, _SCALARS[kind]) and (kind != "size" or fits(label, value))
         else:
-            shape, names = _shape_of(kind, value), axes.replace(" ", "").split(",")
-            valid = shape is not None and len(shape) == len(names) and all(map(fits, names, shape))
+            shape = _shape_of(kind, value)
+            valid = shape is not None and len(shape) == len(axes) and all(map(fits, axes, shape))
             if kind == "index":
                 bounded.append((name, value, label))
         if not valid:
