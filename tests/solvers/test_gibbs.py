@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import lrcore
 from lrcore._ops.csr import as_csr, transpose, with_values
-from lrcore._runtime.backend import kernels
+from lrcore._ops.ratings.gibbs import draw_effects, draw_rows
 from lrcore._solvers.gibbs.chain import Chain
 from lrcore._solvers.gibbs.posterior import PosteriorMean
 from tests.reference import gibbs as reference
@@ -33,9 +33,9 @@ def test_a_row_is_drawn_from_its_conditional(rank, count, relaxation):
     # Copies of one row get the unit vectors as noise, and so show a root of the covariance.
     n = rank + 1
     ratings = as_csr(sp.csr_array(np.tile(values * rated, (n, 1))), np.float32)
-    given = floats(vectors, offsets, [1.7] * n, weights, [prior] * n, precisions, np.eye(n))
-    rows, means, errors = floats([start] * n, np.zeros((n, n)), np.zeros(n))
-    kernels.draw_rows(ratings, *given, relaxation, rows, means, errors)
+    rows, others, noise = floats([start] * n, np.c_[vectors, offsets], np.eye(n))
+    given = floats([1.7] * n, weights), floats([prior] * n, precisions)
+    means, errors = draw_rows(rows, ratings, others, *given, noise, relaxation)
     assert_allclose(means, [mean] * n, atol=1e-4)
     root = rows - mean + relaxation * (start - mean)
     assert_allclose(root.T @ root, (1 - relaxation**2) * covariance, atol=1e-4)
@@ -51,9 +51,8 @@ def test_effects_are_drawn_one_after_another(size, n_rows, n_effects, relaxation
     (start, noise), precisions = rng.normal(size=(2, n_effects, size)), rng.uniform(1, 9, (2, size))
     effects, residuals = floats(start, targets - features @ start)
     members = as_csr(sp.csr_array(rated.T))
-    kernels.draw_effects(
-        members, *floats(scales, *precisions, noise), relaxation, effects, residuals
-    )
+    given = *floats(scales), floats(*precisions), *floats(noise)
+    draw_effects(effects, residuals, members, *given, relaxation)
     for k in range(size):
         expected = reference.effects_sweep(
             features, targets[:, k], *precisions[:, k], start[:, k], noise[:, k], relaxation
@@ -68,8 +67,10 @@ def test_over_relaxed_effects_reach_their_joint_distribution():
     effects, residuals = floats(np.zeros((3, chains)), np.tile(targets[:, None], chains))
     members = as_csr(sp.csr_array(features.T))
     for _ in range(30):
-        given = floats(np.ones(6), [2] * chains, [3] * chains, rng.normal(size=(3, chains)))
-        kernels.draw_effects(members, *given, 0.6, effects, residuals)
+        scales, noise, *precisions = floats(
+            np.ones(6), rng.normal(size=(3, chains)), [2] * chains, [3] * chains
+        )
+        draw_effects(effects, residuals, members, scales, precisions, noise, 0.6)
     mean, covariance = reference.effects_conditional(features, targets, 2, 3)
     assert_allclose(effects.mean(axis=1), mean, atol=0.01)
     assert_allclose(np.cov(effects), covariance, atol=0.01)

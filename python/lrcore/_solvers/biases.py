@@ -15,6 +15,7 @@ from .._ops.csr import row_range, spans, with_values
 from .._ops.ratings.entries import residual_sums
 from .._ops.ratings.side import ITEM, USER
 
+# An estimate outside this range comes from data with no noise, or with no biases.
 _RIDGE_RANGE = (1e-3, 1e3)
 # Pseudo-observations of a typical ridge, which steady the estimate where there are few rows.
 _PRIOR_RIDGE, _PRIOR_WEIGHT = 5.0, 2.0

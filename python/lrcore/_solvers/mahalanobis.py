@@ -14,6 +14,7 @@ from .._ops.products import multiply
 from .._runtime.memory import require_memory
 from .biases import row_counts
 
+# A row or column is scaled by (its count + the prior) to the minus this power.
 _COUNT_PRIOR = 10
 _ROW_DAMPING, _COLUMN_DAMPING = 0.5, 0.25
 

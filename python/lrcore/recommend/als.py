@@ -1,11 +1,12 @@
 """Biased matrix factorisation of ratings."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from .._runtime.random import Seed
 from .._runtime.rules import real
 from .._solvers.als.ratings import RatingsObjective
 from ..base.estimator import derived, fitting
+from ..data.pairs import Given
 from . import alternating
 from .base import Recommender
 from .parts.factors import FactorScorer
@@ -91,7 +92,9 @@ class ALS(Recommender):
         self.verbose = verbose
 
     @fitting
-    def fit(self, X: Any, y: Any = None, user_graph: Any = None, item_graph: Any = None) -> Self:
+    def fit(
+        self, X: Given, y: Given = None, user_graph: Given = None, item_graph: Given = None
+    ) -> Self:
         """Learn the factors.
 
         $fit_with_graphs

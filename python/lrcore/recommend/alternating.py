@@ -12,6 +12,7 @@ from .._runtime.rules import AUTO, one_of, real
 from .._solvers.als.graphs import Graphs as Graphs
 from .._solvers.als.party import Settings
 from .._solvers.als.solver import Objective, Options, Solution, Solver, Weights
+from ..data.pairs import Given
 from .base import Recommender
 from .parts.factors import FACTOR_STATE, factors_of, keep_factors
 from .parts.history import News
@@ -51,7 +52,7 @@ DOCS = {
 }
 
 
-def read_graphs(model: Recommender, *given: Any) -> Graphs:
+def read_graphs(model: Recommender, *given: Given) -> Graphs:
     """The user and the item graph in indices. Ids that only they name join the model."""
     graphs = list(given)
     if isinstance(model._history, Partitioned) and any(map(is_knn, graphs)):

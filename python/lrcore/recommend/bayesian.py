@@ -1,15 +1,14 @@
 """Matrix factorisation averaged over its posterior."""
 
-from typing import Any
-
 import numpy as np
 
 from .._runtime.memory import require_memory
-from .._runtime.random import generator
+from .._runtime.random import Seed, generator
 from .._solvers.gibbs.posterior import sample_posterior
 from .._solvers.gibbs.priors import Priors
 from ..base.estimator import derived, using
 from ..base.matrix import clamp
+from ..data.pairs import Given
 from .base import Recommender
 from .parts.factors import FACTOR_STATE, FactorScorer, factors_of, keep_factors
 from .parts.history import News
@@ -79,7 +78,7 @@ class BayesianMF(Recommender):
         n_components: int = 32,
         *,
         max_iter: int = 128,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -123,11 +122,25 @@ class BayesianMF(Recommender):
         return FactorScorer(self._priors)
 
     @using
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """One rating per row, within the training range.
+    def predict(
+        self, X: Given, return_std: bool = False
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """Predict ratings, with error bars if they are asked for.
 
-        With `return_std`, also the standard deviation of the true rating around each: the noise of
-        that user and item, together with the doubt about their factors.
+        Parameters
+        ----------
+        X : Ratings, dataframe, sparse matrix or array of id pairs
+            The user and the item of each row.
+        return_std : bool
+            Whether to return `std` too.
+
+        Returns
+        -------
+        predicted : ndarray of shape (n_rows,)
+            One rating per row, within the training range.
+        std : ndarray of shape (n_rows,)
+            The standard deviation of the true rating around each: the noise of that user and item,
+            together with the doubt about their factors.
         """
         users, items = self._pairs(X)
         predicted = self._predict_codes(users, items)

@@ -1,6 +1,6 @@
 """Weighted matrix factorisation of clicks and play counts."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from .._runtime.rules import AUTO, NONE, one_of, real
 from .._solvers.als.clicks import ClicksObjective, Weighting
 from .._solvers.biases import row_counts
 from ..base.estimator import derived, fitting
+from ..data.pairs import Given
 from . import alternating
 from .base import Recommender
 from .parts.factors import FactorScorer
@@ -105,7 +106,9 @@ class ImplicitALS(Recommender):
         self.verbose = verbose
 
     @fitting
-    def fit(self, X: Any, y: Any = None, user_graph: Any = None, item_graph: Any = None) -> Self:
+    def fit(
+        self, X: Given, y: Given = None, user_graph: Given = None, item_graph: Given = None
+    ) -> Self:
         """Learn the factors.
 
         $fit_with_graphs

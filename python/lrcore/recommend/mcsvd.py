@@ -1,106 +1,15 @@
 """MCSVD: complete the ratings matrix, then keep the leading part of its SVD."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
-import numpy as np
-import scipy.sparse as sp
-
-from .._linalg.blocks import Blocks, map_blocks, split_like, stack_blocks, sum_blocks
-from .._linalg.operators import MatrixOperator
-from .._linalg.svd import Svd, block_svd, product_svd
-from .._ops.products import multiply
-from .._ops.ratings.entries import residual_sums
-from .._ops.ratings.row_solves import RowSystem
-from .._ops.ratings.side import ITEM, USER, Side
-from .._runtime.random import generator
+from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, NONE, integer, one_of, real
-from .._solvers.alm.entries import squared_norm
-from .._solvers.alm.iteration import Axis, Problem
-from .._solvers.alm.schedule import complete
-from .._solvers.biases import fit_biases, less_offsets, row_counts, solve_biases
-from .._solvers.factors import FoldIn, RidgeFoldIn, Solved, until_moved
+from .._solvers.completed_svd import CompletedSvd, Options, Projection, Regression
 from ..base.estimator import derived
 from ..base.matrix import clamp
 from .base import Recommender
 from .parts.factors import FACTOR_STATE, FactorScorer, factors_of, keep_factors
 from .parts.history import News
-
-# Without ALM the spectrum is nearly flat, and 99% of it would take hundreds of components.
-MOST_UNCOMPLETED_COMPONENTS = 100
-# On large sets the optimum has hundreds of further components, which only fit noise.
-_MOST_COMPONENTS = 64
-# Added to each count, so that the rarest users and items are not left almost unpenalised.
-_EXTRA_COUNT = 10
-
-
-def _penalties(counts: np.ndarray, typical: float) -> np.ndarray:
-    """s² for rows with these counts."""
-    return np.sqrt((counts + _EXTRA_COUNT) / typical)
-
-
-def _fills(by_item: Blocks, mean: float, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """What stands in each item's unrated cells, once these biases are taken out."""
-    if by_item is None:
-        return np.zeros(len(items))
-    counts = row_counts(by_item)
-    sums = stack_blocks(residual_sums, by_item, users.astype(np.float64) + mean)[:, 0]
-    sums -= counts * items
-    return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / counts.sum())
-
-
-@dataclass
-class _Regression(RidgeFoldIn):
-    bias_ridges: Sequence[float | None]
-    ridge: float
-    typical_counts: np.ndarray | None
-
-    def system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
-        typical, vectors = self.typical_counts, self.fit.vectors[side.other]
-        ridges = self.ridge * (
-            1 if typical is None else _penalties(row_counts(rows), typical[side])
-        )
-        return RowSystem(
-            rows, vectors, ridges, self.offsets(side), bias_ridge=self.bias_ridges[side]
-        )
-
-
-@dataclass
-class _Projection(FoldIn):
-    """Without ALM a row's factors are its filled cells @ axes."""
-
-    bias_ridges: Sequence[float | None]
-    singular_values: np.ndarray
-    by_item: Blocks  # None where cells are filled with zeros
-
-    @until_moved
-    def _fills(self) -> np.ndarray:
-        return _fills(self.by_item, self.fit.mean, *self.fit.biases)
-
-    @until_moved
-    def _axes(self, side: Side) -> np.ndarray:
-        return self.fit.vectors[side.other] / self.singular_values.astype(np.float32)
-
-    def _biases(self, side: Side, rows: sp.csr_array) -> np.ndarray:
-        ridge, offsets = self.bias_ridges[side], self.offsets(side)
-        return np.zeros(rows.shape[0]) if ridge is None else solve_biases(rows, offsets, ridge)
-
-    def solve(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> Solved:
-        axes, offsets, biases = self._axes(side), self.offsets(side), self._biases(side, rows)
-        if side == USER:
-            deviations = less_offsets(rows, biases, offsets + self._fills())
-            return multiply(deviations, axes) + self._fills() @ axes, biases
-        fills = ((self._fills() + self.fit.biases[ITEM])[codes] - biases) * (
-            self.by_item is not None
-        )
-        deviations = less_offsets(rows, biases + fills, offsets)
-        return multiply(deviations, axes) + np.outer(fills, axes.sum(0)), biases
-
-    def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
-        offsets = self.offsets(USER) + self._fills()
-        deviations = less_offsets(history, self._biases(USER, history), offsets)
-        return deviations.data * (self._axes(USER)[history.indices] @ self.fit.vectors[ITEM][item])
 
 
 class MCSVD(Recommender):
@@ -187,16 +96,16 @@ class MCSVD(Recommender):
 
     def __init__(
         self,
-        completion: str | None = "alm",
+        completion: Literal["alm", "mean"] | None = "alm",
         energy: float = 0.99,
-        alpha: float | str = "auto",
+        alpha: float | Literal["auto"] = "auto",
         center: bool = True,
         n_components: int | None = None,
         *,
-        max_rank: int | str | None = "auto",
+        max_rank: int | Literal["auto"] | None = "auto",
         max_iter: int = 5000,
-        tol: float | str = "auto",
-        random_state: Any = 0,
+        tol: float | Literal["auto"] = "auto",
+        random_state: Seed = 0,
         verbose: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -213,109 +122,23 @@ class MCSVD(Recommender):
         self.n_jobs = n_jobs
 
     def _fit(self) -> None:
-        counts = (row_counts(self._history), row_counts(self._by_item))
-        self._typical_counts = np.array([count.mean() + _EXTRA_COUNT for count in counts])
-        sums = stack_blocks(residual_sums, self._history, np.zeros(len(counts[1])))
-        self._mean_rating = float(sums[:, 0].sum() / counts[0].sum())
-        self.global_mean_, self._bias_ridges = 0.0, np.zeros(2)
-        biases = [np.zeros(len(count)) for count in counts]
-        if self.center:
-            self.global_mean_, *biases, self._bias_ridges = fit_biases(
-                self._history, self._by_item
-            )[:4]
-        self._set_biases(*biases)
-        if self.completion == "alm":
-            self._derived.clear()  # frees the transpose, which ALM does not need
-            self._fit_completed(counts)
-        else:
-            self._fit_filled()
-        self.n_components_, self.n_iter_ = len(self.singular_values_), len(self.loss_history_)
-
-    def _fit_completed(self, counts: tuple[np.ndarray, np.ndarray]) -> None:
-        if self.alpha == 0:
-            data = self._centred(np.zeros(len(counts[1]))) if self.center else self._history
-            problem = Problem(data, Axis.plain(data.shape[0]), Axis.plain(data.shape[1]))
-        else:
-            ridges = self._bias_ridges if self.center else (np.inf, np.inf)
-            users, items = (
-                Axis(
-                    np.sqrt(_penalties(counts[side], self._typical_counts[side])),
-                    biases,
-                    ridges[side],
-                )
-                for side, biases in enumerate((self.user_biases_, self.item_biases_))
-            )
-            problem = Problem(self._history, users, items, self.global_mean_)
-        most: Any = self.max_rank
-        if most == "auto":  # a limit overfits, unless alpha is chosen under it
-            most = _MOST_COMPONENTS if self.alpha == "auto" else None
-        problem = problem._replace(max_rank=most and max(most, self.n_components or 0))
-        options: Any = {"max_iter": self.max_iter, "tol": self.tol, "verbose": self.verbose}
-        done = complete(problem, self.alpha, generator(self.random_state), name="MCSVD", **options)
-        self.alpha_ = self._factor_ridge = done.alpha
-        self.loss_history_ = done.losses
-        whole = product_svd(done.left, done.right)
-        kept = self._truncate(whole, whole.values @ whole.values)
-        if self.alpha == 0:
-            # What truncation drops acts as noise: its variance over the factors' is their ridge.
-            dropped = whole.values[len(kept.values) :]
-            spread = kept.values.sum() / len(counts[0]) / max(len(kept.values), 1)
-            noise = dropped @ dropped / len(counts[0]) / len(counts[1])
-            self._factor_ridge = float(max(noise / spread, 1e-4 * spread)) if spread else 0.0
-            return self._set_factors(kept)
-        # Balanced under the weights, each user's factors solve a plain ridge regression.
-        user_weights, item_weights = (
-            axis.weights.astype(np.float32)[:, None] for axis in (problem.rows, problem.columns)
-        )
-        self._set_biases(done.row_biases, done.column_biases)
-        right = kept.right * item_weights * kept.values.astype(np.float32)
-        del done, whole
-        self._set_factors(product_svd(kept.left * user_weights, right))
-        self.user_factors_ /= user_weights
-        self.item_factors_ /= item_weights
-
-    def _fit_filled(self) -> None:
-        """The filled matrix is its rated cells' deviations, plus one row of fills repeated."""
-        n_users, n_items = self._history.shape
-        fills = _fills(self._mean_filled, self.global_mean_, self.user_biases_, self.item_biases_)
-        deviations = self._centred(fills)
-        total = sum_blocks(squared_norm, deviations) + n_users * fills @ fills
-        rank = min(self.n_components or MOST_UNCOMPLETED_COMPONENTS, n_users, n_items)
-        operator = MatrixOperator(deviations, -fills)
-        left, values, right = block_svd(operator, rank, generator(self.random_state), steps=10)
-        real_rank = np.count_nonzero(values > 1e-6 * max(values[0], *np.abs(self.rating_range_)))
-        left = stack_blocks(np.asarray, left)
-        self._set_factors(self._truncate(Svd(left, values[:real_rank], right), total))
-        self.alpha_, self._factor_ridge, self.loss_history_ = 0.0, 0.0, np.empty(0)
-
-    def _truncate(self, svd: Svd, total: float) -> Svd:
-        if self.n_components is None:
-            rank = int(np.searchsorted(np.cumsum(svd.values**2), self.energy * total)) + 1
-        else:
+        options = Options(*(getattr(self, name) for name in Options._fields))
+        if self.n_components is not None:
             shape = self._history.shape
             reason = f"{shape[0]:,} users and {shape[1]:,} items"
-            rank = clamp("n_components", self.n_components, min(shape), reason)
-        self.rank_, self.singular_values_ = len(svd.values), svd.values[:rank].copy()
-        rank = len(self.singular_values_)
-        return Svd(svd.left[:, :rank], self.singular_values_, svd.right[:, :rank])
-
-    def _set_biases(self, users: np.ndarray, items: np.ndarray) -> None:
-        self.user_biases_, self.item_biases_ = users.astype(np.float32), items.astype(np.float32)
-
-    def _set_factors(self, svd: Svd) -> None:
-        roots = np.sqrt(svd.values).astype(np.float32)
-        self.user_factors_ = np.multiply(svd.left, roots, order="C")
-        self.item_factors_ = np.multiply(svd.right, roots, order="C")
-
-    def _centred(self, fills: np.ndarray) -> Any:
-        own = split_like(self._history, self.user_biases_)
-        return map_blocks(
-            less_offsets, self._history, own, self.item_biases_ + fills + self.global_mean_
+            options = options._replace(
+                n_components=clamp("n_components", self.n_components, min(shape), reason)
+            )
+        done = CompletedSvd(self._history, options, generator(self.random_state))
+        keep_factors(self, done.fit)
+        self.singular_values_, self.rank_, self.alpha_ = done.values, done.rank, done.alpha
+        self.n_components_, self.n_iter_, self.loss_history_ = (
+            len(done.values),
+            len(done.losses),
+            done.losses,
         )
-
-    @property
-    def _mean_filled(self) -> Blocks:
-        return self._by_item if self.completion == "mean" and self._history is not None else None
+        self._bias_ridges, self._typical_counts = done.bias_ridges, done.typical_counts
+        self._factor_ridge, self._mean_rating = done.factor_ridge, done.mean_rating
 
     def _update(self, news: News) -> None:
         keep_factors(self, self._scorer.fold_in.updated(self._history, news.touched))
@@ -326,7 +149,7 @@ class MCSVD(Recommender):
         # Without biases, an unknown id has only the mean to fall back on.
         fallback = None if self.center else self._mean_rating
         if self.completion != "alm":
-            projection = _Projection(fit, ridges, self.singular_values_, self._mean_filled)
-            return FactorScorer(projection, fallback)
+            filled = self._history if self.completion == "mean" else None
+            return FactorScorer(Projection(fit, ridges, self.singular_values_, filled), fallback)
         typical = self._typical_counts if self.alpha_ else None
-        return FactorScorer(_Regression(fit, ridges, self._factor_ridge, typical), fallback)
+        return FactorScorer(Regression(fit, ridges, self._factor_ridge, typical), fallback)

@@ -1,7 +1,7 @@
 """Recommendations from Nyström features of a Mahalanobis similarity."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,7 +12,7 @@ from .._ops.products import sampled_products
 from .._ops.ratings.row_solves import RowSystem, solve_rows
 from .._ops.ratings.side import USER, Side
 from .._runtime.progress import progress
-from .._runtime.random import generator, seed_from
+from .._runtime.random import Seed, generator, seed_from
 from .._runtime.rules import AUTO, integer, one_of, real
 from .._solvers.biases import fit_biases, less_offsets, solve_biases
 from .._solvers.factors import Factors, FoldIn, Solved, grown, until_moved, with_ones
@@ -20,13 +20,14 @@ from .._solvers.mahalanobis import coordinates, whitening_directions
 from .._solvers.tuning.search import Scale, error_loss, is_clear, line_search
 from .._solvers.tuning.validation import folds
 from ..base.estimator import derived
-from ..kernel_approximation.nystrom import METHOD, SAMPLING, Nystrom
+from ..kernel_approximation.nystrom import METHOD, SAMPLING, Method, Nystrom, Sampling
 from .base import Recommender
 from .parts.factors import FACTOR_STATE, FactorScorer, factors_of, keep_factors
 from .parts.history import News
 
 # The features have about unit length, so the ridge does not depend on the ratings' units.
 _ALPHA = Scale(typical=3.0, ratio=2.0, lowest=0.05, highest=1e4)
+# Small sets get a second fold, so that enough ratings are held out; large ones are sampled by user.
 _FEWEST_VALIDATED, _MOST_FOLDS = 15_000, 2
 _MOST_SEARCHED = 5_000_000
 # γ times the coordinates' total variance: a wide kernel predicts best.
@@ -163,12 +164,12 @@ class NystromCF(Recommender):
         n_components: int = 32,
         side: Literal["user", "item"] = "user",
         *,
-        alpha: float | str = "auto",
+        alpha: float | Literal["auto"] = "auto",
         n_directions: int = 20,
-        n_landmarks: int | str = "auto",
-        sampling: str = "auto",
-        method: str = "qr",
-        random_state: Any = 0,
+        n_landmarks: int | Literal["auto"] = "auto",
+        sampling: Sampling = "auto",
+        method: Method = "qr",
+        random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

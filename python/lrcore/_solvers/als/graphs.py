@@ -26,6 +26,7 @@ from ..._ops.ratings.top_lists import Request, top_sparse_products
 # For the users and for the items. "knn" stands for the `usage_graph` of whatever is being fitted.
 Graphs = Sequence[sp.csr_array | Literal["knn"] | None]
 N_NEIGHBORS = 10
+# Each scaling of the edges fills more of the room that the ridges leave.
 _FILLINGS = 3
 
 

@@ -11,10 +11,10 @@ and the same for items. Every precision has a Gamma prior. A sweep costs O(entri
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.products import aligned_empty
-from ..._runtime.backend import kernels
+from ..._ops.ratings.gibbs import draw_effects, draw_rows
 from ..biases import fit_biases, row_counts
 
+# Draws overshoot their conditional mean by this share, which mixes faster.
 _RELAXATION = 0.6
 # Over-relaxing a state that is far from equilibrium only throws it as far the other way.
 _PLAIN_SWEEPS = 3
@@ -24,6 +24,8 @@ _FREEDOM, _LEAST_FREEDOM = 20.0, 10.0
 # First guesses at variances, each worth one observation: of p · q, over what biases leave
 # unexplained, and of an effect on a bias, over that of a bias.
 _PRODUCT_SHARE, _BIAS_EFFECT_SHARE = 0.06, 0.2
+# The first guess at the noise: a little below what biases leave, and above 0 where they fit all.
+_NOISE_GAIN, _LEAST_NOISE = 1.2, 1e-4
 
 
 def history_scales(counts: np.ndarray) -> np.ndarray:
@@ -59,14 +61,9 @@ class ChainSide:
         return (self.rng.chisquare(len(samples) + 1, len(squares)) / squares).astype(np.float32)
 
     def draw_rows(self, other: "ChainSide", precision: float, relaxation: float) -> None:
-        vectors = aligned_empty((len(other.rows), len(self.guess) - 1), np.float32)
-        vectors[:] = other.rows[:, :-1]
-        likelihood = (vectors, other.rows[:, -1].copy(), self.weights * precision, other.weights)
-        prior = (self.priors, self.precisions)
+        given = ((self.weights * precision, other.weights), (self.priors, self.precisions))
         move = (self._noise(len(self.rows)), relaxation)
-        kernels.draw_rows(
-            self.ratings, *likelihood, *prior, *move, self.rows, self.means, self.errors
-        )
+        self.means, self.errors = draw_rows(self.rows, self.ratings, other.rows, *given, *move)
 
     def draw_weights(self, precision: float) -> None:
         """w, and then ν, whose conditional is a Gamma under Stirling's formula."""
@@ -86,9 +83,7 @@ class ChainSide:
         residuals = self.rows - self.priors
         precisions = (self.precisions, self.effect_precisions)
         move = (self._noise(len(self.effects)), relaxation)
-        kernels.draw_effects(
-            other.ratings, self.scales, *precisions, *move, self.effects, residuals
-        )
+        draw_effects(self.effects, residuals, other.ratings, self.scales, precisions, *move)
         variance = 1 / (1 + len(residuals) * self.precisions)
         step = variance * (self.precisions * residuals.sum(axis=0) - self.centre)
         step += np.sqrt(variance) * self._noise(1)[0]
@@ -114,13 +109,13 @@ class Chain:
     ) -> None:
         # Variances move slowly where ratings are few, so they start from what biases alone show.
         start = fit_biases(by_user, by_item)
-        noise = max(start.noise, 1e-4)
+        noise = max(start.noise, _LEAST_NOISE)
         factors = np.full(rank, (_PRODUCT_SHARE * noise / rank) ** 0.5)
         self.sides = (
             ChainSide(by_user, start.users, np.append(factors, noise / start.ridges[0]), rng),
             ChainSide(by_item, start.items, np.append(factors, noise / start.ridges[1]), rng),
         )
-        self.rng, self.precision = rng, 1.2 / noise
+        self.rng, self.precision = rng, _NOISE_GAIN / noise
         self.losses: list[float] = []
 
     def sweep(self) -> None:

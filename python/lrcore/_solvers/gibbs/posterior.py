@@ -16,6 +16,7 @@ from ..factors import Factors, with_ones
 from .chain import Chain, ChainSide
 from .priors import Priors
 
+# Factors turn little in this many sweeps, so they can be averaged as they are.
 _GROUP_SWEEPS = 8
 # The share of the sweeps that the chain gets to forget its start.
 _BURN_IN = 1 / 8

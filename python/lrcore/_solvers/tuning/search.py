@@ -18,8 +18,10 @@ class Scale(NamedTuple):
     highest: float
 
 
+# Growing strides reach either bound of any scale in use well within this many trials.
 _MOST_TRIALS = 11
-_WIDEST_GAP = 4  # in steps
+# A parabola through points more steps apart than this says little about the minimum.
+_WIDEST_GAP = 4
 
 
 def line_search(loss: Callable[[float], float], scale: Scale) -> float:

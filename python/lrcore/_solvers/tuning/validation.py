@@ -11,6 +11,10 @@ from ..._ops.ratings.entries import draw_entries
 from ..._ops.ratings.top_lists import Request, TopLists
 from ..biases import row_counts
 
+# With fewer entries a search follows noise. Many entries can spare a smaller share, and beyond the
+# most held out, more would only cost time.
+_FEWEST_ENTRIES, _MANY_ENTRIES, _MOST_HELD = 200, 50_000, 500_000
+
 
 class Fold(NamedTuple):
     """What is held out: whatever draws a number in [low, high). Draws do not depend on blocks."""
@@ -49,9 +53,9 @@ def folds(
 def search_split(ratings: Blocks, seed: int) -> tuple[Blocks, Blocks] | None:
     """(training, validation) for a search along one fit; None with too few entries to tell."""
     total = int(row_counts(ratings).sum())
-    if total < 200:
+    if total < _FEWEST_ENTRIES:
         return None
-    share = min(0.2 if total < 50_000 else 0.1, 500_000 / total)
+    share = min(0.2 if total < _MANY_ENTRIES else 0.1, _MOST_HELD / total)
     return Fold(seed, 0, share).split(ratings)
 
 

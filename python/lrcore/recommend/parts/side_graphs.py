@@ -1,40 +1,19 @@
 """The caller's graphs among users or among items, read into the model's indices."""
 
-from typing import Any
-
-import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
 from ..._ops.csr import as_csr, entry_rows, from_pairs
 from ..._ops.graph.weights import symmetrize
 from ...data.ids import IdIndex
-from ...data.ratings import Ratings
+from ...data.pairs import Given, some_edges
 
 
-def is_knn(graph: Any) -> bool:
+def is_knn(graph: Given) -> bool:
     return isinstance(graph, str) and graph == "knn"
 
 
-def _as_edges(graph: Any, name: str) -> Ratings:
-    """An edge table, with its sources as users, its targets as items and its weights as values."""
-    if isinstance(graph, Ratings):
-        return graph
-    if nw.dependencies.is_into_dataframe(graph):
-        table = nw.from_native(graph, eager_only=True)
-        columns = [table.get_column(column).to_native() for column in table.columns]
-    else:
-        rows = graph if isinstance(graph, np.ndarray) else np.array(graph, dtype=object)
-        columns = list(rows.T) if rows.ndim == 2 else []
-    if len(columns) not in (2, 3):
-        raise ValueError(
-            f"{name} must be a table of (id, id) or (id, id, weight), a sparse matrix, or "
-            f'"knn"; got {graph!r:.80}'
-        )
-    return Ratings(*columns)
-
-
-def read_graph(graph: Any, index: IdIndex, role: str) -> tuple[sp.csr_array, IdIndex]:
+def read_graph(graph: Given, index: IdIndex, role: str) -> tuple[sp.csr_array, IdIndex]:
     """Symmetric weights without self edges, and `index` with any ids that only the graph has."""
     name = f"{role}_graph"
     if sp.issparse(graph):
@@ -46,7 +25,7 @@ def read_graph(graph: Any, index: IdIndex, role: str) -> tuple[sp.csr_array, IdI
         pairs = as_csr(graph, np.float64)
         sources, targets, weights = entry_rows(pairs), pairs.indices, pairs.data
     else:
-        edges = _as_edges(graph, name)
+        edges = some_edges(graph, name)
         ends = (edges.user_index, edges.item_index)
         if len(edges) and all(index.lookup(end).max() < 0 for end in ends):
             raise ValueError(f"{name} does not match the ratings: it has none of their {role} ids")

@@ -1,0 +1,224 @@
+"""The leading part of the SVD of a ratings matrix, once its unrated cells are filled.
+
+They are filled by ALM, with each item's mean, or with zeros. No users × items array is formed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._linalg.blocks import (
+    Blocks,
+    map_blocks,
+    split_like,
+    stack_blocks,
+    sum_blocks,
+    transpose_blocks,
+)
+from .._linalg.operators import MatrixOperator
+from .._linalg.svd import Svd, block_svd, product_svd
+from .._ops.products import multiply
+from .._ops.ratings.entries import residual_sums
+from .._ops.ratings.row_solves import RowSystem
+from .._ops.ratings.side import ITEM, USER, Side
+from .alm.entries import squared_norm
+from .alm.iteration import Axis, Problem
+from .alm.schedule import complete
+from .biases import fit_biases, less_offsets, row_counts, solve_biases
+from .factors import Factors, FoldIn, RidgeFoldIn, Solved, until_moved
+
+# Without ALM the spectrum is nearly flat, and 99% of it would take hundreds of components.
+_MOST_UNCOMPLETED_COMPONENTS = 100
+# On large sets the optimum has hundreds of further components, which only fit noise.
+_MOST_COMPONENTS = 64
+# Added to each count, so that the rarest users and items are not left almost unpenalised.
+_EXTRA_COUNT = 10
+
+
+def _penalties(counts: np.ndarray, typical: float) -> np.ndarray:
+    """s² for rows with these counts."""
+    return np.sqrt((counts + _EXTRA_COUNT) / typical)
+
+
+def _fills(history: Blocks, mean: float, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """What stands in each item's unrated cells, once these biases are taken out."""
+    if history is None:
+        return np.zeros(len(items))
+    by_item = transpose_blocks(history)
+    counts = row_counts(by_item)
+    sums = stack_blocks(residual_sums, by_item, users.astype(np.float64) + mean)[:, 0]
+    sums -= counts * items
+    return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / counts.sum())
+
+
+@dataclass
+class Regression(RidgeFoldIn):
+    """After ALM, a row's factors solve a ridge regression; weighted, given the typical counts."""
+
+    bias_ridges: Sequence[float | None]
+    ridge: float
+    typical_counts: np.ndarray | None
+
+    def system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
+        typical, vectors = self.typical_counts, self.fit.vectors[side.other]
+        ridges = self.ridge * (
+            1 if typical is None else _penalties(row_counts(rows), typical[side])
+        )
+        return RowSystem(
+            rows, vectors, ridges, self.offsets(side), bias_ridge=self.bias_ridges[side]
+        )
+
+
+@dataclass
+class Projection(FoldIn):
+    """Without ALM a row's factors are its filled cells @ axes."""
+
+    bias_ridges: Sequence[float | None]
+    singular_values: np.ndarray
+    history: Blocks  # None where cells are filled with zeros
+
+    @until_moved
+    def _fills(self) -> np.ndarray:
+        return _fills(self.history, self.fit.mean, *self.fit.biases)
+
+    @until_moved
+    def _axes(self, side: Side) -> np.ndarray:
+        return self.fit.vectors[side.other] / self.singular_values.astype(np.float32)
+
+    def _biases(self, side: Side, rows: sp.csr_array) -> np.ndarray:
+        ridge, offsets = self.bias_ridges[side], self.offsets(side)
+        return np.zeros(rows.shape[0]) if ridge is None else solve_biases(rows, offsets, ridge)
+
+    def solve(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> Solved:
+        axes, offsets, biases = self._axes(side), self.offsets(side), self._biases(side, rows)
+        if side == USER:
+            deviations = less_offsets(rows, biases, offsets + self._fills())
+            return multiply(deviations, axes) + self._fills() @ axes, biases
+        fills = ((self._fills() + self.fit.biases[ITEM])[codes] - biases) * (
+            self.history is not None
+        )
+        deviations = less_offsets(rows, biases + fills, offsets)
+        return multiply(deviations, axes) + np.outer(fills, axes.sum(0)), biases
+
+    def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
+        offsets = self.offsets(USER) + self._fills()
+        deviations = less_offsets(history, self._biases(USER, history), offsets)
+        return deviations.data * (self._axes(USER)[history.indices] @ self.fit.vectors[ITEM][item])
+
+
+class Options(NamedTuple):
+    """MCSVD's parameters, under their names there."""
+
+    completion: Literal["alm", "mean"] | None
+    energy: float
+    alpha: float | Literal["auto"]
+    center: bool
+    n_components: int | None
+    max_rank: int | Literal["auto"] | None
+    max_iter: int
+    tol: float | Literal["auto"]
+    verbose: bool | int
+
+
+class CompletedSvd:
+    """Solves at once. `fit` is the model, and `values` are those kept of its `rank` components."""
+
+    def __init__(self, history: Blocks, options: Options, rng: np.random.Generator) -> None:
+        self.history, self.options, self.rng = history, options, rng
+        by_item = transpose_blocks(history)
+        counts = (row_counts(history), row_counts(by_item))
+        self.typical_counts = np.array([count.mean() + _EXTRA_COUNT for count in counts])
+        biases = [np.zeros(size) for size in history.shape]
+        sums = stack_blocks(residual_sums, history, biases[ITEM]).T
+        self.mean_rating, self.mean_square = (float(s.sum() / counts[USER].sum()) for s in sums)
+        mean, self.bias_ridges = 0.0, np.zeros(2)
+        if options.center:
+            mean, *biases, self.bias_ridges = fit_biases(history, by_item)[:4]
+        del by_item
+        self.fit = Factors.of_biases(mean, *biases)
+        self.alpha, self.factor_ridge, self.losses = 0.0, 0.0, np.empty(0)
+        if options.completion != "alm":
+            self._keep(self._filled())
+        elif options.alpha == 0:
+            self._keep(self._constrained())
+        else:
+            self._penalised(counts)
+
+    def _centred(self, fills: np.ndarray) -> Blocks:
+        mean, _, (users, items) = self.fit
+        own = split_like(self.history, users)
+        return map_blocks(less_offsets, self.history, own, items + fills + mean)
+
+    def _filled(self) -> Svd:
+        """The filled matrix is its rated cells' deviations, plus one row of fills repeated."""
+        filled = self.history if self.options.completion == "mean" else None
+        fills, shape = _fills(filled, self.fit.mean, *self.fit.biases), self.history.shape
+        deviations = self._centred(fills)
+        total = sum_blocks(squared_norm, deviations) + shape[USER] * fills @ fills
+        rank = min(self.options.n_components or _MOST_UNCOMPLETED_COMPONENTS, *shape)
+        left, values, right = block_svd(
+            MatrixOperator(deviations, -fills), rank, self.rng, steps=10
+        )
+        # Smaller values are the rounding of the ratings.
+        real = values > 1e-6 * max(values[0], self.mean_square**0.5)
+        return self._truncated(Svd(stack_blocks(np.asarray, left), values[real], right), total)
+
+    def _complete(self, problem: Problem) -> tuple[Svd, np.ndarray]:
+        """The truncated SVD of the completion, and the values that were dropped."""
+        options, most = self.options, self.options.max_rank
+        if most == "auto":  # a limit overfits, unless alpha is chosen under it
+            most = _MOST_COMPONENTS if options.alpha == "auto" else None
+        problem = problem._replace(max_rank=most and max(most, options.n_components or 0))
+        done = complete(
+            problem,
+            options.alpha,
+            self.rng,
+            max_iter=options.max_iter,
+            tol=options.tol,
+            name="MCSVD",
+            verbose=options.verbose,
+        )
+        self.alpha, self.factor_ridge, self.losses = done.alpha, done.alpha, done.losses
+        if options.alpha != 0:
+            self.fit = Factors.of_biases(self.fit.mean, done.row_biases, done.column_biases)
+        whole = product_svd(done.left, done.right)
+        kept = self._truncated(whole, whole.values @ whole.values)
+        return kept, whole.values[len(kept.values) :]
+
+    def _constrained(self) -> Svd:
+        n_users, n_items = self.history.shape
+        data = self._centred(np.zeros(n_items)) if self.options.center else self.history
+        kept, dropped = self._complete(Problem(data, Axis.plain(n_users), Axis.plain(n_items)))
+        # What truncation drops acts as noise: its variance over the factors' is their ridge.
+        spread = kept.values.sum() / n_users / max(len(kept.values), 1)
+        noise = dropped @ dropped / n_users / n_items
+        self.factor_ridge = float(max(noise / spread, 1e-4 * spread)) if spread else 0.0
+        return kept
+
+    def _penalised(self, counts: Sequence[np.ndarray]) -> None:
+        ridges = self.bias_ridges if self.options.center else (np.inf, np.inf)
+        weights = [np.sqrt(_penalties(counts[side], self.typical_counts[side])) for side in Side]
+        users, items = map(Axis, weights, self.fit.biases, ridges)
+        left, values, right = self._complete(Problem(self.history, users, items, self.fit.mean))[0]
+        # Balanced under the weights, each user's factors solve a plain ridge regression.
+        weights = [side.astype(np.float32)[:, None] for side in weights]
+        left, right = left * weights[USER], right * weights[ITEM] * values.astype(np.float32)
+        self._keep(product_svd(left, right))
+        for vectors, scales in zip(self.fit.vectors, weights, strict=True):
+            vectors /= scales
+
+    def _truncated(self, svd: Svd, total: float) -> Svd:
+        enough = np.searchsorted(np.cumsum(svd.values**2), self.options.energy * total) + 1
+        self.rank, self.values = (
+            len(svd.values),
+            svd.values[: self.options.n_components or enough].copy(),
+        )
+        return Svd(svd.left[:, : len(self.values)], self.values, svd.right[:, : len(self.values)])
+
+    def _keep(self, svd: Svd) -> None:
+        roots = np.sqrt(svd.values).astype(np.float32)
+        vectors = [np.multiply(side, roots, order="C") for side in (svd.left, svd.right)]
+        self.fit = self.fit._replace(vectors=vectors)
