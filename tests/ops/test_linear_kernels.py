@@ -11,8 +11,8 @@ from lrcore._linalg.moments import column_moments
 from lrcore._linalg.operators import MatrixOperator
 from lrcore._linalg.pivoting import pivoted_rows
 from lrcore._ops.csr import as_csr
-from lrcore._ops.nonnegative import RowProblems
 from lrcore._solvers.nmf.missing import Observations
+from lrcore._solvers.nmf.rows import RowProblems
 from tests.reference.linear import nonnegative_rows, with_spectrum
 
 pytestmark = pytest.mark.kernels

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lrcore._ops.csr import entry_rows, observed_entries
+from lrcore._ops.ratings.alm import Rows, Shared, alm_pass
 from lrcore._runtime.threads import threads
-from lrcore._solvers.alm.entries import Rows, Shared, next_rows
 from lrcore._solvers.alm.iteration import Axis, Problem
 from lrcore._solvers.alm.schedule import complete
 from lrcore.datasets import make_low_rank
@@ -26,7 +26,7 @@ def check_pass(shape, width, density, dtype, settle, row_ridge, seed):
     y = np.where(rng.random(data.nnz) < 0.2, np.nan, rng.normal(size=data.nnz)).astype(dtype)
     shared = Shared(right, columns, rank, 0.5, 0.3, row_ridge, settle)
     with threads(2):
-        rows = next_rows(data, row_weights, Rows(y, left, row_weights), np.eye(width), shared)
+        rows = alm_pass(data, row_weights, Rows(y, left, row_weights), np.eye(width), shared)
 
     before = np.full(shape, np.nan)
     before[cells] = y

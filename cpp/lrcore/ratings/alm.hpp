@@ -16,7 +16,7 @@
 
 namespace lrcore {
 
-// What every block of rows shares. Mirrors lrcore._solvers.alm.entries.Shared.
+// What every block of rows shares. Mirrors lrcore._ops.ratings.alm.Shared.
 template <class T>
 struct AlmShared {
   Dense<const T> right;

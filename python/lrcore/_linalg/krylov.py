@@ -6,19 +6,25 @@ copies of an eigenvalue than it has columns; where it finds that many, a wide bl
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import DTypeLike
 from sklearn.exceptions import ConvergenceWarning
 
 from .._ops import lapack
-from .._ops.products import aligned_empty, cross, multiply
+from .._ops.products import aligned_empty, multiply
 from .._runtime.memory import require_memory
 from .._runtime.progress import warn
-from .qr import thin_qr
+from .qr import extend_basis, project_out, thin_qr
 
 Product = Callable[[np.ndarray], np.ndarray]
+Tolerance = Callable[[np.ndarray], float]
+# Flat spectra take some tens of steps; this only ends a solve that cannot converge.
 _MOST_STEPS = 500
+# Up to this size LAPACK finds all eigenpairs sooner than Lanczos finds a few.
+_DENSE_SIZE = 500
 
 
 class Eigenpairs(NamedTuple):
@@ -29,6 +35,7 @@ class Eigenpairs(NamedTuple):
 
 
 def block_width(count: int) -> int:
+    """The columns in a block: whole registers, and a quarter of `count` or less if it is large."""
     return 16 * max(count // 64, 1)
 
 
@@ -44,34 +51,8 @@ def dense_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
     return Eigenpairs(values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count]))
 
 
-def _project_out(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
-    """Removes the basis's span from `block` in place, and returns the coefficients."""
-    coefficients = cross(basis, block)
-    multiply(basis, -coefficients, block, keep=1)
-    return coefficients
-
-
-def extend_basis(basis: np.ndarray, block: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Orthonormal columns for what `block` adds to `basis`; random ones where it adds nothing."""
-    block, _ = thin_qr(block, 1)
-    while True:
-        _project_out(basis, block)
-        block, triangle = thin_qr(block, 1)
-        kept = lapack.svdvals(triangle)[-1]
-        if kept > 0.7:
-            return block
-        if kept < 1e-3:
-            lost = triangle.diagonal() < 1e-3
-            block[:, lost] = rng.uniform(-1, 1, (len(block), lost.sum()))
-            block, _ = thin_qr(block, 1)
-
-
 def _lanczos(
-    apply: Product,
-    block: np.ndarray,
-    count: int,
-    rng: np.random.Generator,
-    tolerance: Callable[[np.ndarray], float],
+    apply: Product, block: np.ndarray, count: int, rng: Generator, tolerance: Tolerance
 ) -> Eigenpairs:
     size, width = block.shape
     first_test = max(fewest_products(count), 4 * width)
@@ -84,7 +65,7 @@ def _lanczos(
         basis[:, newest], used = block, used + width
         image = apply(block)
         # Only the last two blocks, or the vectors kept at a restart, couple to the newest.
-        projected[newest, coupled:used] = _project_out(basis[:, coupled:used], image).T
+        projected[newest, coupled:used] = project_out(basis[:, coupled:used], image).T
         coupled, full = newest.start, used + width > capacity
         if full or step * width >= first_test:
             values, rotation = dense_eigenpairs(projected[:used, :used], count + width)
@@ -109,12 +90,7 @@ def _may_hide_copies(values: np.ndarray, width: int, noise: float) -> bool:
 
 
 def largest_eigenpairs(
-    apply: Product,
-    size: int,
-    dtype: Any,
-    count: int,
-    rng: np.random.Generator,
-    tolerance: Callable[[np.ndarray], float],
+    apply: Product, size: int, dtype: DTypeLike, count: int, rng: Generator, tolerance: Tolerance
 ) -> Eigenpairs:
     """The `count` largest eigenpairs of the size × size matrix A, where apply(B) = A B.
 
@@ -128,7 +104,7 @@ def largest_eigenpairs(
             return Eigenpairs(values, vectors.astype(dtype))
         start = rng.uniform(-1, 1, (size, width)).astype(dtype)
         pairs = _lanczos(apply, start, count, rng, tolerance)
-        noise = 10 * np.finfo(dtype).eps * pairs.values[0]
+        noise = 10 * np.finfo(start.dtype).eps * pairs.values[0]
         if count <= width or not _may_hide_copies(pairs.values, width, noise):
             break
     return pairs
@@ -136,7 +112,7 @@ def largest_eigenpairs(
 
 def leading_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
     """`dense_eigenpairs` of a semidefinite matrix, by Lanczos where few of them are wanted."""
-    if len(matrix) <= max(2.5 * fewest_products(count), 500):
+    if len(matrix) <= max(2.5 * fewest_products(count), _DENSE_SIZE):
         return dense_eigenpairs(matrix, count)
     matrix, rng = matrix.astype(np.float64, copy=False), np.random.default_rng(0)
     apply = partial(multiply, matrix)

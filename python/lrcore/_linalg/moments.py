@@ -1,16 +1,16 @@
 """Column means and variances of a dense or CSR matrix, local or partitioned, in one pass."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.floats import compute_dtype, require_finite
-from .._ops.products import readable_runs
-from .._runtime.backend import kernels
+from .._ops.csr import Matrix
+from .._ops.floats import require_finite
+from .._ops.passes import column_sums
 from .._runtime.memory import require_memory
-from .blocks import collect_blocks
+from .blocks import Blocks, collect_blocks
 
 
 class Moments(NamedTuple):
@@ -25,36 +25,28 @@ class Moments(NamedTuple):
         return float(self.variances.sum() + self.means @ self.means)
 
 
-def _block_moments(block: Any) -> tuple[int, np.ndarray, np.ndarray]:
-    count, sums = block.shape[0], np.empty((2, block.shape[1]))
-    origin = np.zeros(block.shape[1])
-    if sp.issparse(block):
-        kernels.sparse_column_sums(block, sums)
-    else:
-        origin = block[0].astype(np.float64) if count else origin
-        total = np.zeros_like(sums)
-        for _, rows in readable_runs(block, compute_dtype(block.dtype)):
-            kernels.column_sums(rows, origin, sums)
-            with np.errstate(invalid="ignore", over="ignore"):
-                total += sums
-        sums = total
+def _block_moments(block: Matrix) -> tuple[int, np.ndarray, np.ndarray]:
+    count = block.shape[0]
+    # An origin among the rows keeps the variances from cancelling.
+    is_plain = sp.issparse(block) or not count
+    origin = np.zeros(block.shape[1]) if is_plain else block[0].astype(np.float64)
     with np.errstate(invalid="ignore", over="ignore"):
-        offsets, squares = sums / max(count, 1)
+        offsets, squares = column_sums(block, origin) / max(count, 1)
         return count, origin + offsets, np.maximum(squares - offsets**2, 0)
 
 
-def column_moments(rows: Any) -> Moments:
+def column_moments(rows: Blocks) -> Moments:
+    """The mean and the variance, with divisor n, of each column."""
     require_memory(96 * rows.shape[1], f"the moments of {rows.shape[1]:,} columns")
-    counts, means, variances = map(
-        np.array, zip(*collect_blocks(_block_moments, rows), strict=True)
-    )
+    parts = collect_blocks(_block_moments, rows)
+    counts, means, variances = map(np.array, zip(*parts, strict=True))
     shares = counts / counts.sum()
     with np.errstate(invalid="ignore", over="ignore"):
         overall = shares @ means
         return Moments(overall, shares @ (variances + (means - overall) ** 2))
 
 
-def checked_moments(X: Any, *, squared: bool = False) -> Moments:
+def checked_moments(X: Blocks, *, squared: bool = False) -> Moments:
     """The column moments, whose pass over the data also shows that it is finite.
 
     The norm of `X`, or if `squared` its square, must be finite in its dtype too.

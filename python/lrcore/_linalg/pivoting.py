@@ -4,17 +4,18 @@ Distances only shrink, so among the farthest few hundred rows pivots can be take
 they beat the best row outside. One product with the matrix then serves all of those pivots.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
 from .._ops import lapack
-from .._ops.csr import densified
-from .._ops.products import aligned_empty, cross, multiply
-from .qr import thin_qr
+from .._ops.csr import Matrix, densified
+from .._ops.products import aligned_empty, multiply
+from .qr import extend_basis
 
+# Their Gram matrix costs far less than a pass over the matrix, and holds many pivots.
 _CANDIDATES = 384
 # A squared distance below this share of the longest row's squared length is rounding.
 _NEGLIGIBLE = 1e-12
@@ -28,13 +29,13 @@ class PivotedRows(NamedTuple):
     coordinates: np.ndarray
 
 
-def _residual_gram(rows: Any, basis: np.ndarray) -> np.ndarray:
+def _residual_gram(rows: Matrix, basis: np.ndarray) -> np.ndarray:
     inside = multiply(rows, basis)
-    products = (rows @ rows.T).toarray() if sp.issparse(rows) else multiply(rows, rows.T)
+    products = densified(rows @ rows.T) if sp.issparse(rows) else multiply(rows, rows.T)
     return products - multiply(inside, inside.T)
 
 
-def pivoted_rows(X: Any, count: int) -> PivotedRows:
+def pivoted_rows(X: Matrix, count: int) -> PivotedRows:
     """The first `count` pivots of dense or CSR `X`; fewer (one at least) if its rank is less."""
     n_rows, n_columns = X.shape
     basis = aligned_empty((n_columns, count), np.float64)
@@ -42,6 +43,7 @@ def pivoted_rows(X: Any, count: int) -> PivotedRows:
     distances = row_norms(X, squared=True).astype(np.float64)
     floor, size = _NEGLIGIBLE * distances.max(), min(_CANDIDATES, n_rows)
     pivots: list[int] = []
+    rng = np.random.default_rng(0)  # draws only for a matrix of zeros
     while len(pivots) < count:
         order = np.argpartition(-distances, min(size, n_rows - 1))
         candidates = np.sort(order[:size])
@@ -52,9 +54,7 @@ def pivoted_rows(X: Any, count: int) -> PivotedRows:
             break
         factor, picks = lapack.pivoted_cholesky(products, bound)
         picks = picks[: np.clip(factor.shape[1], 1, count - len(pivots))]
-        added = densified(rows[picks]).T
-        for _ in range(2):
-            added, _ = thin_qr(added - multiply(known, cross(known, added)), 1)
+        added = extend_basis(known, densified(rows[picks]).T, rng)
         newest = slice(len(pivots), len(pivots) + len(picks))
         basis[:, newest] = added
         distances -= row_norms(multiply(X, added, coordinates[:, newest]), squared=True)

@@ -6,17 +6,20 @@ triangles (TSQR).
 """
 
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 import scipy.linalg as la
 
 from .._ops import lapack
-from .._ops.products import gram, multiply
-from .blocks import Partitioned, collect_blocks, map_blocks, sum_blocks
+from .._ops.products import cross, gram, multiply
+from .blocks import Blocks, collect_blocks, map_blocks, per_block, sum_blocks
+
+# Of a unit column's length, after a projection. Above the first, once was enough (Kahan's √½);
+# below the second, what is left is mostly rounding.
+_ENOUGH_KEPT, _NOTHING_KEPT = 0.7, 1e-3
 
 
-def _gram_triangle(tall: Any) -> np.ndarray | None:
+def _gram_triangle(tall: Blocks) -> np.ndarray | None:
     """R with RᵀR = tallᵀ tall, unless rounding leaves too little of its smallest direction."""
     products = sum_blocks(gram, tall)
     lower = lapack.cholesky(products)
@@ -31,19 +34,17 @@ def _rotate(factors: tuple[np.ndarray, np.ndarray], rotation: np.ndarray) -> np.
     return multiply(factors[0], rotation)
 
 
-def householder_qr(tall: Any) -> tuple[Any, np.ndarray]:
+def householder_qr(tall: Blocks) -> tuple[Blocks, np.ndarray]:
     """Q and R of any matrix, with R's diagonal non-negative as Cholesky QR leaves it."""
     factors = map_blocks(lapack.qr, tall)
     triangles = collect_blocks(itemgetter(1), factors)
     rotation, triangle = lapack.qr(np.vstack(triangles).astype(np.float64))
     signs = np.where(triangle.diagonal() < 0, -1, 1)
-    rotations: Any = rotation * signs
-    if isinstance(tall, Partitioned):
-        rotations = tall.scatter(np.split(rotations, np.cumsum([len(r) for r in triangles[:-1]])))
-    return map_blocks(_rotate, factors, rotations), triangle * signs[:, None]
+    rotations = np.split(rotation * signs, np.cumsum([len(each) for each in triangles])[:-1])
+    return map_blocks(_rotate, factors, per_block(tall, rotations)), triangle * signs[:, None]
 
 
-def thin_qr(tall: Any, passes: int = 2) -> tuple[Any, np.ndarray]:
+def thin_qr(tall: Blocks, passes: int = 2) -> tuple[Blocks, np.ndarray]:
     """Q with orthonormal columns and float64 R. One pass is enough inside an iteration."""
     basis, total = tall, np.eye(tall.shape[1])
     for _ in range(passes if tall.shape[1] else 0):
@@ -55,9 +56,36 @@ def thin_qr(tall: Any, passes: int = 2) -> tuple[Any, np.ndarray]:
     return basis, total
 
 
-def range_basis(tall: Any) -> tuple[Any, np.ndarray]:
+def range_basis(tall: Blocks) -> tuple[Blocks, np.ndarray]:
     """An orthonormal basis Q of the range, to within rounding, and T with Q = tall @ T."""
     basis, triangle = thin_qr(tall)
     left, values, right = lapack.svd(triangle)
     kept = values > 8 * np.finfo(tall.dtype).eps * values[0]
     return map_blocks(multiply, basis, left[:, kept]), right[kept].T / values[kept]
+
+
+def project_out(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """Removes the basis's span from `block` in place, and returns the coefficients."""
+    coefficients = cross(basis, block)
+    multiply(basis, -coefficients, block, keep=1)
+    return coefficients
+
+
+def extend_basis(
+    basis: np.ndarray, block: np.ndarray, rng: np.random.Generator, rough: bool = False
+) -> np.ndarray:
+    """Orthonormal columns for what `block` adds to `basis`; random ones where it adds nothing.
+
+    `rough` saves two thirds of the work on a random `block`, which it overwrites, and leaves an
+    overlap with `basis` of some tens of rounding errors.
+    """
+    block = block if rough else thin_qr(block, 1)[0]
+    while True:
+        project_out(basis, block)
+        block, triangle = thin_qr(block, 1)
+        if rough or (kept := lapack.svdvals(triangle)[-1]) > _ENOUGH_KEPT:
+            return block
+        if kept < _NOTHING_KEPT:
+            lost = triangle.diagonal() < _NOTHING_KEPT
+            block[:, lost] = rng.uniform(-1, 1, (len(block), lost.sum()))
+            block, _ = thin_qr(block, 1)

@@ -4,13 +4,14 @@ A step costs two products with the operator and O((n + p) k²). A block method f
 singular values, which Lanczos can miss.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from .._ops import lapack
 from .._ops.products import multiply
-from .blocks import map_blocks
+from .blocks import Blocks, map_blocks
 from .operators import Operator
 from .qr import thin_qr
 
@@ -18,12 +19,12 @@ from .qr import thin_qr
 class Svd(NamedTuple):
     """left · diag(values) · rightᵀ, largest value first."""
 
-    left: Any
+    left: Blocks
     values: np.ndarray
     right: np.ndarray
 
 
-def factored_svd(left: Any, right: np.ndarray, rank: int | None = None) -> Svd:
+def factored_svd(left: Blocks, right: np.ndarray, rank: int | None = None) -> Svd:
     """The SVD of left @ rightᵀ, where `left` has orthonormal columns, cut to `rank`."""
     right_basis, triangle = thin_qr(right)
     right_rotation, values, left_rotation = lapack.svd(triangle)
@@ -47,11 +48,7 @@ def leading_signs(vectors: np.ndarray) -> np.ndarray:
 
 
 def block_svd(
-    operator: Operator,
-    rank: int,
-    rng: np.random.Generator,
-    steps: int = 5,
-    start: np.ndarray | None = None,
+    operator: Operator, rank: int, rng: Generator, steps: int = 5, start: np.ndarray | None = None
 ) -> Svd:
     """`rank` triplets after `steps` steps from a block that is a little wider.
 

@@ -1,16 +1,13 @@
 """What the decompositions X ≈ transform(X) @ components_ share."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from .._linalg.blocks import map_blocks
-from .._linalg.moments import checked_moments as checked_moments
+from .._linalg.blocks import Blocks, map_blocks
 from .._ops.products import multiply
 from ..base.estimator import Estimator, using
-from ..base.matrix import TRANSFORMER_STATE, as_features, clamp, preserving_floats
+from ..base.matrix import TRANSFORMER_STATE, MatrixLike, as_features, clamp, preserving_floats
 
 
 class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -18,17 +15,41 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
 
     _n_features_out = property(lambda self: self.n_components_)
     _state = TRANSFORMER_STATE | {"components_": "float[rank, features]"}
+    _docs = {
+        "n_jobs": """
+            n_jobs : int, optional
+                Threads; by default every usable core.
+            """,
+        "verbose": """
+            verbose : bool, default False
+                Show a progress bar.
+            """,
+        "inverse_transform": """
+            Parameters
+            ----------
+            X : array-like of shape (n_samples, n_components)
+                Rows as `transform` returns them.
+
+            Returns
+            -------
+            ndarray of shape (n_samples, n_features)
+                Their approximation in the original columns.
+            """,
+    }
     n_components: int
     components_: np.ndarray
 
-    def _fit_rank(self, X: Any) -> int:
+    def _fit_rank(self, X: Blocks) -> int:
         reason = f"{X.shape[0]} rows of {X.shape[1]} features"
         self.n_components_ = clamp("n_components", self.n_components, min(X.shape), reason)
         return self.n_components_
 
     @using
-    def inverse_transform(self, X: Any) -> np.ndarray:
-        """The rows that the n × `n_components_` array `X` stands for."""
+    def inverse_transform(self, X: MatrixLike) -> np.ndarray:
+        """The rows that the output of `transform` stands for.
+
+        $inverse_transform
+        """
         X = as_features(X)
         if X.shape[1] != self.n_components_:
             raise ValueError(f"X has {X.shape[1]} columns; expected {self.n_components_}")

@@ -1,33 +1,23 @@
 """A matrix in terms of a few of its own columns and rows."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Literal, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
 from .._linalg.moments import checked_moments
-from .._linalg.principal import principal_axes
-from .._linalg.qr import range_basis
-from .._ops import lapack
 from .._ops.csr import densified
-from .._ops.products import cross, multiply, row_major
-from .._runtime.random import generator
+from .._ops.products import row_major
+from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, integer
+from .._solvers.exemplars import cur
 from ..base.estimator import fitting, using
-from ..base.matrix import checked_matrix, clamp
+from ..base.matrix import MatrixLike, checked_matrix, clamp
 from .base import Decomposition
 
-
-def _sample(vectors: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """`count` distinct rows, each with a chance in proportion to its leverage (Pareto sampling).
-
-    Unlike successive draws, this always takes a row that alone holds a direction.
-    """
-    leverages = np.einsum("ij,ij->i", vectors, vectors).astype(np.float64)
-    chances = np.clip(leverages * count / max(vectors.shape[1], 1), 1e-30, 1)
-    draws = rng.random(len(chances))
-    ranks = draws / (1 - draws) * (1 - chances) / chances
-    return np.sort(np.argpartition(ranks, count - 1)[:count])
+# Rows cost little to keep, and more of them than columns brings the error near that of C C⁺ X.
+_ROWS_PER_COLUMN = 4
 
 
 class CUR(Decomposition):
@@ -39,17 +29,24 @@ class CUR(Decomposition):
 
     Parameters
     ----------
-    n_components : the number of columns.
-    n_rows : the number of rows; "auto" is four times the number of columns.
-    random_state : seeds the draws.
-    n_jobs : threads; None uses every core.
+    n_components : int, default 10
+        The number of columns.
+    n_rows : int or "auto", default "auto"
+        The number of rows; "auto" is four times the number of columns.
+    random_state : int, generator or None, default 0
+        Seeds the draws.
+    $n_jobs
 
     Attributes
     ----------
-    column_indices_, row_indices_ : the positions of the chosen columns and rows, ascending.
-    rows_ : (n_rows, n_features), R; sparse if X is.
-    linking_ : (n_components, n_rows), U.
-    components_ : (n_components, n_features), U R.
+    column_indices_, row_indices_ : ndarray of int
+        The positions of the chosen columns and rows, ascending.
+    rows_ : ndarray or sparse matrix of shape (n_rows, n_features)
+        R; sparse if X is.
+    linking_ : ndarray of shape (n_components, n_rows)
+        U.
+    components_ : ndarray of shape (n_components, n_features)
+        U R.
 
     Examples
     --------
@@ -71,8 +68,8 @@ class CUR(Decomposition):
         self,
         n_components: int = 10,
         *,
-        n_rows: int | str = "auto",
-        random_state: Any = 0,
+        n_rows: int | Literal["auto"] = "auto",
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -81,34 +78,52 @@ class CUR(Decomposition):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose columns and rows of the n × n_features matrix `X`."""
+    def fit(self, X: MatrixLike, y: None = None) -> Self:
+        """Choose columns and rows.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+
+        $returns_self
+        """
         X = checked_matrix(self, X, reset=True, finite=False)
         moments, rank, rng = checked_moments(X), self._fit_rank(X), generator(self.random_state)
-        wanted = min(4 * rank, X.shape[0]) if isinstance(self.n_rows, str) else self.n_rows
+        wanted = min(_ROWS_PER_COLUMN * rank, X.shape[0]) if self.n_rows == "auto" else self.n_rows
         n_rows = clamp("n_rows", wanted, X.shape[0], f"{X.shape[0]} rows")
-
-        right = principal_axes(X, rank, rng, tol=1e-3, moments=moments)
-        left, to_left = range_basis(multiply(X, right))
-        # Directions beyond the rank of X are arbitrary, and must lend no leverage.
-        right = multiply(right, lapack.qr(to_left)[0])
-        self.column_indices_ = _sample(right, rank, rng)
-        self.row_indices_ = _sample(left, n_rows, rng)
+        parts = cur(X, moments, rank, n_rows, rng)
+        self.column_indices_, self.row_indices_, self.linking_, self.components_ = parts
         self.rows_ = X[self.row_indices_]
-
-        column_basis, to_column_basis = range_basis(densified(X[:, self.column_indices_]))
-        row_basis, to_row_basis = range_basis(densified(self.rows_.T))
-        core = to_column_basis @ cross(cross(X, column_basis), row_basis)
-        self.linking_ = core @ to_row_basis.T
-        self.components_ = multiply(core.astype(X.dtype), row_basis.T)
         return self
 
     @using
-    def transform(self, X: Any) -> np.ndarray:
-        """The chosen columns of `X`, as a dense array."""
+    def transform(self, X: MatrixLike) -> np.ndarray:
+        """Select the chosen columns.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            Those columns of `X`, dense.
+        """
         return row_major(densified(checked_matrix(self, X, reset=False)[:, self.column_indices_]))
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the chosen columns."""
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
+        """The names of the chosen columns.
+
+        Parameters
+        ----------
+        input_features : sequence of str, optional
+            The names of all columns; by default those seen in `fit`, or x0, x1 and so on.
+
+        Returns
+        -------
+        ndarray of str
+            One name per output column.
+        """
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return names[self.column_indices_]

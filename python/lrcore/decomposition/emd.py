@@ -1,36 +1,27 @@
 """Clusters and a low-rank approximation, both within the span of a few exemplar rows."""
 
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
-import scipy.linalg as la
 
-from .._linalg.moments import checked_moments, column_moments
+from .._linalg.moments import checked_moments
 from .._linalg.operators import project
 from .._linalg.pivoting import pivoted_rows
 from .._ops import lapack
-from .._ops.nonnegative import row_problems
-from .._ops.products import cross, gram, multiply
+from .._ops.kernel_tiles import nearest
+from .._ops.products import multiply
 from .._runtime.progress import progress, warn, warn_unconverged
-from .._runtime.random import generator
+from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, integer
-from .._solvers.convergence import has_settled
-from .._solvers.kmeans import lloyd, nearest, spread_centers
+from .._solvers.convergence import descend
+from .._solvers.exemplars import cluster_centers, relaxed_centers
+from .._solvers.nmf.rows import RowProblems
 from ..base.estimator import fitting, using
-from ..base.matrix import checked_matrix, clamp
+from ..base.matrix import MatrixLike, checked_matrix, clamp
 from .base import Decomposition
 
-_RESTARTS = 8
-_SEEDING_ROWS_PER_CLUSTER = 100
-
-
-def _k_means(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Centres: the best of several runs on a sample, refined on all rows."""
-    mean = column_moments(rows).means.astype(rows.dtype)
-    rows = rows - mean
-    sample = rows[rng.permutation(len(rows))[: _SEEDING_ROWS_PER_CLUSTER * count]]
-    runs = (lloyd(sample, spread_centers(sample, count, rng), 15) for _ in range(_RESTARTS))
-    return lloyd(rows, min(runs, key=lambda run: run.inertia).centers, 15).centers + mean
+# Pivots are outlying rows, so it takes several per cluster to span the centres well.
+_EXEMPLARS_PER_CLUSTER, _FEWEST_EXEMPLARS = 4, 32
 
 
 class EMD(Decomposition):
@@ -41,21 +32,31 @@ class EMD(Decomposition):
 
     Parameters
     ----------
-    n_components : the number of clusters, and the rank.
-    n_exemplars : "auto" is four per cluster, and at least 32. Never more than the rank of X.
-    max_iter, tol : stop once an iteration lowers the loss by less than `tol` of it.
-    random_state : seeds k-means.
-    verbose : show a progress bar.
-    n_jobs : threads; None uses every core.
+    n_components : int, default 10
+        The number of clusters, and the rank.
+    n_exemplars : int or "auto", default "auto"
+        "auto" is four per cluster, and at least 32. Never more than the rank of X are taken.
+    max_iter : int, default 500
+        The most iterations with a free G.
+    tol : float, default 1e-3
+        Stop once an iteration lowers the loss by less than this share of it.
+    random_state : int, generator or None, default 0
+        Seeds k-means.
+    $verbose
+    $n_jobs
 
     Attributes
     ----------
-    exemplar_indices_ : (n_exemplars,), in the order of choice.
-    exemplars_ : (n_exemplars, n_features), those rows; sparse if X is.
-    labels_ : (n,), each row's cluster.
-    cluster_centers_ : (n_components, n_features), the centroids while G is one-hot.
-    components_ : (n_components, n_features), F.
-    n_iter_, loss_history_ : the iterations with a free G, and the objective after each.
+    exemplar_indices_ : ndarray of shape (n_exemplars,)
+        In the order of choice.
+    exemplars_ : ndarray or sparse matrix of shape (n_exemplars, n_features)
+        Those rows; sparse if X is.
+    labels_ : ndarray of shape (n_samples,)
+        Each row's cluster.
+    cluster_centers_, components_ : ndarray of shape (n_components, n_features)
+        The centroids while G is one-hot, and F.
+    n_iter_, loss_history_
+        The iterations with a free G, and the objective after each.
 
     Examples
     --------
@@ -79,10 +80,10 @@ class EMD(Decomposition):
         self,
         n_components: int = 10,
         *,
-        n_exemplars: int | str = "auto",
+        n_exemplars: int | Literal["auto"] = "auto",
         max_iter: int = 500,
         tol: float = 1e-3,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         verbose: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -95,61 +96,90 @@ class EMD(Decomposition):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Decompose and cluster the rows of the n × n_features matrix `X`."""
+    def fit(self, X: MatrixLike, y: None = None) -> Self:
+        """Decompose and cluster the rows.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+
+        $returns_self
+        """
         X = checked_matrix(self, X, reset=True, finite=False)
         energy = checked_moments(X, squared=True).mean_square * X.shape[0]
         count = clamp("n_components", self.n_components, X.shape[0], f"{X.shape[0]} rows")
         most = min(X.shape)
-        wanted = min(max(4 * count, 32), most) if self.n_exemplars == "auto" else self.n_exemplars
-        pivots, basis, coordinates = pivoted_rows(
-            X, clamp("n_exemplars", int(wanted), most, f"a matrix of shape {X.shape}")
-        )
+        usual = min(max(_EXEMPLARS_PER_CLUSTER * count, _FEWEST_EXEMPLARS), most)
+        wanted = usual if self.n_exemplars == "auto" else self.n_exemplars
+        wanted = clamp("n_exemplars", wanted, most, f"a matrix of shape {X.shape}")
+        pivots, basis, coordinates = pivoted_rows(X, wanted)
         basis = basis.astype(X.dtype)
         self.n_components_, self.exemplar_indices_, self.exemplars_ = count, pivots, X[pivots]
 
-        centers = _k_means(coordinates, count, generator(self.random_state))
+        centers = cluster_centers(coordinates, count, generator(self.random_state))
         self.cluster_centers_ = multiply(centers, basis.T)
         self.labels_ = self._labels(X)
         if (found := len(np.unique(self.labels_))) < count:
             warn(f"only {found} of the {count} clusters are distinct")
-        self.components_ = multiply(self._relax(coordinates, centers, energy), basis.T)
+
+        iterates = relaxed_centers(coordinates, centers, self.labels_, energy)
+        steps = progress(range(self.max_iter), "EMD", self.verbose)
+        centers, self.loss_history_, settled = descend(iterates, steps, self.tol, energy, X.dtype)
+        if not settled:
+            warn_unconverged("EMD", self.max_iter)
+        self.components_, self.n_iter_ = multiply(centers, basis.T), len(self.loss_history_)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
-        """Fit, and return `labels_`."""
+    def fit_predict(self, X: MatrixLike, y: None = None) -> np.ndarray:
+        """Fit, and tell each row its cluster.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            `labels_`.
+        """
         return self.fit(X).labels_
 
     @using
-    def transform(self, X: Any) -> np.ndarray:
-        """G: the n × `n_components_` non-negative weights that best rebuild the rows of `X`."""
-        return row_problems(checked_matrix(self, X, reset=False), self.components_.T).solve()
+    def transform(self, X: MatrixLike) -> np.ndarray:
+        """The weights on the components that best rebuild each row.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            G, which is never negative.
+        """
+        X = checked_matrix(self, X, reset=False)
+        basis = self.components_.T.astype(X.dtype)
+        return RowProblems.of(basis, multiply(X, basis)).solve()
 
     @using
-    def predict(self, X: Any) -> np.ndarray:
-        """Each row's nearest cluster centre."""
+    def predict(self, X: MatrixLike) -> np.ndarray:
+        """Each row's nearest cluster centre.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Positions in `cluster_centers_`.
+        """
         return self._labels(checked_matrix(self, X, reset=False))
 
-    def _labels(self, X: Any) -> np.ndarray:
+    def _labels(self, X: MatrixLike) -> np.ndarray:
         # Only the centres' span decides which is nearest, and sparse rows are short in it.
         mean = self.cluster_centers_.mean(axis=0)
         axes, centers = lapack.qr((self.cluster_centers_ - mean).T)
         return nearest(project(X, axes, mean), centers.T)[0]
-
-    def _relax(self, coordinates: np.ndarray, centroids: np.ndarray, energy: float) -> np.ndarray:
-        """Alternates between G and F from the clusters, in the exemplars' coordinates."""
-        indicators = np.zeros((len(coordinates), len(centroids)), coordinates.dtype)
-        indicators[np.arange(len(indicators)), self.labels_] = 1
-        eps, losses = np.finfo(coordinates.dtype).eps, [np.inf]
-        for _ in progress(range(self.max_iter), "EMD", self.verbose):
-            row_problems(coordinates, centroids.T).improve(indicators, 4)
-            targets = cross(indicators, coordinates)
-            solution = la.pinvh(gram(indicators), rtol=eps) @ targets
-            centroids = solution.astype(coordinates.dtype)
-            losses.append(max(energy - np.vdot(solution, targets), 0) / 2)
-            if has_settled(losses, self.tol, energy, eps):
-                break
-        else:
-            warn_unconverged("EMD", self.max_iter)
-        self.n_iter_, self.loss_history_ = len(losses) - 1, np.array(losses[1:])
-        return centroids

@@ -1,38 +1,30 @@
 """Non-negative matrix factorisation, with missing cells and a graph term."""
 
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import Tags
 
-from .._ops.csr import as_csr, entry_rows, filled, with_values
+from .._linalg.moments import checked_moments
+from .._ops.csr import Matrix, as_csr, filled, with_values
 from .._ops.graph.weights import degrees, heat_weights, local_scales, symmetrize
-from .._ops.nonnegative import RowProblems
 from .._ops.products import multiply, row_major
 from .._runtime.memory import require_memory
 from .._runtime.progress import progress, warn_unconverged
-from .._runtime.random import generator
+from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, real
 from .._solvers.nmf.hals import Alternation, choose_missing_weight, start_loadings, unit_columns
 from .._solvers.nmf.missing import Observations
+from .._solvers.nmf.rows import RowProblems
 from ..base.estimator import derived, fitting, using
-from ..base.matrix import checked_matrix
-from ..neighbors.graph import METRIC
-from ..neighbors.training import TrainingRows
-from .base import Decomposition, checked_moments
+from ..base.matrix import MatrixLike, checked_matrix
+from ..neighbors.index import METRIC, Metric
+from ..neighbors.training import GRAPH_DOCS, TrainingRows
+from .base import Decomposition
 
 # For new rows with NaNs, where the training rows had none to choose a weight by.
 _USUAL_MISSING_WEIGHT = 0.03
-
-
-def _require_nonnegative(X: Any) -> None:
-    values = X.data if sp.issparse(X) else X
-    if values.size and values.min() < 0:
-        at = int((values < 0).argmax())
-        cell = (entry_rows(X)[at], X.indices[at]) if sp.issparse(X) else divmod(at, X.shape[1])
-        raise ValueError(
-            f"Negative values in data passed to NMF: X[{cell[0]}, {cell[1]}] is {values.flat[at]:g}"
-        )
 
 
 class NMF(Decomposition):
@@ -44,24 +36,37 @@ class NMF(Decomposition):
 
     Parameters
     ----------
-    n_components : the rank.
-    graph_weight : λ. With 0 no graph is built. It does not depend on the units of X.
-    missing_weight : a missing cell counts as its column's mean at this weight, which stops
-        overfitting; 0 leaves it out. "auto" validates it on observed cells.
-    n_neighbors, metric : of the graph; "euclidean" or "cosine".
-    max_iter, tol : stop once iterations lower the loss by less than `tol` of it each
-        (or of the part of X that is explained, if that is less).
-    random_state : seeds the SVD that gives the start.
-    verbose : show a progress bar.
-    n_jobs : threads; None uses every core.
+    n_components : int, default 10
+        The rank.
+    graph_weight : float, default 0
+        λ. With 0 no graph is built. It does not depend on the units of X.
+    missing_weight : float or "auto", default "auto"
+        A missing cell counts as its column's mean at this weight, which stops overfitting; 0
+        leaves it out. "auto" validates it on observed cells.
+    $n_neighbors
+    $metric
+    max_iter : int, default 1000
+        The most iterations.
+    tol : float, default 2e-5
+        Stop once iterations lower the loss by less than this share of it each (or of the part of
+        X that is explained, if that is less).
+    random_state : int, generator or None, default 0
+        Seeds the SVD that gives the start.
+    $verbose
+    $n_jobs
 
     Attributes
     ----------
-    components_ : (n_components, n_features), H. A component that is not needed may be zero.
-    reconstruction_err_ : ‖X − W H‖ over the observed cells.
-    missing_weight_ : the weight that is used.
-    embedding_ : (n, n_components), W; kept only with a graph.
-    n_iter_, loss_history_ : the iterations, and the objective after each.
+    components_ : ndarray of shape (n_components, n_features)
+        H. A component that is not needed may be zero.
+    reconstruction_err_ : float
+        ‖X − W H‖ over the observed cells.
+    missing_weight_ : float
+        The weight that is used.
+    embedding_ : ndarray of shape (n_samples, n_components)
+        W; kept only with a graph.
+    n_iter_, loss_history_
+        The iterations, and the objective after each.
 
     Examples
     --------
@@ -84,6 +89,7 @@ class NMF(Decomposition):
         "embedding_": "float[rows, rank]?",
         "scales_": "float[rows]?",
     }
+    _docs = GRAPH_DOCS
     _accepts_nan = True
     _graph_unit: float | None = None
 
@@ -92,12 +98,12 @@ class NMF(Decomposition):
         n_components: int = 10,
         graph_weight: float = 0,
         *,
-        missing_weight: float | str = "auto",
+        missing_weight: float | Literal["auto"] = "auto",
         n_neighbors: int = 5,
-        metric: str = "euclidean",
+        metric: Metric = "euclidean",
         max_iter: int = 1000,
         tol: float = 2e-5,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         verbose: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -113,27 +119,58 @@ class NMF(Decomposition):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: Any, y: Any = None, *, graph: Any = None) -> Self:
-        """Factorise the n × n_features matrix `X`. `graph` may be its `knn_graph`."""
+    def fit(self, X: MatrixLike, y: None = None, *, graph: sp.sparray | None = None) -> Self:
+        """Factorise a non-negative matrix.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+        $graph
+
+        $returns_self
+        """
         self._fit(X, graph)
         return self
 
     @fitting
-    def fit_transform(self, X: Any, y: Any = None, *, graph: Any = None) -> np.ndarray:
-        """Fit, and return W."""
+    def fit_transform(
+        self, X: MatrixLike, y: None = None, *, graph: sp.sparray | None = None
+    ) -> np.ndarray:
+        """Factorise a non-negative matrix, and return its rows' weights.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+        $graph
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            W.
+        """
         return self._fit(X, graph)
 
     @using
-    def transform(self, X: Any) -> np.ndarray:
-        """The n × `n_components_` weights that minimise the objective for each row of `X`."""
+    def transform(self, X: MatrixLike) -> np.ndarray:
+        """The weights that minimise the objective for each row.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            W for these rows.
+        """
         X = checked_matrix(self, X, reset=False)
-        data = Observations.of(X)
-        _require_nonnegative(data.known)
-        problems = self._problems(data, self.missing_weight_)
+        problems = self._problems(Observations.of(X).nonnegative(), self.missing_weight_)
         if not hasattr(self, "embedding_"):
             return problems.solve()
 
-        def extend(_: Any, distances: sp.csr_array) -> np.ndarray:
+        def extend(_: Matrix, distances: sp.csr_array) -> np.ndarray:
             scales = local_scales(distances, self.scales_.min())
             edges = as_csr(self._edges(heat_weights(distances, scales, self.scales_)), X.dtype)
             return problems.pulled(degrees(edges), multiply(edges, self.embedding_)).solve()
@@ -152,23 +189,20 @@ class NMF(Decomposition):
     def _edges(self, weights: sp.csr_array) -> sp.csr_array:
         return with_values(weights, weights.data * float(self.graph_weight))
 
-    def _fit(self, X: Any, graph: Any) -> np.ndarray:
+    def _fit(self, X: MatrixLike, graph: sp.sparray | None) -> np.ndarray:
         if graph is not None and not self.graph_weight:
             raise ValueError("a graph was given, but graph_weight is 0, which would ignore it")
         X = checked_matrix(self, X, reset=True)
-        data, rank, rng = Observations.of(X), self._fit_rank(X), generator(self.random_state)
+        rank, rng = self._fit_rank(X), generator(self.random_state)
         purpose = f"{rank:,} components of a matrix of shape {X.shape}"
         require_memory(4 * X.dtype.itemsize * rank * sum(X.shape), purpose)
-        _require_nonnegative(data.known)
-        data = data.compressed()
+        data = Observations.of(X).nonnegative().compressed()
         moments, edges = checked_moments(data.known, squared=True), None
         self.column_means_ = data.means(moments)
         if self.graph_weight:
             rows = filled(X, self.column_means_) if data.mask else X
-            training, distances = TrainingRows.with_graph(
-                rows, self.n_neighbors, self.metric, graph
-            )
-            self.training_rows_, self.n_neighbors_, self._graph_unit = training.state
+            kept, distances = TrainingRows.with_graph(rows, self.n_neighbors, self.metric, graph)
+            self.training_rows_, self.n_neighbors_, self._graph_unit = kept.state
             self.scales_ = local_scales(distances)
             edges = self._edges(symmetrize(heat_weights(distances, self.scales_)))
         if isinstance(self.missing_weight, str):
@@ -178,16 +212,11 @@ class NMF(Decomposition):
 
         start = start_loadings(data.known, rank, moments, rng)
         steps = progress(range(self.max_iter), "NMF", self.verbose)
-        factors, losses, settled = Alternation(data, moments, weight, edges).run(
-            start, steps, self.tol, rng
-        )
+        alternation = Alternation(data, moments, weight, edges)
+        factors, self.loss_history_, settled = alternation.run(start, steps, self.tol, rng)
         if not settled:
             warn_unconverged("NMF", self.max_iter)
-        self.missing_weight_, self.n_iter_, self.loss_history_ = (
-            weight,
-            len(losses),
-            np.array(losses),
-        )
+        self.missing_weight_, self.n_iter_ = weight, len(self.loss_history_)
 
         loadings, lengths = unit_columns(factors.loadings)
         self.components_, weights = np.ascontiguousarray(loadings.T), factors.weights * lengths
@@ -195,13 +224,11 @@ class NMF(Decomposition):
             self._problems(data, weight).solve(weights)
         else:
             self.embedding_ = weights.copy()
-        squared_error = moments.mean_square * X.shape[0] + 2 * self._problems(data, 0).value(
-            weights
-        )
-        self.reconstruction_err_ = max(squared_error, 0) ** 0.5
+        explained = -2 * self._problems(data, 0).value(weights)
+        self.reconstruction_err_ = max(moments.mean_square * X.shape[0] - explained, 0) ** 0.5
         return weights
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = True
         return tags

@@ -1,6 +1,6 @@
 """The best low-rank approximation of a dense or sparse matrix."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -8,10 +8,10 @@ from .._linalg.blocks import map_blocks
 from .._linalg.moments import checked_moments, column_moments
 from .._linalg.operators import project
 from .._linalg.principal import principal_axes
-from .._runtime.random import generator
+from .._runtime.random import Seed, generator
 from .._runtime.rules import BOOLEAN
 from ..base.estimator import fitting, using
-from ..base.matrix import checked_matrix
+from ..base.matrix import MatrixLike, checked_matrix
 from .base import Decomposition
 
 
@@ -22,19 +22,26 @@ class TruncatedSVD(Decomposition):
 
     Parameters
     ----------
-    n_components : the rank.
-    center : subtract the column means first, which gives PCA. Sparse input stays sparse.
-    tol : stop once a step lowers the squared error by less than this share of it.
-    random_state : seeds the starting block.
-    n_jobs : threads; None uses every core.
+    n_components : int, default 2
+        The rank.
+    center : bool, default False
+        Subtract the column means first, which gives PCA. Sparse input stays sparse.
+    tol : float, default 1e-4
+        Stop once a step lowers the squared error by less than this share of it.
+    random_state : int, generator or None, default 0
+        Seeds the starting block.
+    $n_jobs
 
     Attributes
     ----------
-    components_ : (n_components, n_features), V. Each row's largest entry is positive.
-    singular_values_ : (n_components,), largest first.
-    explained_variance_ : (n_components,), the variance of each output column, with divisor n.
-    explained_variance_ratio_ : (n_components,), that as a share of the variance of X.
-    mean_ : (n_features,), or None without `center`.
+    components_ : ndarray of shape (n_components, n_features)
+        V. Each row's largest entry is positive.
+    singular_values_ : ndarray of shape (n_components,)
+        Largest first.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+        The variance of each output column, with divisor n, and its share of the variance of X.
+    mean_ : ndarray of shape (n_features,)
+        The column means, or None without `center`.
 
     Examples
     --------
@@ -58,7 +65,7 @@ class TruncatedSVD(Decomposition):
         *,
         center: bool = False,
         tol: float = 1e-4,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -68,36 +75,63 @@ class TruncatedSVD(Decomposition):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the components of the n × n_features matrix `X`."""
+    def fit(self, X: MatrixLike, y: None = None) -> Self:
+        """Find the components.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+
+        $returns_self
+        """
         self._fit(X)
         return self
 
     @fitting
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """Fit, and return the rows' coordinates U Σ."""
+    def fit_transform(self, X: MatrixLike, y: None = None) -> np.ndarray:
+        """Find the components, and project the rows on them.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The coordinates U Σ.
+        """
         return self._fit(X)
 
     @using
-    def transform(self, X: Any) -> np.ndarray:
-        """The n × `n_components_` coordinates of the rows of `X`."""
-        return map_blocks(
-            project, checked_matrix(self, X, reset=False), self.components_.T, self.mean_
-        )
+    def transform(self, X: MatrixLike) -> np.ndarray:
+        """Project rows on the components.
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
-        """The rows that the n × `n_components_` coordinates `X` stand for."""
-        rows = super().inverse_transform(X)
-        return (
-            rows if self.mean_ is None else map_blocks(np.add, rows, self.mean_.astype(rows.dtype))
-        )
+        Parameters
+        ----------
+        $X
 
-    def _fit(self, X: Any) -> np.ndarray:
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            Their coordinates.
+        """
+        X = checked_matrix(self, X, reset=False)
+        return map_blocks(project, X, self.components_.T, self.mean_)
+
+    def inverse_transform(self, X: MatrixLike) -> np.ndarray:
+        """The rows that coordinates stand for.
+
+        $inverse_transform
+        """
+        rows, mean = super().inverse_transform(X), self.mean_
+        return rows if mean is None else map_blocks(np.add, rows, mean.astype(rows.dtype))
+
+    def _fit(self, X: MatrixLike) -> np.ndarray:
         X = checked_matrix(self, X, reset=True, finite=False)
-        moments, rng = checked_moments(X), generator(self.random_state)
-        axes = principal_axes(
-            X, self._fit_rank(X), rng, center=self.center, tol=self.tol, moments=moments
-        )
+        moments, rank, rng = checked_moments(X), self._fit_rank(X), generator(self.random_state)
+        axes = principal_axes(X, rank, rng, center=self.center, tol=self.tol, moments=moments)
         self.components_ = np.ascontiguousarray(axes.T)
         self.mean_ = moments.means if self.center else None
         scores = map_blocks(project, X, self.components_.T, self.mean_)

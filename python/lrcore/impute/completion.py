@@ -1,6 +1,6 @@
 """An imputer that fills a matrix's missing cells from a low-rank fit."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -123,11 +123,11 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def __init__(
         self,
-        alpha: float | str = "auto",
+        alpha: float | Literal["auto"] = "auto",
         standardize: bool = True,
         *,
         max_iter: int = 5000,
-        tol: float | str = "auto",
+        tol: float | Literal["auto"] = "auto",
         random_state: Any = 0,
         verbose: bool = False,
         n_jobs: int | None = None,

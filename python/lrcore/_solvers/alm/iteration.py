@@ -6,30 +6,35 @@ Over B and the biases, with weights s and the observed set Ω, it minimises
 
 The multipliers live on Ω alone, so the matrix to shrink is B plus a sparse S. One warm-started
 step of block iteration stands in for its SVD. With a block of width w, an iteration costs
-6 |Ω| w + 3 rows w² + 11 columns w². `alm_schedule` decides α, μ and when to stop.
+6 |Ω| w + 3 rows w² + 11 columns w². `schedule` decides α, μ and when to stop.
 """
 
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
-from ..._linalg.blocks import (
-    Partitioned,
-    map_blocks,
-    row_offsets,
-    split_like,
-    stack_blocks,
-    sum_blocks,
-    transpose_blocks,
-)
+from ..._linalg import blocks
+from ..._linalg.blocks import Blocks, map_blocks, stack_blocks, sum_blocks
+from ..._linalg.qr import extend_basis
+from ..._linalg.whitening import whiten
 from ..._ops import lapack
 from ..._ops.products import aligned_empty, cross, gram, multiply
+from ..._ops.ratings.alm import Shared, alm_pass
 from ..._runtime.memory import require_memory
-from . import entries as alm_pass
+from ..tuning.validation import Fold
+from . import entries
 
 _FIRST_WIDTH = 16
-_LEAST_BALANCED_SLACK = 0.1  # below it the iteration rings
+# ALM is fastest where αμ is near the root of the least and greatest curvature: density, and 1.
+_SLACK_PER_ROOT_DENSITY, _LEAST_FIRST_SLACK = 0.7, 0.07
+# μ moves by this factor once one residual is so many times the other; under the least it rings.
+_SLACK_STEP, _IMBALANCE, _LEAST_BALANCED_SLACK = 0.7, 3, 0.1
+_DAMPING_STEP = 1.4  # undoes about one such step
+# Singular values come from their squares, which resolves them down to this share of the first.
+_RESOLUTION = 1e-7
+_TINY = 1e-30  # keeps divisions finite in float32
 
 
 class Axis(NamedTuple):
@@ -47,30 +52,18 @@ class Axis(NamedTuple):
 class Problem(NamedTuple):
     """`data` is CSR, local or partitioned, and its stored entries (one or more) are observed."""
 
-    data: Any
+    data: Blocks
     rows: Axis
     columns: Axis
     mean: float = 0
     max_rank: int | None = None  # holds unless α is at or near 0
 
     def transposed(self) -> "Problem":
-        return self._replace(data=transpose_blocks(self.data), rows=self.columns, columns=self.rows)
-
-
-def _whitening(products: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """W with Wᵀ · products · W = I, over the directions that rounding has left."""
-    norms = np.sqrt(products.diagonal())
-    scales = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-12)
-    unit = products * scales * scales[:, None]
-    lower, order = lapack.pivoted_cholesky(unit, 100 * float(np.finfo(dtype).eps))
-    rank = lower.shape[1]
-    whitening = np.zeros((len(products), max(rank, 1)))
-    if rank:
-        whitening[order[:rank]] = lapack.invert_lower(lower[:rank]).T
-    return whitening * scales[:, None]
+        return Problem(blocks.transpose_blocks(self.data), self.columns, self.rows, *self[3:])
 
 
 def require_room(shape: tuple[int, int], width: int = _FIRST_WIDTH, itemsize: int = 4) -> None:
+    """Raise MemoryError unless a block of `width` components fits."""
     width = min(width, *shape)
     purpose = f"a completion of {shape[0]:,} × {shape[1]:,} with {width:,} components"
     require_memory(width * (itemsize * (3 * max(shape) + 8 * min(shape)) + 64 * width), purpose)
@@ -93,21 +86,20 @@ class Alm:
     training: float
     held_out: float
 
-    def __init__(
-        self, problem: Problem, rng: np.random.Generator, fold: alm_pass.Fold | None = None
-    ) -> None:
+    def __init__(self, problem: Problem, rng: Generator, fold: Fold | None = None) -> None:
         data = self.targets = problem.data
         self.problem, self.rng, self.dtype = problem, rng, data.dtype
         self.n_entries = sum_blocks(attrgetter("nnz"), data)
-        scale = (sum_blocks(alm_pass.squared_norm, data) / self.n_entries) ** 0.5
+        scale = (sum_blocks(entries.squared_norm, data) / self.n_entries) ** 0.5
         self.scale = scale if scale > np.finfo(self.dtype).tiny else 1.0
         self.density = self.n_entries / data.shape[0] / data.shape[1]
-        # αμ. ALM is fastest near the root of the least and greatest curvature: density, and 1.
-        self.slack = max(0.7 * self.density**0.5, 0.07)
+        self.slack = max(_SLACK_PER_ROOT_DENSITY * self.density**0.5, _LEAST_FIRST_SLACK)  # αμ
+        # One machine holds the largest block's state, or in the end a third as much for all rows.
+        self._rows_held = max(data.shape[0] // 3, max(blocks.collect_blocks(np.shape, data))[0])
         self.ridge_factor, self.max_rank = 1.0, problem.max_rank
         self._alpha = self._last_movement = np.inf
-        self.rows = map_blocks(alm_pass.first_rows, data, row_offsets(data), fold)
-        self.row_weights = split_like(data, problem.rows.weights.astype(self.dtype))
+        self.rows = map_blocks(entries.first_rows, data, blocks.row_offsets(data), fold)
+        self.row_weights = blocks.split_like(data, problem.rows.weights.astype(self.dtype))
         self.column_weights = problem.columns.weights.astype(self.dtype)
         self.column_biases = problem.columns.biases / self.scale
         self.values = np.empty(0)
@@ -119,17 +111,17 @@ class Alm:
             self._alpha, self._last_movement = alpha, np.inf
         products, pull, self.primal = self._visit_entries(settle)
         # With Q = basis · whitening, `pull` becomes SᵀQ and `projected` (B + S)ᵀQ.
-        whitening = _whitening(products, self.dtype)
+        whitening = whiten(products, 100 * np.finfo(self.dtype).eps).columns(len(products))
         pull = multiply(pull, whitening)
         projected = multiply(self.right, multiply(products, whitening) - cross(self.right, pull))
         projected += pull
         squares, turn = lapack.eigh(gram(projected))
-        values, turn = np.sqrt(np.maximum(squares[::-1], 1e-60)), turn[:, ::-1]
-        threshold = max(alpha / self.slack, 1e-30, 1e-7 * values[0])
+        values, turn = np.sqrt(np.maximum(squares[::-1], _TINY**2)), turn[:, ::-1]
+        threshold = max(alpha / self.slack, _TINY, _RESOLUTION * values[0])
         rank = int(np.count_nonzero(values > threshold))
         self.top, self.values = float(values[0]), values[:rank] - threshold
         width = _next_width(rank, self.right.shape[1])
-        known = min(width, int(np.count_nonzero(values > max(1e-7 * values[0], 1e-30))))
+        known = min(width, int(np.count_nonzero(values > max(_RESOLUTION * values[0], _TINY))))
         turn = np.ascontiguousarray(turn[:, :known])
         vectors = multiply(projected, turn / values[:known])
         # B gains S and loses what the threshold clips. Taken this way, nothing large cancels.
@@ -141,18 +133,11 @@ class Alm:
         """basisᵀ basis, Sᵀ basis, and how far Y/μ moved."""
         problem = self.problem
         offsets = (self.column_biases + problem.mean / self.scale).astype(self.dtype)
-        shared = alm_pass.Shared(
-            self.right,
-            np.column_stack([offsets, self.column_weights]),
-            len(self.values),
-            1 / self.scale,
-            self.slack,
-            problem.rows.ridge * self.ridge_factor,
-            settle,
-        )
-        self.rows = map_blocks(
-            alm_pass.next_rows, self.targets, self.row_weights, self.rows, self.rotation, shared
-        )
+        columns, rank = np.column_stack([offsets, self.column_weights]), len(self.values)
+        ridge = problem.rows.ridge * self.ridge_factor
+        shared = Shared(self.right, columns, rank, 1 / self.scale, self.slack, ridge, settle)
+        own = (self.targets, self.row_weights, self.rows)
+        self.rows = map_blocks(alm_pass, *own, self.rotation, shared)
         products, pull, by_column, squares = sum_blocks(attrgetter("sums"), self.rows)
         self.training, self.held_out, moved = squares.tolist()
         if (ridge := problem.columns.ridge * self.ridge_factor) < np.inf:
@@ -164,20 +149,15 @@ class Alm:
         """Make B = basis · rotation · vectorsᵀ, and fill the block up with random directions."""
         n_columns, known = vectors.shape
         width = min(width, self.max_rank or width, *self.targets.shape)
-        # Blocks on workers count for the third of them that ends up here, as factors.
-        n_rows = self.targets.shape[0] // (3 if isinstance(self.targets, Partitioned) else 1)
-        require_room((n_rows, n_columns), width, self.dtype.itemsize)
+        require_room((self._rows_held, n_columns), width, self.dtype.itemsize)
         self.rotation = np.zeros((len(rotation), width))
         self.rotation[:, : rotation.shape[1]] = rotation
         self.right = vectors
         if known < width:
             self.right = aligned_empty((n_columns, width), self.dtype)
-            self.right[:, :known], self.right[:, known:] = vectors, 0
             fresh = (self.rng.random((n_columns, width - known)) - 0.5).astype(self.dtype)
-            if known:
-                multiply(vectors, -cross(vectors, fresh), fresh, keep=1)
-            fresh = multiply(fresh, _whitening(gram(fresh), self.dtype))
-            self.right[:, known : known + fresh.shape[1]] = fresh
+            fresh = extend_basis(vectors, fresh, self.rng, rough=True)
+            np.concatenate([vectors, fresh], axis=1, out=self.right)
 
     @property
     def movement(self) -> float:
@@ -192,11 +172,10 @@ class Alm:
         is_swinging = self.movement * self.slack > self._last_movement
         self._last_movement = self.movement * self.slack
         if len(self.values) == self.max_rank:
-            factor = 1.4 if is_swinging and self.slack < 1 else 1
+            factor = _DAMPING_STEP if is_swinging and self.slack < 1 else 1
         else:
-            factor = (
-                0.7 if self.dual > 3 * self.primal and self.slack > _LEAST_BALANCED_SLACK else 1
-            )
+            is_slow = self.dual > _IMBALANCE * self.primal and self.slack > _LEAST_BALANCED_SLACK
+            factor = _SLACK_STEP if is_slow else 1
         if factor != 1:
             self.slack, self._last_movement = factor * self.slack, np.inf
             self.rescale_multipliers(1 / factor)
@@ -211,23 +190,19 @@ class Alm:
         """Whether the primal and dual residuals are within `tol` of the size of Y/μ."""
         return bool(self.movement <= max(tol * self.training**0.5 / self.slack, self.rounding))
 
-    def release(self) -> None:
-        """Train on the held-out entries too."""
-        self.rows = map_blocks(alm_pass.released, self.rows)
-
     def rescale_multipliers(self, factor: float) -> None:
-        self.rows = map_blocks(alm_pass.rescaled, self.rows, factor)
+        self.rows = map_blocks(entries.rescaled, self.rows, factor)
 
-    def shifted_targets(self, share: float) -> Any:
+    def shifted_targets(self, share: float) -> Blocks:
         """The data plus `share` of the residual that the multipliers stand for."""
-        factor = share * self.slack * self.scale
-        weights = (self.row_weights, self.column_weights)
-        return map_blocks(alm_pass.shifted, self.problem.data, self.rows, factor, *weights)
+        factors = self.column_weights * float(share * self.slack * self.scale)
+        return map_blocks(entries.shifted, self.problem.data, self.rows, self.row_weights, factors)
 
     def factors(self) -> tuple[np.ndarray, np.ndarray]:
         """L and R in the data's units, with L Rᵀ the low-rank term: B without its weights."""
         rank = len(self.values)
-        left = stack_blocks(alm_pass.left_factor, self.rows, self.rotation[:, :rank])
+        bases = map_blocks(attrgetter("basis"), self.rows)
+        left = stack_blocks(multiply, bases, self.rotation[:, :rank])
         left *= (self.scale / self.problem.rows.weights).astype(self.dtype)[:, None]
         return left, self.right[:, :rank] / self.column_weights[:, None]
 

@@ -2,22 +2,31 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from ..._linalg.blocks import sum_blocks
+from ..._linalg.blocks import map_blocks, sum_blocks
 from ..._runtime.progress import progress, warn_unconverged
 from ..._runtime.random import seed_from
-from .entries import Fold, squared_norm
+from ..tuning.validation import folds
+from .entries import released, squared_norm
 from .iteration import Alm, Problem
 
+# Each iteration's sum of squared residuals, and whether it has converged.
+Steps = Iterator[tuple[float, bool]]
+# 4,000 held-out entries tell errors apart that differ by about a hundredth.
 _HELD_OUT_SHARE, _ENOUGH_HELD_OUT, _MOST_FOLDS = 0.1, 4000, 5
-# The next three are shares of the least α that gives rank 0.
-_PATH_END = 1e-4
-_SMALL_ALPHA = 0.02
-_FIRST_WORKING_ALPHA = 0.5
+# Shares of the least α that gives rank 0: where the path ends at the latest, below which plain
+# ALM is too slow, and where the rounds that then replace it begin.
+_PATH_END, _SMALL_ALPHA, _FIRST_WORKING_ALPHA = 1e-4, 0.02, 0.5
+# α falls by the first factor per step, so that the rank cannot overshoot; by the second where
+# more than this share of the cells is observed, since the error then varies slowly with α.
+_STEP, _LONG_STEP, _DENSE = 0.75, 0.5, 0.4
+# "auto" tolerances. Under a penalty, the data's noise dwarfs what more iterations would change.
+_EXACT_TOL, _PENALISED_TOL = 1e-4, 5e-3
 
 
 class Completion(NamedTuple):
@@ -31,11 +40,6 @@ class Completion(NamedTuple):
     losses: np.ndarray  # the RMSE on the observed entries, per iteration at the final α
 
 
-class Step(NamedTuple):
-    squares: float
-    converged: bool
-
-
 def _largest_alpha(alm: Alm) -> float:
     """The least α that gives rank 0. With nothing kept, the steps are power iterations."""
     for _ in range(4):
@@ -43,17 +47,17 @@ def _largest_alpha(alm: Alm) -> float:
     return alm.top * alm.slack
 
 
-def _penalised_steps(alm: Alm, start: float, alpha: float, tol: float) -> Iterator[Step]:
+def _penalised_steps(alm: Alm, start: float, alpha: float, tol: float) -> Steps:
     """ALM itself. Coming down from `start` keeps the rank from overshooting."""
     while True:
-        start = max(0.75 * start, alpha)
+        start = max(_STEP * start, alpha)
         alm.step(start)
-        yield Step(alm.training, start == alpha and alm.has_settled(tol))
+        yield alm.training, start == alpha and alm.has_settled(tol)
         if start == alpha:
             alm.balance()
 
 
-def _constrained_steps(alm: Alm, start: float, alpha: float, tol: float) -> Iterator[Step]:
+def _constrained_steps(alm: Alm, start: float, alpha: float, tol: float) -> Steps:
     """For α at or near 0, where growing μ on a fixed schedule freezes B at a wrong answer.
 
     Each round solves the problem roughly at a larger working α, and then adds its residual to the
@@ -65,7 +69,7 @@ def _constrained_steps(alm: Alm, start: float, alpha: float, tol: float) -> Iter
         alm.ridge_factor = working / alpha if alpha else 1
         for _ in range(max(round(2 / alm.slack), 3) - 1):
             alm.step(working)
-            yield Step(squares, False)
+            yield squares, False
         alm.step(working)
         targets = alm.shifted_targets(1 - alpha / working)
         primal = sum_blocks(squared_norm, targets, alm.targets) ** 0.5 / alm.scale
@@ -80,7 +84,7 @@ def _constrained_steps(alm: Alm, start: float, alpha: float, tol: float) -> Iter
             alm.rescale_multipliers(factor)
             targets = alm.shifted_targets(1 - alpha / working)
         alm.targets = targets
-        yield Step(squares, converged)
+        yield squares, converged
 
 
 def _safest_alpha(alphas: list[float], errors: list[float], n_held_out: float) -> float:
@@ -115,66 +119,52 @@ def _is_levelling_off(errors: list[float]) -> bool:
     return bool(latest < earlier and latest**2 < 5e-3 * earlier)
 
 
-def _choose_alpha(folds: list[Alm], verbose: Any) -> tuple[float, float]:
+def _choose_alpha(fits: list[Alm], verbose: int) -> tuple[float, float]:
     """The α chosen by held-out error along a warm path, and the α where that ended."""
-    alphas = [max(_largest_alpha(alm) for alm in folds)]
-    errors = [sum(alm.held_out for alm in folds)]
-    # Where most cells are observed, the error varies slowly with α and an overshoot costs little.
-    is_dense = folds[0].density > 0.4
-    ratio = usual_ratio = 0.5 if is_dense else 0.75
-    enough_rank = min(8, folds[0].max_rank or 8, *folds[0].targets.shape)
+    alphas = [max(_largest_alpha(alm) for alm in fits)]
+    errors = [sum(alm.held_out for alm in fits)]
+    is_dense = fits[0].density > _DENSE
+    ratio = usual_ratio = _LONG_STEP if is_dense else _STEP
+    enough_rank = min(8, fits[0].max_rank or 8, *fits[0].targets.shape)
     for _ in progress(itertools.count(), "Choosing alpha", verbose):
         alphas.append(ratio * alphas[-1])
-        for alm in folds:
+        for alm in fits:
             _follow_path(alm, alphas[-1])
-        errors.append(sum(alm.held_out for alm in folds))
+        errors.append(sum(alm.held_out for alm in fits))
         # At a low rank, a flat error may only mean that an outlier set the largest α.
         is_flat = errors[-1] >= (1 - 2e-3) * min(errors[:-1])
         is_flat |= is_dense and _is_levelling_off(errors)
         if alphas[-1] <= _PATH_END * alphas[0] or (is_flat and len(alm.values) >= enough_rank):
             break
-        ratio = 0.5 if errors[-1] < 0.75 * errors[-2] else usual_ratio
-    n_held_out = len(folds) * _HELD_OUT_SHARE * alm.n_entries
+        ratio = _LONG_STEP if errors[-1] < _STEP * errors[-2] else usual_ratio
+    n_held_out = len(fits) * _HELD_OUT_SHARE * alm.n_entries
     return _safest_alpha(alphas, errors, n_held_out), alphas[-1]
-
-
-def _validated_start(
-    problem: Problem, rng: np.random.Generator, verbose: Any
-) -> tuple[Alm, float, float]:
-    """A warm iterate on all the entries, the chosen α, and the α that the iterate is at."""
-    seed = seed_from(rng)
-
-    def start(fold: int) -> Alm:
-        return Alm(problem, rng, Fold(seed, fold * _HELD_OUT_SHARE, (fold + 1) * _HELD_OUT_SHARE))
-
-    alm = start(0)
-    n_folds = int(np.ceil(_ENOUGH_HELD_OUT / (_HELD_OUT_SHARE * alm.n_entries)))
-    alphas = _choose_alpha([alm, *map(start, range(1, min(n_folds, _MOST_FOLDS)))], verbose)
-    alm.release()
-    return alm, *alphas
 
 
 def complete(
     problem: Problem,
-    alpha: float | str,
+    alpha: float | Literal["auto"],
     rng: np.random.Generator,
     *,
     max_iter: int,
-    tol: float | str,
+    tol: float | Literal["auto"],
     name: str,
-    verbose: Any = False,
+    verbose: int = False,
 ) -> Completion:
     """Solve `problem` at `alpha`, a number in the data's units or "auto". Warns as `name`.
 
     At `alpha=0` the axes must have no biases.
     """
-    # Under a penalty, the noise in the data dwarfs what further iterations would change.
-    goal = (1e-4 if alpha == 0 else 5e-3) if isinstance(tol, str) else tol
+    goal = (_EXACT_TOL if alpha == 0 else _PENALISED_TOL) if isinstance(tol, str) else tol
     # The shorter side is the cheaper one to hold in cache and to orthogonalise.
     is_wide = problem.data.shape[0] < problem.data.shape[1]
     problem = problem.transposed() if is_wide else problem
     if isinstance(alpha, str):
-        alm, chosen, current = _validated_start(problem, rng, verbose)
+        n_entries = sum_blocks(attrgetter("nnz"), problem.data)
+        parts = folds(seed_from(rng), _HELD_OUT_SHARE, n_entries, _ENOUGH_HELD_OUT, _MOST_FOLDS)
+        alm = Alm(problem, rng, parts[0])
+        chosen, current = _choose_alpha([alm, *(Alm(problem, rng, f) for f in parts[1:])], verbose)
+        alm.rows = map_blocks(released, alm.rows)
         if tol == "auto":
             # At a high rank the training residuals understate that noise.
             ratio = alm.held_out / _HELD_OUT_SHARE / max(alm.training, 1e-30)
@@ -189,9 +179,9 @@ def complete(
             alm.max_rank = None
             steps = _constrained_steps(alm, _FIRST_WORKING_ALPHA * largest, given, goal)
     squares = []
-    for _, step in zip(progress(range(max_iter), name, verbose), steps, strict=False):
-        squares.append(step.squares)
-        if step.converged:
+    for _, (square, is_done) in zip(progress(range(max_iter), name, verbose), steps, strict=False):
+        squares.append(square)
+        if is_done:
             break
     else:
         warn_unconverged(name, max_iter)

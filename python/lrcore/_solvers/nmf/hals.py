@@ -7,23 +7,32 @@ An iteration costs two products with X and O((n + p) k²).
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.moments import Moments, column_moments
 from ..._linalg.principal import principal_axes
-from ..._ops.csr import entry_rows, transpose
+from ..._ops.csr import Matrix, observed_entries, transpose, with_values
 from ..._ops.graph.weights import degrees
-from ..._ops.nonnegative import RowProblems
-from ..._ops.products import multiply, pair_products
-from ..convergence import has_settled
+from ..._ops.products import multiply, sampled_products
+from ..._runtime.random import seed_from
+from ..convergence import descend
+from ..tuning.search import Scale, error_loss, line_search
+from ..tuning.validation import Fold
 from .missing import Observations
+from .rows import RowProblems
 
+# Sweeps cost less than the products that set them up, the more so over H, the shorter factor.
 _W_SWEEPS, _H_SWEEPS, _GRAPH_ROUNDS = 2, 8, 4
-_MISSING_WEIGHTS = (0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
-_VALIDATION_ROWS = 4000
+# Momentum makes single steps uneven, so convergence is judged over this many.
+_WINDOW = 5
+_MISSING_WEIGHTS = Scale(typical=0.1, ratio=3, lowest=1e-4, highest=0.3)
+# Harm from a low weight grows as the fit goes on, so each step down must gain about this share.
+_CAUTION = 0.01
+# A rough fit to a sample ranks the weights as the full one does.
+_VALIDATION_ROWS, _HELD_OUT_SHARE, _TRIAL_STEPS, _TRIAL_TOL = 4000, 0.1, 40, 1e-3
 
 
 class Factors(NamedTuple):
@@ -35,11 +44,12 @@ class Factors(NamedTuple):
 
 
 def unit_columns(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns at unit length, unless they are zero, and their lengths."""
     lengths = np.sqrt(np.einsum("ij,ij->j", loadings, loadings))
     return loadings / np.where(lengths > 0, lengths, 1), lengths
 
 
-def start_loadings(X: Any, rank: int, moments: Moments, rng: np.random.Generator) -> np.ndarray:
+def start_loadings(X: Matrix, rank: int, moments: Moments, rng: np.random.Generator) -> np.ndarray:
     """The heavier sign of each singular pair (NNDSVD, Boutsidis and Gallopoulos 2008)."""
     right = principal_axes(X, rank, rng, tol=1e-2, moments=moments)
     left = unit_columns(multiply(X, right))[0]
@@ -83,12 +93,14 @@ class Alternation:
         columns.improve(loadings, sweeps if self.mask else _H_SWEEPS)
         return Factors(weights, loadings, max(self.energy / 2 + columns.value(loadings), 0))
 
-    def _iterate(self, loadings: np.ndarray, rng: np.random.Generator) -> Iterator[Factors]:
+    def _iterate(
+        self, loadings: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[tuple[Factors, float]]:
         """Ever better factors. A step with momentum that does harm is taken again without."""
         weights = np.zeros((self.operator.shape[0], loadings.shape[1]), loadings.dtype)
         best, velocity, streak = self(weights, loadings, 4 * _W_SWEEPS), 0, 0
         while True:
-            yield best
+            yield best, best.loss
             ahead = np.maximum(best.loadings + streak / (streak + 3) * velocity, 0)
             # A component that has died gets another direction to try.
             if (dead := ~ahead.any(axis=0)).any():
@@ -103,36 +115,23 @@ class Alternation:
 
     def run(
         self, start: np.ndarray, steps: Iterable[int], tol: float, rng: np.random.Generator
-    ) -> tuple[Factors, list[float], bool]:
+    ) -> tuple[Factors, np.ndarray, bool]:
         """The factors after at most `steps`, the losses on the way, and whether they settled."""
-        losses, eps = [], float(np.finfo(start.dtype).eps)
-        for _, factors in zip(steps, self._iterate(start, rng), strict=False):
-            losses.append(factors.loss)
-            if settled := has_settled(losses, tol, self.energy, eps, window=5):
-                break
-        return factors, losses, settled
+        return descend(self._iterate(start, rng), steps, tol, self.energy, start.dtype, _WINDOW)
 
 
-def choose_missing_weight(X: Any, rank: int, rng: np.random.Generator) -> float:
-    """Hides a tenth of the observed cells, and lowers the weight while their error falls."""
+def choose_missing_weight(X: Matrix, rank: int, rng: np.random.Generator) -> float:
+    """The weight under which a tenth of the observed cells, once hidden, are predicted best."""
     sample = X[np.sort(rng.permutation(X.shape[0])[: max(_VALIDATION_ROWS, rank)])]
-    values = sample.data if sp.issparse(X) else sample
-    hidden = (rng.random(values.shape, np.float32) < 0.1) & ~np.isnan(values)
-    rows, columns = (
-        (entry_rows(sample)[hidden], sample.indices[hidden]) if sp.issparse(X) else hidden.nonzero()
-    )
-    truth, values[hidden] = values[hidden].astype(np.float64), np.nan
-    data = Observations.of(sample).compressed()
+    held = Fold(seed_from(rng), 0, _HELD_OUT_SHARE).split(observed_entries(sample))[1]
+    data = Observations.of(sample + with_values(held, held.data * np.nan)).compressed()
     moments = column_moments(data.known)
     loadings = start_loadings(data.known, rank, moments, rng)
-    chosen, least = _MISSING_WEIGHTS[0], np.inf
-    for weight in _MISSING_WEIGHTS:
-        weights, loadings, _ = Alternation(data, moments, weight).run(
-            loadings, range(40), 1e-3, rng
-        )[0]
-        error = np.square(pair_products(rows, columns, weights, loadings) - truth).sum()
-        # Harm from a low weight grows as the fit goes on, so a lower one must be clearly better.
-        if error > 0.99 * least:
-            break
-        chosen, least = weight, error
-    return chosen
+
+    def loss(weight: float) -> float:
+        alternation = Alternation(data, moments, weight)
+        weights, loadings[:], _ = alternation.run(loadings, range(_TRIAL_STEPS), _TRIAL_TOL, rng)[0]
+        error = np.square(sampled_products(held, weights, loadings) - held.data, dtype=float).sum()
+        return error_loss(error / weight**_CAUTION, held.nnz)
+
+    return line_search(loss, _MISSING_WEIGHTS)

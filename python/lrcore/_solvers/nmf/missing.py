@@ -4,23 +4,19 @@ Left out altogether, missing cells can be fitted with any value, and on real dat
 So each counts as its column's mean, at a small weight.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.moments import Moments
 from ..._linalg.operators import MatrixOperator
-from ..._ops.csr import (
-    MOST_ENTRIES,
-    as_csr,
-    column_counts,
-    entry_rows,
-    from_pairs,
-    with_values,
-    wrap,
-)
-from ..._ops.nonnegative import Mask
+from ..._ops import csr
+from ..._ops.csr import MOST_ENTRIES, Matrix, with_values
+from .rows import Mask
+
+# Below this share of non-zeros the sparse product is the quicker, unless the matrix is small.
+_SPARSE_SHARE, _SMALL_SIZE = 0.3, 1 << 18
 
 
 def _cells(chosen: np.ndarray, X: np.ndarray) -> sp.csr_array:
@@ -30,35 +26,48 @@ def _cells(chosen: np.ndarray, X: np.ndarray) -> sp.csr_array:
     starts = np.arange(X.shape[0] + 1) * X.shape[1]
     indptr = np.searchsorted(positions, starts)
     columns = positions - starts[:-1].repeat(np.diff(indptr))
-    return wrap(X.take(positions), columns.astype(np.int32), indptr.astype(np.int32), X.shape)
+    return csr.wrap(X.take(positions), columns.astype(np.int32), indptr.astype(np.int32), X.shape)
+
+
+def _values(X: Matrix) -> np.ndarray:
+    return X if isinstance(X, np.ndarray) else X.data
 
 
 class Observations(NamedTuple):
     """`known` has zeros in place of the missing cells, and `mask` says where those are."""
 
-    known: Any
+    known: Matrix
     mask: Mask | None
 
     @classmethod
-    def of(cls, X: Any) -> "Observations":
-        values = X.data if sp.issparse(X) else X
+    def of(cls, X: Matrix) -> "Observations":
+        """Of a dense or CSR matrix whose NaNs are missing."""
+        values = _values(X)
         if not np.isnan(values.min(initial=0)):
             return cls(X, None)
         missing = np.isnan(values)
         if sp.issparse(X):
-            cells = from_pairs(entry_rows(X)[missing], X.indices[missing], values[missing], X.shape)
+            cells = csr.select_entries(X, missing)
             return cls(with_values(X, np.where(missing, 0, values)), Mask(cells, observed=False))
         if 2 * np.count_nonzero(missing) > missing.size:
             observed = _cells(~missing, X)
             return cls(observed, Mask(observed, observed=True))
         return cls(np.where(missing, 0, X), Mask(_cells(missing, X), observed=False))
 
+    def nonnegative(self) -> "Observations":
+        """The same, or a ValueError that names a negative cell."""
+        if _values(self.known).min(initial=0) < 0:
+            row, column = divmod(int(self.known.argmin()), self.known.shape[1])
+            cell = f"X[{row}, {column}] is {self.known[row, column]:g}"
+            raise ValueError(f"Negative values in data passed to NMF: {cell}")
+        return self
+
     def compressed(self) -> "Observations":
         """With a CSR copy of dense values that are so empty that the copy multiplies faster."""
-        if sp.issparse(self.known) or self.known.size < 1 << 18:
+        if sp.issparse(self.known) or self.known.size < _SMALL_SIZE:
             return self
         nonzero = self.known != 0
-        empty = np.count_nonzero(nonzero) < min(0.3 * nonzero.size, MOST_ENTRIES)
+        empty = np.count_nonzero(nonzero) < min(_SPARSE_SHARE * nonzero.size, MOST_ENTRIES)
         return self._replace(known=_cells(nonzero, self.known)) if empty else self
 
     def missing_counts(self) -> np.ndarray:
@@ -66,7 +75,7 @@ class Observations(NamedTuple):
         n_rows, n_columns = self.known.shape
         if self.mask is None:
             return np.zeros(n_columns)
-        listed = column_counts(self.mask.cells)
+        listed = csr.column_counts(self.mask.cells)
         return n_rows - listed if self.mask.observed else listed
 
     def means(self, moments: Moments) -> np.ndarray:
@@ -84,4 +93,4 @@ class Observations(NamedTuple):
             excess = with_values(cells, cells.data - guesses[cells.indices])
             return MatrixOperator(excess, -guesses), mask
         whole = self.known + with_values(cells, guesses[cells.indices])
-        return MatrixOperator(as_csr(whole) if sp.issparse(whole) else whole), mask
+        return MatrixOperator(csr.as_csr(whole) if sp.issparse(whole) else whole), mask
