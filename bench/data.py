@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import io
 import os
 import tarfile
 from pathlib import Path
@@ -85,7 +86,9 @@ def cifar10() -> Labelled:
 
     with tarfile.open(path("cifar10/test-jpeg.tar.gz")) as archive:
         images = {
-            member.name: np.asarray(Image.open(archive.extractfile(member))).ravel()
+            member.name: np.asarray(
+                Image.open(io.BytesIO(archive.extractfile(member).read()))
+            ).ravel()
             for member in archive
             if member.isfile()
         }
