@@ -1,4 +1,4 @@
-// Converts lrcore.recommend.parts.filters.TopLists.
+// Converts lrcore._ops.ratings.top_lists.KernelLists.
 #pragma once
 
 #include "bindings/binding.hpp"
@@ -10,9 +10,11 @@ struct pybind11::detail::type_caster<lrcore::TopLists> {
 
   bool load(handle source, bool) {
     using lrcore::bindings::view;
-    return view(source.attr("blocked"), value.blocked) &&
-           view(source.attr("allowed"), value.allowed) &&
-           view(source.attr("available"), value.available) &&
-           view(source.attr("items"), value.items) && view(source.attr("scores"), value.scores);
+    if (!PyTuple_Check(source.ptr()) || PyTuple_GET_SIZE(source.ptr()) != 7) return false;
+    const auto field = [&](int place) { return handle(PyTuple_GET_ITEM(source.ptr(), place)); };
+    value.cap = field(4).cast<lrcore::Index>();
+    return view(field(0), value.blocked) && view(field(1), value.allowed) &&
+           view(field(2), value.available) && view(field(3), value.groups) &&
+           view(field(5), value.items) && view(field(6), value.scores);
   }
 };

@@ -16,36 +16,12 @@ from sklearn.model_selection import GridSearchCV
 import lrcore
 from lrcore import Ratings
 from tests.catalogue import PREDICTORS, RANKERS, RECOMMENDERS
+from tests.recommend.planted import ALL_PAIRS, DATA, N_ITEMS, N_USERS, PAIRS, fitted, history_of
 
 every = pytest.mark.parametrize("cls", RECOMMENDERS)
 predictors = pytest.mark.parametrize("cls", PREDICTORS)
 rankers = pytest.mark.parametrize("cls", RANKERS)
 FLOORS = (lrcore.Baseline, lrcore.Popular)
-N_USERS, N_ITEMS = 90, 50
-
-
-def planted():
-    """Two groups, each of which rates its own half of the items more often and higher."""
-    rng = np.random.default_rng(0)
-    same = np.arange(N_USERS)[:, None] % 2 == np.arange(N_ITEMS) % 2
-    users, items = np.nonzero(rng.random(same.shape) < np.where(same, 0.55, 0.15))
-    values = 2.2 + 1.8 * same[users, items] + rng.normal(0, 0.3, N_ITEMS)[items]
-    return Ratings(users, items, np.clip(np.rint(values + rng.normal(0, 0.4, len(users))), 1, 5))
-
-
-DATA = planted()
-PAIRS = np.column_stack([DATA.users, DATA.items])
-ALL_PAIRS = np.indices((N_USERS, N_ITEMS)).reshape(2, -1).T
-
-
-@functools.cache
-def fitted(cls):
-    return cls().fit(DATA)
-
-
-def history_of(user):
-    mine = DATA[DATA.users == user]
-    return dict(zip(mine.items.tolist(), mine.values.tolist(), strict=True))
 
 
 @every
@@ -101,7 +77,8 @@ def test_filters_apply_before_the_cut(cls):
     for call in calls:
         order = call(n=12).items.tolist()
         assert call(n=3, exclude=order[:2]).items.tolist() == order[2:5]
-        assert call(n=3, candidates={*order[6:], "unknown"}).items.tolist() == order[6:9]
+        with pytest.warns(UserWarning, match="1 of the 7 items in candidates are unknown"):
+            assert call(n=3, candidates={*order[6:], "unknown"}).items.tolist() == order[6:9]
         pairs = pd.DataFrame({"user": 1, "item": order[3:8]})
         assert call(n=2, candidates=pairs, exclude=[(1, order[3])]).items.tolist() == order[4:6]
     best = model.recommend([1, 2], n=1)

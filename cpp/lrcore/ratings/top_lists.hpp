@@ -14,15 +14,21 @@ struct TopLists {
   std::optional<Pattern> blocked;             // pairs that may not be listed
   std::optional<Pattern> allowed;             // if given, the only pairs that may
   std::optional<Span<const bool>> available;  // if given, the only items that may
+  std::optional<Span<const Code>> groups;     // if given, each item's group, or −1
+  Index cap = 0;                              // the most items of one group in a list
   Dense<Code> items;
   Dense<float> scores;
+
+  Caps caps() const { return {groups ? groups->data : nullptr, cap}; }
+  void start(TopK<float>& best) const { best.reset(items.cols, caps()); }
 
   void check(Index rows, Index n_items) const {
     const auto fits = [&](const auto& pairs) {
       return !pairs || (pairs->rows == rows && pairs->cols == n_items);
     };
     require(items.rows == rows && scores.rows == rows && scores.cols == items.cols &&
-                fits(blocked) && fits(allowed) && (!available || available->size == n_items),
+                fits(blocked) && fits(allowed) && (!available || available->size == n_items) &&
+                (!groups || (groups->size == n_items && cap > 0)),
             "top lists: shapes do not match");
   }
 
@@ -68,7 +74,7 @@ void fill_top_lists(Index rows, Index n_items, Index tile_rows, Index tile_items
   };
   parallel_for_with<State>(rows, tile_rows, [&](Index begin, Index end, State& state) {
     state.best.resize(end - begin);
-    for (auto& best : state.best) best.reset(lists.items.cols);
+    for (auto& best : state.best) lists.start(best);
     for (Index first = 0; first < n_items; first += tile_items) {
       const Index count = std::min(tile_items, n_items - first);
       const Dense<float> tile = scratch(state.scores, end - begin, count);

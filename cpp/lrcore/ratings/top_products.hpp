@@ -65,7 +65,7 @@ inline void top_of_long_products(Dense<const float> queries, Dense<const float> 
   parallel_for_with<Workspace>(
       queries.rows, tile_rows, [&](Index begin, Index end, Workspace& work) {
         work.best.resize(end - begin);
-        for (auto& best : work.best) best.reset(lists.items.cols);
+        for (auto& best : work.best) lists.start(best);
         work.open.resize(end - begin);
         std::iota(work.open.begin(), work.open.end(), begin);
         const Index first_blocked = lists.blocked ? lists.blocked->begin(begin) : 0;
@@ -118,7 +118,7 @@ inline void top_of_few_products(Dense<const float> queries, Dense<const float> v
   TopK<float> best;
   for (Index i = 0; i < queries.rows; ++i) {
     const float* query = queries.row(i);
-    best.reset(lists.items.cols);
+    lists.start(best);
     if (!lengths) {
       parallel_for(vectors.rows, rows_for_work(vectors.cols, 1 << 17), [&](Index begin, Index end) {
         for (Index j = begin; j < end; ++j) scores[j] = dot(query, vectors.row(j), vectors.cols);

@@ -4,6 +4,7 @@ A form is accepted if it has one reading, and is otherwise refused by name.
 """
 
 from collections.abc import Mapping
+from itertools import compress
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -40,11 +41,11 @@ _SHORTEST_DENSE_ROW = 5
 # Votes, stars and marks out of ten look like ratings, whatever a model was fitted on.
 _USUAL_RATINGS = (-1, 10)
 _HISTORY = "a history"
-# How a row of a wide table says "not rated".
-_GAPS = ("nan", "<NA>")
+# How a table says that it has no rating, or no label, for an item.
+_GAPS = ("nan", "<NA>", "None")
 
 
-class History(NamedTuple):
+class Visit(NamedTuple):
     """One user's items, in the order given."""
 
     items: Ids
@@ -107,7 +108,7 @@ class Selector(NamedTuple):
             return self._of_rows(entries, name, askers)
         return self._of_column(given, entries, name, role)
 
-    def history(self, given: Given) -> History:
+    def history(self, given: Given) -> Visit:
         """The items of one user, with any ratings and times."""
         if _is_flat_series(given) and self._has_ratings_by_item(given):
             return self._rated(given.index, given)
@@ -117,11 +118,11 @@ class Selector(NamedTuple):
             return self._rated(given, given.values())
         if sp.issparse(given) and given.shape[:-1] in ((), (1,)):
             row = as_csr(given.reshape(1, -1))
-            return History(self._sparse_ids(given, row.indices, "item", _HISTORY), row.data)
+            return Visit(self._sparse_ids(given, row.indices, "item", _HISTORY), row.data)
         if is_container(given) or isinstance(given, np.ndarray):
             given = listed(given, _HISTORY)
             if not is_nested(given) or getattr(given, "shape", ())[1:] == (1,):
-                return History(self.ids(given, "item", _HISTORY))
+                return Visit(self.ids(given, "item", _HISTORY))
             given = some_pairs(given, _HISTORY)
             if isinstance(given, list | np.ndarray):
                 return self._rated_rows(given)
@@ -132,10 +133,30 @@ class Selector(NamedTuple):
         else:
             found = self.ids_or_pairs(given, _HISTORY)
         if not isinstance(found, Ratings):
-            return History(found)
+            return Visit(found)
         if len(found) and np.ptp(found.user_codes):
             refuse(_HISTORY, given, "it holds the rows of several users")
-        return History(found.items, found.values if found.has_values else None, found.times)
+        return Visit(found.items, found.values if found.has_values else None, found.times)
+
+    def labels(self, given: Given, name: str) -> tuple[Ids, Ids]:
+        """(items, a label for each), without the items whose label is missing."""
+        if isinstance(given, Mapping):
+            items, labels = list(given), list(given.values())
+        elif is_table(given) and len((table := self._table(given)).columns) == 2:
+            key, label = sorted(table.columns, key=lambda c: role_named(c, self.roles) != "item")
+            items, labels = table[key].to_list(), table[label].to_list()
+        elif is_pandas_like_series(given):
+            if not given.index.name and _is_numbered(given) and self.items.lookup_one(0) < 0:
+                refuse(name, given, "its index holds row numbers; index it by item id")
+            items, labels = given.index.tolist(), given.tolist()
+        elif isinstance(given, list | np.ndarray) and np.shape(given) == (len(self.items),):
+            items, labels = self.items.ids.tolist(), list(given)
+        else:
+            refuse(name, given, "pass a mapping, a Series by item id, or a table of two columns")
+        if holds_groups(dict(enumerate(labels))):
+            refuse(name, given, "each item must have one label, not a collection")
+        has_label = [type(label) is str or str(label) not in _GAPS for label in labels]
+        return list(compress(items, has_label)), list(compress(labels, has_label))
 
     def _share_known(self, ids: Given, role: Role) -> float:
         try:
@@ -184,15 +205,15 @@ class Selector(NamedTuple):
             refuse(name, rows, "each row may be a pair or a list; pass tuples, or {user: [items]}")
         return pairs
 
-    def _rated(self, items: Given, values: Given) -> History:
+    def _rated(self, items: Given, values: Given) -> Visit:
         rated = [one for one in zip(items, values, strict=True) if str(one[1]) not in _GAPS]
         items, values = [item for item, _ in rated], [value for _, value in rated]
-        return History(items, as_values(values) if rated else None)
+        return Visit(items, as_values(values) if rated else None)
 
-    def _rated_rows(self, rows: Ids) -> History:
+    def _rated_rows(self, rows: Ids) -> Visit:
         """Rows of (item, rating), unless they may be (user, item)."""
         if not len(rows):
-            return History([])
+            return Visit([])
         if len(rows[0]) == 2:
             items, values = zip(*rows, strict=True)
             is_clear = len(rows) > 1 or self._are_ratings(np.array(values))

@@ -101,6 +101,11 @@ def check_cutoffs(n: int, min_rating: float | None) -> None:
     (real() | NONE).check("min_rating", min_rating)
 
 
+def are_likes(values: np.ndarray, min_rating: float | None) -> np.ndarray:
+    """Which values teach a ranker, and are relevant: from `min_rating` up, or else above 0."""
+    return values > 0 if min_rating is None else values >= float(min_rating)
+
+
 def relevant_pairs(
     test: Ratings, users: IdIndex, items: IdIndex, min_rating: float | None
 ) -> sp.csr_array:
@@ -111,9 +116,7 @@ def relevant_pairs(
     columns = items.lookup(test.item_index)
     unknown = np.flatnonzero(columns < 0)
     columns[unknown] = len(items) + np.arange(len(unknown))
-    kept = rows >= 0
-    if min_rating is not None:
-        kept &= test.values >= float(min_rating)
+    kept = (rows >= 0) & are_likes(test.values, min_rating)
     shape = (len(users), len(items) + len(unknown))
     return from_pairs(rows[kept], columns[test.item_codes[kept]], test.values[kept], shape)
 

@@ -1,7 +1,9 @@
 """The interface of every recommender. Subclasses work in indices and never see an id."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,49 +11,51 @@ import scipy.sparse as sp
 from .. import metrics
 from .._linalg.blocks import (
     Blocks,
-    Partitioned,
     map_blocks,
-    on_cluster,
     row_offsets,
+    rows_of,
     stack_blocks,
     sum_blocks,
     transpose_blocks,
     whole,
 )
 from .._ops.csr import column_counts, merged, with_values, wrap
-from .._ops.ratings.top_lists import Request, TopLists, top_products, top_sparse_products
+from .._ops.ratings.top_lists import Request, TopLists, reranked, top_products, top_sparse_products
 from .._runtime.memory import require_memory
 from .._runtime.progress import warn
 from .._runtime.rules import integer, one_of
 from ..base.estimator import Estimator, derived, fitting, updating, using
+from ..data.features import Features
 from ..data.ids import IdIndex, factorize
-from ..data.ratings import as_ratings, pair_codes
+from ..data.pairs import Given, Role, some_pairs
+from ..data.ratings import Ratings, pair_codes
+from ..data.roles import Roles
+from ..data.selection import Selector, Visit
 from ..data.table import Table
-from .parts.filters import as_id_list, read_request
-from .parts.history import HISTORY_STATE, History, News, Reading, rows_of
+from ..distributed.inputs import local_ratings, per_row, training_table
+from .parts.docs import RECOMMENDER_TEXT
+from .parts.filters import (
+    STRANGER,
+    Askers,
+    ItemFilter,
+    ItemGroups,
+    capped,
+    read_groups,
+    read_item_filter,
+    read_request,
+    warn_unknown,
+)
+from .parts.forgetting import without
+from .parts.history import HISTORY_STATE, History, News, Reading
 from .parts.results import Recommendations
 from .parts.scorer import Scorer
-from .parts.sources import training_table
+from .parts.shaping import Shaping, usage_directions
 
 _LIST_LENGTH = integer(1)
 _UNKNOWN = one_of("raise", "popular")
-
-
-def _find(
-    index: IdIndex, ids: Any, role: str, hint: str | None = ""
-) -> tuple[np.ndarray, np.ndarray]:
-    """The ids' positions, and the ids. Unknown ones raise, or with `hint=None` get −1."""
-    ids = as_id_list(ids)
-    codes = index.lookup(ids)
-    if codes.min(initial=0) >= 0:
-        return codes, index.ids[codes]
-    distinct, positions = factorize(ids, f"{role} id")
-    if hint is not None:
-        unknown = distinct.ids[np.unique(positions[codes < 0])].tolist()
-        more = f" and {len(unknown) - 5:,} more" if len(unknown) > 5 else ""
-        raise UnknownIdError(f"unknown {role} {', '.join(map(repr, unknown[:5]))}{more}{hint}")
-    index = index.extended(distinct)
-    return codes, index.ids[index.lookup(distinct)[positions]]
+# A listed item costs this much: in the kernel's result, and in the columns made from it.
+_BYTES_PER_PLACE = 40
+_MOST_NAMED = 5
 
 
 class UnknownIdError(KeyError, ValueError):
@@ -67,7 +71,10 @@ class Recommender(Estimator, ABC):
     """
 
     predicts_ratings = True
-    _state = HISTORY_STATE
+    _state = HISTORY_STATE | {"_roles": "json?"}
+    _docs = RECOMMENDER_TEXT
+    # The names of the columns that `fit` read.
+    _roles: Roles | None = None
     _user_index: IdIndex
     _item_index: IdIndex
     _history: Blocks
@@ -89,10 +96,12 @@ class Recommender(Estimator, ABC):
 
     @property
     def user_ids_(self) -> np.ndarray:
+        """The users that the model knows."""
         return self._user_index.ids
 
     @property
     def item_ids_(self) -> np.ndarray:
+        """The items that the model knows."""
         return self._item_index.ids
 
     @property
@@ -108,9 +117,18 @@ class Recommender(Estimator, ABC):
         self.__dict__.update(zip(HISTORY_STATE, history, strict=True))
         self._derived.clear()
 
-    def _remember(self, X: Any, y: Any) -> Table:
+    @derived
+    def _selector(self) -> Selector:
+        return Selector(self._user_index, self._item_index, self._roles or {}, self.rating_range_)
+
+    def _as_ratings(self, X: Given, y: Given = None) -> Ratings:
+        """Further rows, read by the column roles of `fit`."""
+        return local_ratings(some_pairs(X, "ratings", self._roles), y, roles=self._roles)
+
+    def _remember(self, X: Given, y: Given) -> Table:
         """The first step of every fit. The table has what the history drops, such as times."""
-        table = training_table(X, y, type(self).__name__, self._accepts_dask)
+        table = training_table(some_pairs(X, "ratings"), y, type(self).__name__, self._accepts_dask)
+        self._roles = table.roles
         self._keep_history(self._reading.first(table))
         return table
 
@@ -139,29 +157,109 @@ class Recommender(Estimator, ABC):
         history = whole(self._history)
         return with_values(history, self._usage_scales[history.indices])
 
+    @derived
+    def _rarities(self) -> np.ndarray:
+        return -np.log1p(self._popularity)
+
+    @derived
+    def _directions_of_items(self) -> np.ndarray:
+        own = self._scorer.directions()
+        return usage_directions(self._unit_usage) if own is None else own
+
     @fitting
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from Ratings, a dataframe, a file, a sparse matrix, or id pairs and `y`."""
+    def fit(self, X: Given, y: Given = None) -> Self:
+        """Learn from ratings or clicks.
+
+        The model remembers which column played which role, and reads later tables in that way.
+
+        Parameters
+        ----------
+        $rows
+        $values
+
+        $returns_self
+        """
         self._remember(X, y)
         self._fit()
         return self
 
     @updating
-    def update(self, X: Any, y: Any = None) -> Self:
+    def update(self, X: Given, y: Given = None) -> Self:
         """Take in new rows, and solve again the users and items that they touch.
 
         New ids are added. A new rating replaces the old one, and a ranker adds counts.
         Parameters that `fit` chose are kept, so refit once much of the data is new.
+
+        Parameters
+        ----------
+        $rows
+        $values
+
+        $returns_self
         """
-        ratings = as_ratings(X, y)
+        ratings = self._as_ratings(X, y)
         if len(ratings):
             history, news = self._reading.more(self._known, ratings)
             self._keep_history(history)
             self._update(news)
         return self
 
-    def _pairs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        users, items = pair_codes(X, self._user_index, self._item_index)
+    @updating
+    def forget(self, users: Given = (), items: Given = ()) -> Self:
+        """Remove users or items: their ids, their rows and all that is stored for them.
+
+        Nothing is solved again. What the others' factors, weights and biases learnt from the
+        removed rows stays in them until the next `fit`, as do the parameters that `fit` chose.
+
+        Parameters
+        ----------
+        users, items : id or ids
+            Those to remove. Any that the model does not know are counted in a warning.
+
+        $returns_self
+        """
+        kept = {"users": self._all_but(users, "user"), "items": self._all_but(items, "item")}
+        self._forget(kept)
+        return self
+
+    def _all_but(self, given: Given, role: Role) -> np.ndarray:
+        ids = [] if given is None else self._selector.ids(given, role, f"{role}s")
+        index = self._selector.ids_by_role(role)
+        codes, stays = index.lookup(ids), np.ones(len(index), bool)
+        warn_unknown(f"{role}s=", role, ids, codes < 0)
+        stays[codes[codes >= 0]] = False
+        if not stays.any():
+            raise ValueError(f"cannot forget every {role}: discard the model instead")
+        return stays
+
+    def _forget(self, kept: dict[str, np.ndarray]) -> None:
+        """Keep these places of the axes "users" and "items". Override it for state without them."""
+        self.__dict__.update(without(self._state, self.__dict__, kept))
+
+    @using
+    def predict(self, X: Given) -> np.ndarray:
+        """Score pairs of a user and an item.
+
+        For an unknown id it falls back on the biases that are known, and warns with a count.
+
+        Parameters
+        ----------
+        X : Ratings, dataframe, sparse matrix or pairs of ids
+            The pairs. Any other columns are not read.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            A rating within the training range, or a ranker's score.
+        """
+        return per_row(X, self._predict_here, lambda: self._without_partitions().predict)
+
+    def _predict_here(self, X: Given) -> np.ndarray:
+        return self._clipped(self._scorer.predict(*self._pairs(X)))
+
+    def _pairs(self, X: Given) -> tuple[np.ndarray, np.ndarray]:
+        pairs = some_pairs(X, "pairs", self._roles)
+        users, items = pair_codes(pairs, self._user_index, self._item_index, self._roles)
         if unknown := np.count_nonzero((users | items) < 0):
             warn(
                 f"{unknown:,} of {len(users):,} rows have an unknown user or item; "
@@ -169,101 +267,154 @@ class Recommender(Estimator, ABC):
             )
         return users, items
 
-    def _clipped(self, scores: np.ndarray) -> np.ndarray:
-        scores = scores.astype(np.float64, copy=False)
-        return np.clip(scores, *self.rating_range_) if self.predicts_ratings else scores
-
-    @using
-    def predict(self, X: Any) -> np.ndarray:
-        """One value per row: a rating within the training range, or a ranker's score."""
-        if on_cluster(X):
-            from ..distributed.collections import map_frame
-
-            return map_frame(self._without_partitions().predict, X)
-        return self._predict_codes(*self._pairs(X))
-
     @using
     def _predict_codes(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._clipped(self._scorer.predict(users, items))
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """Negated RMSE for a rating predictor, and NDCG@10 for a ranker."""
-        if not self.predicts_ratings:
-            return metrics.scorer("ndcg", n=10)(self, X, y)
-        return metrics.scorer("rmse")(self, X, y)
+    def _clipped(self, scores: np.ndarray) -> np.ndarray:
+        scores = scores.astype(np.float64, copy=False)
+        return np.clip(scores, *self.rating_range_) if self.predicts_ratings else scores
+
+    def score(self, X: Given, y: Given = None) -> float:
+        """The model's quality on held-out rows, by which scikit-learn's searches choose.
+
+        Parameters
+        ----------
+        $rows
+        $values
+
+        Returns
+        -------
+        float
+            The negated RMSE of a model that predicts ratings, and NDCG@10 of a ranker.
+        """
+        return metrics.scorer("rmse" if self.predicts_ratings else "ndcg")(self, X, y)
 
     @using
     def recommend(
         self,
-        users: Any = None,
+        users: Given = None,
         n: int = 10,
         exclude_seen: bool = True,
-        exclude: Any = None,
-        candidates: Any = None,
-        unknown: str = "raise",
+        exclude: Given = None,
+        candidates: Given = None,
+        unknown: Literal["raise", "popular"] = "raise",
+        *,
+        groups: Given = None,
+        max_per_group: int | None = None,
+        novelty: float = 0.0,
+        diversity: float = 0.0,
     ) -> Recommendations:
-        """The `n` best items for one user, several, or all; fewer where fewer are left.
+        """The best items for one user, for several or for all.
 
-        `exclude` and `candidates` take item ids, or a table of (user, item) pairs. An unknown user
-        raises `UnknownIdError`, or with `unknown="popular"` gets the most used items.
+        Parameters
+        ----------
+        users : id or ids, optional
+            Whom the lists are for; by default every user.
+        $length
+        $exclude_seen
+        $filters
+        unknown : "raise" or "popular"
+            Whether an unknown user raises `UnknownIdError`, or gets the most used items.
+        $shaping
+
+        $returns_lists
         """
         _UNKNOWN.check("unknown", unknown)
         if users is None:
-            request = self._request(n, exclude, candidates, self.user_ids_)
-            return self._result(self._rank_everyone(request, exclude_seen), self.user_ids_)
-        hint = '; use recommend_new, or unknown="popular"' if unknown == "raise" else None
-        codes, askers = _find(self._user_index, users, "user", hint)
-        request = self._request(n, exclude, candidates, askers)
-        if exclude_seen:
-            request = request.blocking(rows_of(self._seen, codes))
-        if codes.min(initial=0) >= 0:
-            return self._result(self._scorer.rank(codes, request), askers)
-        lists, known = self._rank_popular(len(codes), request), np.flatnonzero(codes >= 0)
-        lists.items[known], lists.scores[known] = self._scorer.rank(
-            codes[known], request.for_rows(known)
-        )
-        return self._result(lists, askers)
+            askers = Askers(self.user_ids_, "user")
+            rank = partial(self._rank_everyone, exclude_seen)
+        else:
+            hint = '; use recommend_new, or unknown="popular"' if unknown == "raise" else None
+            codes, askers = self._find(users, "user", hint)
+            rank = partial(self._rank_users, codes, exclude_seen)
+        shaping = Shaping(groups, max_per_group, novelty, diversity)
+        return self._lists(rank, askers, n, exclude, candidates, shaping)
 
     @using
     def recommend_new(
         self,
-        history: Any,
+        history: Given,
         n: int = 10,
         exclude_seen: bool = True,
-        exclude: Any = None,
-        candidates: Any = None,
+        exclude: Given = None,
+        candidates: Given = None,
+        *,
+        groups: Given = None,
+        max_per_group: int | None = None,
+        novelty: float = 0.0,
+        diversity: float = 0.0,
     ) -> Recommendations:
-        """The `n` best items for someone outside the model, which is left unchanged.
+        """The best items for someone outside the model, which is left unchanged.
 
-        `history` maps items to ratings or counts, or lists items: each is then one click, or the
-        highest rating. Without a known item, the most used items are returned.
+        Parameters
+        ----------
+        history : items, or ratings by item
+            A dict, Series, table or sparse row of ratings or counts; or a list of items, each of
+            which is one click or the highest rating. If it holds nothing that the model can
+            learn from, the most used items are listed.
+        $length
+        $exclude_seen
+        $filters
+        $shaping
+
+        $returns_lists
         """
-        row, dismissed = self._reading.stranger(self._known, history)
-        request = self._request(n, exclude, candidates, None)
-        if exclude_seen:
-            request = request.blocking(row if dismissed is None else merged(row, dismissed))
-        lists = self._scorer.rank_new(row, request) if row.nnz else self._rank_popular(1, request)
-        return self._result(lists, np.array([None]))
+        rank = partial(self._rank_stranger, self._selector.history(history), exclude_seen)
+        shaping = Shaping(groups, max_per_group, novelty, diversity)
+        return self._lists(rank, STRANGER, n, exclude, candidates, shaping)
 
     @using
     def similar_items(
-        self, items: Any = None, n: int = 10, exclude: Any = None, candidates: Any = None
+        self,
+        items: Given = None,
+        n: int = 10,
+        exclude: Given = None,
+        candidates: Given = None,
+        *,
+        groups: Given = None,
+        max_per_group: int | None = None,
+        novelty: float = 0.0,
+        diversity: float = 0.0,
     ) -> Recommendations:
-        """The `n` items most like each of these (or of all), never the item itself."""
-        codes, askers = _find(self._item_index, self.item_ids_ if items is None else items, "item")
-        starts = np.arange(len(codes) + 1, dtype=np.int32)
-        shape = (len(codes), len(self._item_index))
-        themselves = wrap(np.ones(len(codes), np.float32), codes, starts, shape)
-        request = self._request(n, exclude, candidates, askers).blocking(themselves)
-        lists = self._scorer.rank_similar(codes, request) or self._rank_by_usage(codes, request)
-        return self._result(lists, askers, "query")
+        """The items most like one item, several or all. An item is never on its own list.
+
+        Parameters
+        ----------
+        items : id or ids, optional
+            What the lists are for; by default every item.
+        $length
+        $filters
+        $shaping
+
+        $returns_lists
+        """
+        codes, askers = self._find(self._item_index if items is None else items, "item")
+        shaping = Shaping(groups, max_per_group, novelty, diversity)
+        return self._lists(
+            partial(self._rank_similar, codes), askers, n, exclude, candidates, shaping
+        )
 
     @using
-    def explain(self, user: Any, item: Any, n: int = 5) -> Recommendations:
-        """The `n` items in the user's history that add most to the item's score, and how much."""
+    def explain(self, user: Given, item: Given, n: int = 5) -> Recommendations:
+        """The items in a user's history that add most to the score of an item.
+
+        A model whose score is no such sum raises NotImplementedError.
+
+        Parameters
+        ----------
+        user, item : id
+            The pair whose score is explained.
+        n : int
+            The most items to name.
+
+        Returns
+        -------
+        Recommendations
+            Those items, with what each adds as its score.
+        """
         _LIST_LENGTH.check("n", n)
-        users, askers = _find(self._user_index, [user], "user")
-        items, _ = _find(self._item_index, [item], "item")
+        (users, askers), (items, _) = self._find([user], "user"), self._find([item], "item")
         history = rows_of(self._history, users)
         parts = self._scorer.contributions(int(users[0]), history, int(items[0]))
         if parts is None:
@@ -272,20 +423,137 @@ class Recommender(Estimator, ABC):
                 "its scores are not sums over a user's history"
             )
         best = np.argsort(-parts, kind="stable")[None, :n]
-        return self._result(TopLists(history.indices[best], parts[best]), askers)
+        return Recommendations(
+            TopLists(history.indices[best], parts[best]), askers, self._item_index
+        )
 
-    def _request(self, n: int, exclude: Any, candidates: Any, askers: np.ndarray | None) -> Request:
+    @using
+    def item_filter(self, items: Given) -> ItemFilter:
+        """Look up a set of items once, so that filtering by it costs next to nothing.
+
+        Parameters
+        ----------
+        items : ids, or a mask over `item_ids_`
+            Any that the model does not know are counted in a warning, and join in once it does.
+
+        Returns
+        -------
+        ItemFilter
+            To pass as `candidates=` or `exclude=`. It stays right after `update`, `forget` and
+            `fit`, and with any other model.
+        """
+        return read_item_filter(items, self._selector)
+
+    @using
+    def item_groups(self, groups: Given) -> ItemGroups:
+        """Look up the groups of the items once, as `item_filter` does a set of them.
+
+        Parameters
+        ----------
+        groups : mapping, Series or table of two columns
+            The group of each item id.
+
+        Returns
+        -------
+        ItemGroups
+            To pass as `groups=`.
+        """
+        return read_groups(groups, self._selector)
+
+    @using
+    def vectors(self) -> tuple[Features, Features]:
+        """Vectors for a vector database, with any biases folded in.
+
+        A model whose score is no dot product of two short vectors raises NotImplementedError.
+
+        Returns
+        -------
+        users, items : Features
+            `users.matrix @ items.matrix.T` is the score by which lists are ordered. Clipped to
+            `rating_range_`, it is a predicted rating.
+        """
+        found = self._scorer.vectors()
+        if found is None:
+            raise NotImplementedError(
+                f"{type(self).__name__} has no vectors: its score is no dot product of a user's "
+                "factors and an item's; ALS and ImplicitALS have them"
+            )
+        return Features(self._user_index, found[0]), Features(self._item_index, found[1])
+
+    def _find(self, given: Given, role: Role, hint: str | None = "") -> tuple[np.ndarray, Askers]:
+        """Some ids' positions, and the ids. Unknown ones raise, or with `hint=None` get −1."""
+        index = self._selector.ids_by_role(role)
+        if type(given) in (int, str) and (code := index.lookup_one(given)) >= 0:
+            return np.array([code], np.int32), Askers(index.ids[code : code + 1], role)
+        ids = self._selector.ids(given, role, f"{role}s")
+        codes = index.lookup(ids)
+        if codes.min(initial=0) >= 0:
+            return codes, Askers(index.ids[codes], role)
+        distinct, positions = factorize(ids, f"{role} id")
+        if hint is not None:
+            unknown = distinct.ids[np.unique(positions[codes < 0])].tolist()
+            named, rest = ", ".join(map(repr, unknown[:_MOST_NAMED])), len(unknown) - _MOST_NAMED
+            raise UnknownIdError(
+                f"unknown {role} {named}{f' and {rest:,} more' * (rest > 0)}{hint}"
+            )
+        index = index.extended(distinct)
+        return codes, Askers(index.ids[index.lookup(distinct)[positions]], role)
+
+    def _lists(
+        self,
+        rank: Callable[[Request], TopLists],
+        askers: Askers,
+        n: int,
+        exclude: Given,
+        candidates: Given,
+        shaping: Shaping,
+    ) -> Recommendations:
+        """Reads the options that all kinds of list share, and has `rank` fill the lists."""
         _LIST_LENGTH.check("n", n)
-        request = read_request(n, exclude, candidates, askers, self._item_index)
-        n_lists, length = 1 if askers is None else len(askers), request.length
-        require_memory(40 * n_lists * length, f"{n_lists:,} lists of {length:,} items")
-        return request
+        selector, items, wider = self._selector, self._item_index, 1
+        if not (is_plain := shaping.is_plain):
+            shaping.check()
+            wider = shaping.pool_per_place(n := int(n))
+        pool = read_request(n * wider, exclude, candidates, askers, selector)
+        if (n_lists := len(askers.ids)) > 1:
+            purpose = f"{n_lists:,} lists of {pool.length:,} items"
+            require_memory(_BYTES_PER_PLACE * n_lists * pool.length, purpose)
+        if is_plain:
+            return Recommendations(rank(pool), askers, items)
+        final = Request(min(n, pool.length))
+        if cap := int(shaping.max_per_group or 0):
+            # Under a cap that is as much wider as the pool is, the pool holds a full list.
+            groups = read_groups(shaping.groups, selector)
+            pool, final = (
+                capped(pool, groups, items, cap * wider),
+                capped(final, groups, items, cap),
+            )
+        lists = rank(pool)
+        if wider > 1:
+            directions = self._directions_of_items if shaping.diversity else None
+            leanings = (
+                self._rarities,
+                float(shaping.novelty),
+                directions,
+                float(shaping.diversity),
+            )
+            lists = reranked(lists, final, *leanings)
+        return Recommendations(lists, askers, items)
 
-    def _rank_everyone(self, request: Request, exclude_seen: bool) -> TopLists:
-        seen = self._seen
-        model = self._without_partitions() if isinstance(seen, Partitioned) else self
-        options = (row_offsets(seen), request, exclude_seen)
-        return TopLists(*stack_blocks(model._rank_block, seen, *options))
+    def _rank_users(self, users: np.ndarray, exclude_seen: bool, request: Request) -> TopLists:
+        if exclude_seen:
+            request = request.blocking(rows_of(self._seen, users))
+        if (users[0] if len(users) == 1 else users.min(initial=0)) >= 0:
+            return self._scorer.rank(users, request)
+        lists, known = self._rank_popular(len(users), request), np.flatnonzero(users >= 0)
+        lists.items[known], lists.scores[known] = self._scorer.rank(
+            users[known], request.for_rows(known)
+        )
+        return lists
+
+    def _rank_everyone(self, exclude_seen: bool, request: Request) -> TopLists:
+        options = (self._seen, row_offsets(self._seen), request, exclude_seen)
+        return TopLists(*stack_blocks(self._without_partitions()._rank_block, *options))
 
     def _rank_block(
         self, seen: sp.csr_array, first: int, request: Request, exclude_seen: bool
@@ -294,17 +562,27 @@ class Recommender(Estimator, ABC):
         request = request.for_rows(users)
         return self._scorer.rank(users, request.blocking(seen) if exclude_seen else request)
 
+    def _rank_stranger(self, visit: Visit, exclude_seen: bool, request: Request) -> TopLists:
+        row, dismissed = self._reading.stranger(self._known, visit)
+        if exclude_seen:
+            request = request.blocking(row if dismissed is None else merged(row, dismissed))
+        return self._rank_visit(visit, row, request) if row.nnz else self._rank_popular(1, request)
+
+    def _rank_visit(self, visit: Visit, row: sp.csr_array, request: Request) -> TopLists:
+        """A stranger's list from `row`, their likes. Override it to use the order of `visit`."""
+        return self._scorer.rank_new(row, request)
+
     def _rank_popular(self, n_lists: int, request: Request) -> TopLists:
         return top_products(np.ones((n_lists, 1), np.float32), self._popularity[:, None], request)
+
+    def _rank_similar(self, items: np.ndarray, request: Request) -> TopLists:
+        starts = np.arange(len(items) + 1, dtype=np.int32)
+        shape = (len(items), len(self._item_index))
+        request = request.blocking(wrap(np.ones(len(items), np.float32), items, starts, shape))
+        return self._scorer.rank_similar(items, request) or self._rank_by_usage(items, request)
 
     def _rank_by_usage(self, items: np.ndarray, request: Request) -> TopLists:
         """Lists of items like these, by the cosine of who used them."""
         queries = rows_of(self._by_item, items)
         weights = np.repeat(self._usage_scales[items], np.diff(queries.indptr))
         return top_sparse_products(with_values(queries, weights), self._unit_usage, request)
-
-    def _result(self, lists: TopLists, askers: np.ndarray, column: str = "user") -> Recommendations:
-        listed = lists.items >= 0
-        rows, places = listed.nonzero()
-        items, scores = lists.items[listed], lists.scores[listed].astype(np.float64)
-        return Recommendations(rows, items, scores, places + 1, askers, self._item_index, column)

@@ -266,6 +266,15 @@ class NystromCF(Recommender):
     def _update(self, news: News) -> None:
         keep_factors(self, self._scorer.fold_in.updated(self._history, news.touched))
 
+    def _forget(self, kept: dict[str, np.ndarray]) -> None:
+        # These cover only the columns that the fit saw.
+        stays = kept["items" if self._side == USER else "users"][: len(self._directions)]
+        self._directions, self._column_offsets = (
+            self._directions[stays],
+            self._column_offsets[stays],
+        )
+        super()._forget(kept)
+
     @derived
     def _scorer(self) -> FactorScorer:
         features = (self._column_offsets, self._directions, self.nystrom_, self._center)

@@ -17,10 +17,13 @@ class Request(NamedTuple):
     blocked: sp.csr_array | None = None  # pairs that may not be listed
     allowed: sp.csr_array | None = None  # if given, the only pairs that may
     available: np.ndarray | None = None  # if given, a flag for each item that may
+    groups: np.ndarray | None = None  # if given, each item's int32 group, or −1 for none
+    cap: int = 0  # the most items of one group in a list
 
     def blocking(self, pairs: sp.csr_array) -> "Request":
         """The same request, with these pairs blocked too."""
-        return self._replace(blocked=pairs if self.blocked is None else merged(pairs, self.blocked))
+        blocked = pairs if self.blocked is None else merged(pairs, self.blocked)
+        return Request(self.length, blocked, *self[2:])
 
     def for_rows(self, rows: np.ndarray) -> "Request":
         """The request for some of the lists."""
@@ -49,6 +52,8 @@ class KernelLists(NamedTuple):
     blocked: sp.csr_array | None
     allowed: sp.csr_array | None
     available: np.ndarray | None
+    groups: np.ndarray | None
+    cap: int
     items: np.ndarray
     scores: np.ndarray
 
@@ -76,3 +81,29 @@ def top_sparse_products(left: sp.csr_array, right: sp.csr_array, request: Reques
     return fill_lists(
         request, left.shape[0], lambda lists: kernels.top_sparse_products(left, right, lists)
     )
+
+
+def reranked(
+    pools: TopLists,
+    request: Request,
+    rarities: np.ndarray,
+    novelty: float,
+    directions: np.ndarray | None,
+    diversity: float,
+) -> TopLists:
+    """Lists drawn from longer `pools`, within the request's caps.
+
+    They lean by `novelty` towards high `rarities`, and by `diversity` away from items whose unit
+    `directions` are near those already listed. Items keep their scores.
+    """
+    leanings = (rarities, novelty, directions, diversity)
+    return fill_lists(
+        request, len(pools.items), lambda lists: kernels.rerank_pools(*pools, *leanings, lists)
+    )
+
+
+def column_squares(pattern: sp.csr_array, weights: sp.csr_array) -> np.ndarray:
+    """The squared length of each column of pattern @ weights, with 1 for each stored entry."""
+    totals = np.zeros(weights.shape[1])
+    kernels.add_column_squares(pattern, weights, totals)
+    return totals

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from ..._ops.products import aligned_empty, pair_products, squared_norms
 from ..._ops.ratings.side import ITEM, USER
 from ..._ops.ratings.top_lists import Request, TopLists, top_products
-from ..._solvers.factors import Factors, FoldIn
+from ..._solvers.factors import Factors, FoldIn, with_ones
 from ...base.estimator import Estimator
-from .scorer import Scorer
+from .scorer import Scorer, unit_rows
 
 FACTOR_STATE = {
     "global_mean_": "real",
@@ -61,6 +61,16 @@ class FactorScorer(Scorer):
     def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray | None:
         return self.fold_in.contributions(user, history, item)
 
+    def vectors(self) -> tuple[np.ndarray, np.ndarray]:
+        mean, (users, items), (user_biases, item_biases) = self.fold_in.fit
+        if mean or user_biases.any() or item_biases.any():
+            users = np.column_stack([with_ones(users), user_biases + np.float32(mean)])
+            return users, with_ones(np.column_stack([items, item_biases]))
+        return users.copy(), items.copy()
+
+    def directions(self) -> np.ndarray | None:
+        return self._unit_items
+
     def _rank(self, factors: np.ndarray, biases: np.ndarray, request: Request) -> TopLists:
         queries = np.ones((len(factors), self._item_vectors.shape[1]), np.float32)
         queries[:, : factors.shape[1]] = factors
@@ -90,7 +100,5 @@ class FactorScorer(Scorer):
 
     @cached_property
     def _unit_items(self) -> np.ndarray | None:
-        factors = self.fold_in.fit.vectors[ITEM].astype(np.float64)
-        norms = np.linalg.norm(factors, axis=1, keepdims=True)
-        units = (factors / np.where(norms > 0, norms, 1)).astype(np.float32, order="C")
-        return units if norms.any() else None
+        factors = self.fold_in.fit.vectors[ITEM]
+        return unit_rows(factors) if factors.any() else None

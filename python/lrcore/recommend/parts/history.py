@@ -1,28 +1,20 @@
 """What a recommender remembers of its training data, and how new rows join it."""
 
-from collections.abc import Mapping
 from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..._linalg.blocks import (
-    Blocks,
-    Partitioned,
-    map_blocks,
-    resize_blocks,
-    split_like,
-    sum_blocks,
-    take_rows,
-)
-from ..._ops.csr import as_csr, entry_rows, from_pairs, merged, select_rows
+from ..._linalg.blocks import Blocks, map_blocks, resize_blocks, split_like, sum_blocks
+from ..._ops.csr import entry_rows, from_pairs, identity, merged, resized
 from ..._runtime.progress import warn
-from ...data.columns import as_values
 from ...data.ids import IdIndex
+from ...data.pairs import Ids
 from ...data.ratings import Ratings
+from ...data.selection import Visit
 from ...data.table import Rows, Table
-from .filters import as_id_list
+from ...evaluation.measures import are_likes
 
 # The saved attributes of a recommender that hold the fields of `History`, in their order.
 HISTORY_STATE = {
@@ -46,33 +38,26 @@ def _range_of(values: np.ndarray) -> np.ndarray:
 def _matrices(
     rows: Rows, n_items: int, predicts_ratings: bool, min_rating: float | None
 ) -> tuple[sp.csr_array, sp.csr_array | None]:
+    """(history, dismissed). A ranker's row is a like from `min_rating` up; by default, above 0."""
     users, items, values, times, n_users = rows
     shape = (n_users, n_items)
     if predicts_ratings:
         return from_pairs(users, items, np.asarray(values, np.float32), shape, "last", times), None
-    counts = np.maximum(values, 0, dtype=np.float32)
-    if min_rating is None:
-        return from_pairs(users, items, counts, shape, "sum"), None
-    liked = values >= min_rating
-    history, dismissed = (
-        from_pairs(users[kept], items[kept], counts[kept], shape, "sum") for kept in (liked, ~liked)
-    )
-    return history, dismissed
+    counts, liked = np.maximum(values, 0, dtype=np.float32), are_likes(values, min_rating)
 
+    def matrix(kept: np.ndarray | slice) -> sp.csr_array:
+        return from_pairs(users[kept], items[kept], counts[kept], shape, "sum")
 
-def rows_of(matrix: Any, rows: np.ndarray) -> sp.csr_array:
-    """These rows of a local or partitioned history; −1 gives an empty one."""
-    if isinstance(matrix, Partitioned):
-        matrix = as_csr(take_rows(matrix, np.maximum(rows, 0)))
-        rows = np.where(rows < 0, -1, np.arange(len(rows)))
-    return select_rows(matrix, rows)
+    if liked.all():
+        return matrix(np.s_[:]), resized(identity(0, dtype=np.float32), shape)
+    return matrix(liked), matrix(~liked)
 
 
 class History(NamedTuple):
     """The ids, and `matrix`, the float32 users × items matrix that a model learns from.
 
-    A ranker's matrix has counts of at least 0, and each stored entry is an interaction. Rows below
-    its `min_rating` go to `dismissed` instead: they count as seen, and teach nothing.
+    A ranker's matrix has counts of at least 0, and each stored entry is an interaction. Rows that
+    are no likes go to `dismissed` instead: they count as seen, and teach nothing.
     """
 
     user_index: IdIndex
@@ -81,7 +66,9 @@ class History(NamedTuple):
     dismissed: Blocks
     rating_range: np.ndarray
 
-    def with_ids(self, users: Any = (), items: Any = ()) -> "History":
+    def with_ids(
+        self, users: IdIndex | Ids | tuple[()] = (), items: IdIndex | Ids | tuple[()] = ()
+    ) -> "History":
         """With any new ids appended, whose histories are empty."""
         users = self.user_index.extended(users) if len(users) else self.user_index
         items = self.item_index.extended(items) if len(items) else self.item_index
@@ -107,17 +94,18 @@ class Reading(NamedTuple):
     predicts_ratings: bool
     min_rating: float | None
 
-    def _matrices(self, rows: Blocks, n_items: int) -> tuple[Blocks, Blocks]:
-        """(matrix, dismissed) for these `Rows`."""
+    def _matrices(self, rows: Blocks, n_items: int, values: np.ndarray) -> tuple[Blocks, Blocks]:
+        """(matrix, dismissed) for these `Rows`, the least of whose values is among `values`."""
         both = map_blocks(_matrices, rows, n_items, self.predicts_ratings, self.min_rating)
-        dismissed = None if self.min_rating is None else map_blocks(itemgetter(1), both)
+        keeps_all = self.predicts_ratings or are_likes(values, self.min_rating).all()
+        dismissed = None if keeps_all else map_blocks(itemgetter(1), both)
         return map_blocks(itemgetter(0), both), dismissed
 
     def _check_values(self, has_values: bool) -> None:
         if self.predicts_ratings and not has_values:
             raise ValueError(
                 f"{self.model_name} predicts ratings, but the data has none; "
-                "clicks need ImplicitALS or EASE"
+                "clicks need a ranker, such as ImplicitALS or EASE"
             )
         if self.min_rating is not None and not has_values:
             raise ValueError("min_rating needs ratings, but the data has only clicks")
@@ -128,10 +116,15 @@ class Reading(NamedTuple):
             raise ValueError(f"cannot fit {self.model_name}: the data has no rows")
         self._check_values(table.has_values)
         limits = _range_of(table.extremes)
-        matrix, dismissed = self._matrices(table.rows, len(table.item_index))
+        matrix, dismissed = self._matrices(table.rows, len(table.item_index), table.extremes)
         n_entries = sum_blocks(attrgetter("nnz"), matrix)
         if not n_entries:
-            raise ValueError(f"min_rating is above every rating; the highest is {limits[1]:g}")
+            line = "min_rating is above every rating"
+            if self.min_rating is None:
+                line = "values of 0 or less are dislikes, unless min_rating says otherwise"
+            raise ValueError(
+                f"{self.model_name} has no likes to learn: {line}; the highest is {limits[1]:g}"
+            )
         if self.predicts_ratings and (repeats := table.n_rows - n_entries):
             warn(f"{repeats:,} repeated user-item pairs; the latest rating of each is kept")
         return History(table.user_index, table.item_index, matrix, dismissed, limits)
@@ -142,7 +135,7 @@ class Reading(NamedTuple):
         limits = _range_of(np.append(history.rating_range, ratings.values))
         users, items, old, dismissed, _ = history.with_ids(ratings.user_index, ratings.item_index)
         rows = Rows(*ratings.codes_in(users, items), ratings.values, ratings.times, len(users))
-        new, below = self._matrices(rows, len(items))
+        new, below = self._matrices(rows, len(items), ratings.values)
         repeats = "last" if self.predicts_ratings else "sum"
         matrix = map_blocks(merged, old, split_like(old, new), repeats)
         if below is not None:
@@ -151,12 +144,9 @@ class Reading(NamedTuple):
         news = News(ratings, (np.unique(entry_rows(new)), np.unique(new.indices)), old)
         return History(users, items, matrix, dismissed, limits), news
 
-    def stranger(self, history: History, given: Any) -> tuple[sp.csr_array, sp.csr_array | None]:
-        """(matrix, dismissed) of one new user, from ratings by item or from a list of items."""
-        if isinstance(given, Mapping):
-            ids, values = list(given), as_values(list(given.values()))
-        else:
-            ids, values = as_id_list(given), None
+    def stranger(self, history: History, visit: Visit) -> tuple[sp.csr_array, sp.csr_array | None]:
+        """(matrix, dismissed) of one new user. An item without a value is liked."""
+        ids, values, times = visit
         items = history.item_index.lookup(ids)
         known = items >= 0
         if not known.all():
@@ -168,7 +158,6 @@ class Reading(NamedTuple):
         else:
             clicks = not self.predicts_ratings and self.min_rating is None
             values = np.full(len(items), 1 if clicks else history.rating_range[1])
-        rows = Rows(
-            np.zeros(np.count_nonzero(known), np.int32), items[known], values[known], None, 1
-        )
-        return self._matrices(rows, len(history.item_index))
+        users, times = np.zeros(known.sum(), np.int32), None if times is None else times[known]
+        rows = Rows(users, items[known], values[known], times, 1)
+        return self._matrices(rows, len(history.item_index), rows.values)

@@ -1,66 +1,138 @@
 """Ranked lists, as aligned columns."""
 
+from collections import namedtuple
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from ..._ops.ratings.top_lists import TopLists
+from ..._runtime.notebook import SHOWN_ROWS, html_table
 from ...data.columns import make_frame
 from ...data.ids import IdIndex, factorize
+from ...data.pairs import Given, Ids, Role, Selectable
+from ...data.ratings import Ratings
+from .filters import Askers
+
+Row = namedtuple("Row", "user item score rank")
 
 
-@dataclass(frozen=True, eq=False)
-class Recommendations:
-    """One row per listed item: `users`, `items`, `scores` and `ranks`, which start at 1.
+@dataclass(eq=False, repr=False)
+class Recommendations(Selectable):
+    """Ranked lists, with one row per listed item. Iterating gives (user, item, score, rank).
 
-    From `similar_items`, `users` holds the item asked about; from `recommend_new`, None.
-    `rows` and `item_codes` give the same as positions in the request and in `item_ids_`.
+    Attributes
+    ----------
+    users, items, scores, ranks : ndarray of shape (n_rows,)
+        Ranks start at 1. From `similar_items`, `users` holds the item asked about; from
+        `recommend_new`, None.
+    rows, item_codes : ndarray of shape (n_rows,)
+        The same users and items, as positions in the request and in `item_ids_`.
     """
 
-    rows: np.ndarray
-    item_codes: np.ndarray
-    scores: np.ndarray
-    ranks: np.ndarray
-    _askers: np.ndarray
+    _lists: TopLists
+    _askers: Askers
     _item_index: IdIndex
-    _asker_column: str = "user"
+
+    def _listed(self, cells: np.ndarray) -> np.ndarray:
+        return cells[self._lists.items >= 0]
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return np.nonzero(self._lists.items >= 0)[0]
+
+    @cached_property
+    def item_codes(self) -> np.ndarray:
+        return self._listed(self._lists.items)
 
     @cached_property
     def users(self) -> np.ndarray:
-        return self._askers[self.rows]
+        return self._askers.ids[self.rows]
 
     @cached_property
     def items(self) -> np.ndarray:
-        return self._item_index.ids[self.item_codes]
+        return self._item_index.ids.take(self._listed(self._lists.items))
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return self._listed(self._lists.scores).astype(np.float64)
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        return np.nonzero(self._lists.items >= 0)[1] + 1
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.item_codes)
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(Row, *(column.tolist() for column in self._columns().values()))
 
     def __repr__(self) -> str:
-        shown = zip(*(column[:10].tolist() for column in self._columns().values()), strict=True)
         lines = [
-            f"  {asker!r}  {rank}. {item!r}  {score:.4g}" for asker, item, score, rank in shown
+            f"  {asker!r}  {rank}. {item!r}  {score:.4g}"
+            for asker, item, score, rank in zip(*self._first_rows().values(), strict=True)
         ]
-        return "\n".join(
-            [f"Recommendations({len(self):,} rows)", *lines] + ["  …"] * (len(self) > 10)
-        )
+        return "\n".join([self._caption(), *lines] + ["  …"] * (len(self) > SHOWN_ROWS))
+
+    def _repr_html_(self) -> str:
+        return html_table(self._caption(), self._first_rows(), len(self) > SHOWN_ROWS)
+
+    def _caption(self) -> str:
+        return f"Recommendations({len(self):,} rows)"
+
+    def _first_rows(self) -> dict[str, list[Any]]:
+        return {name: column[:SHOWN_ROWS].tolist() for name, column in self._columns().items()}
 
     def _columns(self) -> dict[str, np.ndarray]:
-        return {
-            self._asker_column: self.users,
-            "item": self.items,
-            "score": self.scores,
-            "rank": self.ranks,
-        }
+        asker = "query" if self._askers.role == "item" else "user"
+        return {asker: self.users, "item": self.items, "score": self.scores, "rank": self.ranks}
 
-    def to_frame(self, titles: Any = None, backend: str = "pandas") -> Any:
-        """A table of user, item, score and rank.
+    def _selected(self, owner: Role | None) -> Ids | Ratings:
+        if owner is None or owner != self._askers.role:
+            return self.items
+        return Ratings(self.users, self.items)
 
-        `titles` adds a title column: a mapping or pandas Series from item id to title, or a table
-        with the id first and a "title" (or else a second) column. `backend` is "pandas", "polars"
-        or "pyarrow".
+    def to_dict(self, scores: bool = False) -> dict[Any, Any]:
+        """The lists in plain Python types, ready for JSON.
+
+        Parameters
+        ----------
+        scores : bool
+            Whether each list is a dict from item to score, in place of a list of items.
+
+        Returns
+        -------
+        dict
+            Each user's list, best first. A user for whom nothing is left has an empty one.
+        """
+        items = self.items.tolist()
+        entries = list(zip(items, self.scores.tolist(), strict=True)) if scores else items
+        ends = np.count_nonzero(self._lists.items >= 0, axis=1).cumsum().tolist()
+        lists = (entries[begin:end] for begin, end in zip([0, *ends], ends, strict=False))
+        return dict(
+            zip(self._askers.ids.tolist(), map(dict if scores else list, lists), strict=True)
+        )
+
+    def to_frame(
+        self, titles: Given = None, backend: Literal["pandas", "polars", "pyarrow"] = "pandas"
+    ) -> Any:
+        """The lists as one table.
+
+        Parameters
+        ----------
+        titles : mapping, Series or dataframe, optional
+            Adds a title column: a mapping or pandas Series from item id to title, or a table with
+            the id first and a "title" (or else a second) column.
+        backend : "pandas", "polars" or "pyarrow"
+            The library of the table.
+
+        Returns
+        -------
+        dataframe
+            The columns user (for `similar_items`, query), item, score and rank.
         """
         columns = self._columns()
         if titles is not None:

@@ -8,6 +8,12 @@ import scipy.sparse as sp
 from ..._ops.ratings.top_lists import Request, TopLists
 
 
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """The rows at length 1, or 0, in float32."""
+    norms = np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True)
+    return (vectors / np.where(norms > 0, norms, 1)).astype(np.float32, order="C")
+
+
 class Scorer(ABC):
     """Scores pairs and ranks items.
 
@@ -33,4 +39,12 @@ class Scorer(ABC):
 
     def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray | None:
         """What each entry of the user's history adds to the item's score; None if it is no sum."""
+        return None
+
+    def vectors(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Fresh rows for users and items whose dot product is the score; None if there are none."""
+        return None
+
+    def directions(self) -> np.ndarray | None:
+        """A float32 unit vector per item, for `diversity`; None leaves it to who used them."""
         return None
