@@ -31,7 +31,7 @@ from ..data.pairs import Given, Role, some_pairs
 from ..data.ratings import Ratings, pair_codes
 from ..data.roles import Roles
 from ..data.selection import Selector, Visit
-from ..data.table import Table
+from ..data.table import Rows, Table
 from ..distributed.inputs import local_ratings, per_row, training_table
 from .parts.docs import RECOMMENDER_TEXT
 from .parts.filters import (
@@ -563,13 +563,13 @@ class Recommender(Estimator, ABC):
         return self._scorer.rank(users, request.blocking(seen) if exclude_seen else request)
 
     def _rank_stranger(self, visit: Visit, exclude_seen: bool, request: Request) -> TopLists:
-        row, dismissed = self._reading.stranger(self._known, visit)
+        row, dismissed, events = self._reading.stranger(self._known, visit)
         if exclude_seen:
             request = request.blocking(row if dismissed is None else merged(row, dismissed))
-        return self._rank_visit(visit, row, request) if row.nnz else self._rank_popular(1, request)
+        return self._rank_visit(row, events, request) if row.nnz else self._rank_popular(1, request)
 
-    def _rank_visit(self, visit: Visit, row: sp.csr_array, request: Request) -> TopLists:
-        """A stranger's list from `row`, their likes. Override it to use the order of `visit`."""
+    def _rank_visit(self, row: sp.csr_array, events: Rows, request: Request) -> TopLists:
+        """A stranger's list from `row`, their likes. Override it to use the order of `events`."""
         return self._scorer.rank_new(row, request)
 
     def _rank_popular(self, n_lists: int, request: Request) -> TopLists:

@@ -10,7 +10,7 @@ from ..._linalg.blocks import Blocks, map_blocks, resize_blocks, split_like, sum
 from ..._ops.csr import entry_rows, from_pairs, identity, merged, resized
 from ..._runtime.progress import warn
 from ...data.ids import IdIndex
-from ...data.pairs import Ids
+from ...data.pairs import Given
 from ...data.ratings import Ratings
 from ...data.selection import Visit
 from ...data.table import Rows, Table
@@ -66,9 +66,7 @@ class History(NamedTuple):
     dismissed: Blocks
     rating_range: np.ndarray
 
-    def with_ids(
-        self, users: IdIndex | Ids | tuple[()] = (), items: IdIndex | Ids | tuple[()] = ()
-    ) -> "History":
+    def with_ids(self, users: Given = (), items: Given = ()) -> "History":
         """With any new ids appended, whose histories are empty."""
         users = self.user_index.extended(users) if len(users) else self.user_index
         items = self.item_index.extended(items) if len(items) else self.item_index
@@ -144,8 +142,10 @@ class Reading(NamedTuple):
         news = News(ratings, (np.unique(entry_rows(new)), np.unique(new.indices)), old)
         return History(users, items, matrix, dismissed, limits), news
 
-    def stranger(self, history: History, visit: Visit) -> tuple[sp.csr_array, sp.csr_array | None]:
-        """(matrix, dismissed) of one new user. An item without a value is liked."""
+    def stranger(
+        self, history: History, visit: Visit
+    ) -> tuple[sp.csr_array, sp.csr_array | None, Rows]:
+        """(matrix, dismissed, the matrix's events in order) of a new user, who likes bare items."""
         ids, values, times = visit
         items = history.item_index.lookup(ids)
         known = items >= 0
@@ -160,4 +160,9 @@ class Reading(NamedTuple):
             values = np.full(len(items), 1 if clicks else history.rating_range[1])
         users, times = np.zeros(known.sum(), np.int32), None if times is None else times[known]
         rows = Rows(users, items[known], values[known], times, 1)
-        return self._matrices(rows, len(history.item_index), rows.values)
+        matrix, dismissed = self._matrices(rows, len(history.item_index), rows.values)
+        if dismissed is not None:
+            liked = are_likes(rows.values, self.min_rating)
+            times = None if times is None else times[liked]
+            rows = Rows(users[liked], rows.items[liked], rows.values[liked], times, 1)
+        return matrix, dismissed, rows
