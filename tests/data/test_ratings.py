@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import cross_val_score
 
-from lrcore import Ratings
+from lrcore import Baseline, Ratings
 from lrcore.data.ratings import as_ratings
 from lrcore.datasets import make_ratings
 
@@ -86,7 +87,8 @@ def test_sparse_input_keeps_its_shape_and_stored_zeros(layout):
     matrix = sp.coo_array(([0.0, 2.0], ([2, 0], [1, 0])), shape=(4, 3)).asformat(layout)
     found = as_ratings(matrix)
     assert (found.n_users, found.n_items) == (4, 3)
-    assert (found.users.tolist(), found.values.tolist()) == ([0, 2], [2, 0])
+    assert found.users.tolist() == matrix.tocoo().row.tolist()
+    assert found.values.tolist() == matrix.data.tolist()
 
 
 def test_pairs_keep_each_columns_type():
@@ -142,3 +144,60 @@ def test_remembered_roles_go_by_name():
         assert (found.items.tolist(), found.values.tolist()) == ([7, 8], [5, 3])
     clicks = Ratings.from_frame(frame, rating=False).roles
     assert not as_ratings(frame, roles=clicks).has_values
+
+
+def test_a_cell_stored_twice_is_a_repeated_pair():
+    coo = sp.coo_array(([4.0, 5.0], ([0, 0], [1, 1])))
+    for matrix in (coo, sp.csr_array(([4.0, 5.0], [1, 1], [0, 2]))):
+        assert as_ratings(matrix).to_sparse().data.tolist() == [5]
+
+
+def test_predictions_for_a_coo_matrix_come_in_its_order():
+    model = Baseline().fit(make_ratings(20, 10, 120))
+    pairs = np.array([[9, 3], [0, 7], [9, 1], [0, 7]])
+    coo = sp.coo_array((np.ones(4), pairs.T))
+    assert model.predict(coo).tolist() == model.predict(pairs).tolist()
+
+
+def test_masked_ratings_are_left_out_and_masked_ids_refused():
+    values, pairs = np.ma.masked_equal([5, -999, 3], -999), np.array([[1, 7], [2, 8], [3, 7]])
+    for make in (lambda: Ratings(*pairs.T, values), lambda: as_ratings(pairs, values)):
+        with pytest.warns(UserWarning, match="1 of 3 ratings are masked"):
+            found = make()
+        assert (found.users.tolist(), found.values.tolist(), found.n_items) == ([1, 3], [5, 3], 1)
+    with pytest.raises(ValueError, match="missing"):
+        as_ratings(np.ma.masked_equal(pairs, 8))
+
+
+@pytest.mark.parametrize("items", [[0, 1, 2], ["Up", "Heat", "Alien"]])
+def test_a_pivoted_table_is_refused_until_it_is_stated(items):
+    long = pd.DataFrame({"who": [1, 1, 2], "what": items, "rating": [5, 3, 4]})
+    wide = long.pivot(index="who", columns="what", values="rating").fillna(0)
+    plain = wide.rename_axis(columns=None)
+    for table in (wide, wide.reset_index(), plain, pa.table(wide.rename(columns=str))):
+        with pytest.raises(ValueError, match='layout="wide"'):
+            as_ratings(table)
+        found = Ratings.from_frame(table, layout="wide", missing=0, user="who")
+        assert (found.to_sparse() != as_ratings(long).to_sparse()).nnz == 0
+
+
+def test_ids_in_a_pandas_index_count_by_their_names(ratings):
+    counts = as_ratings(ratings.to_frame().groupby(["user", "item"]).size())
+    assert counts.to_sparse().toarray().tolist() == [[0, 1], [1, 2]]
+    with pytest.raises(ValueError, match="user="):
+        as_ratings(pd.DataFrame({"who": [1, 1], "what": [7, 8], "how": [5, 3]}).set_index("who"))
+
+
+@pytest.mark.parametrize("unit", ["D", "h", "s", "ns"])
+@pytest.mark.parametrize("backend", ["pandas", "polars", "pyarrow"])
+def test_dates_of_any_unit_go_into_any_frame(unit, backend):
+    dates = np.array(["2024-01-31"], f"datetime64[{unit}]")
+    assert as_ratings(Ratings([1], [2], None, dates).to_frame(backend)).times == dates
+
+
+def test_a_gap_in_the_times_is_said():
+    frame = pd.DataFrame({"user": [1, 2], "item": 3, "time": ["2024-01-31T10:00:00Z", None]})
+    with pytest.warns(UserWarning, match="times are left out, since 1 of 2 rows"):
+        assert as_ratings(frame).times is None
+    with pytest.warns(UserWarning, match="1 of 2 rows"):
+        assert Ratings.from_frame(frame, drop_missing=True).times == np.datetime64("2024-01-31T10")

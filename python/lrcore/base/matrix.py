@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
@@ -13,6 +14,8 @@ from .._ops.csr import as_csr
 from .._ops.floats import compute_dtype, require_finite
 from .._ops.products import row_major
 from .._runtime.progress import warn
+from ..data.ratings import without_padding
+from ..data.tables.frames import is_frame, numbers_of, without_bookkeeping
 from ..distributed.inputs import checked_blocks
 from .estimator import Estimator
 
@@ -25,27 +28,32 @@ TRANSFORMER_STATE = MATRIX_STATE | {"n_components_": "size:rank"}
 
 
 def as_features(
-    X: Any,
+    X: MatrixLike,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     sparse: bool = True,
     finite: Finite = True,
     cast: bool = True,
     partitioned: bool = False,
-) -> Any:
+) -> Blocks:
     """`X` as a row-major float array or a clean CSR array, copied only where it must be.
 
     `cast=False` leaves a dense array's dtype and layout alone, for a caller that converts it
     block by block. `finite=False` skips that pass over the data, for a caller that checks it.
-    With `partitioned`, a Dask array stays on its workers.
+    With `partitioned`, a Dask array stays on its workers. An index that was stored among a
+    dataframe's columns is no feature.
     """
+    if type(X) is not np.ndarray:
+        X = without_bookkeeping(X)
     if partitioned:
         check = functools.partial(as_features, dtype=dtype, sparse=sparse, finite=finite, cast=cast)
         return checked_blocks(X, check)
+    if type(X) is not np.ndarray and is_frame(X):
+        X = numbers_of(X)
     if sp.issparse(X):
         if not sparse:
             raise TypeError("sparse input is not supported here; pass X.toarray()")
-        X = as_csr(X, dtype or compute_dtype(X.dtype))
+        X = as_csr(without_padding(X), dtype or compute_dtype(X.dtype))
     elif isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(compute_dtype(X.dtype)), np.nan)
     # scikit-learn's check takes longer than the transform of a row, and a plain matrix passes it.
@@ -75,6 +83,7 @@ def checked_matrix(model: Estimator, X: MatrixLike, *, reset: bool, **options: A
     """`as_features(X)`, whose width and column names `model` records (`reset`) or compares."""
     options.setdefault("finite", "allow-nan" if model._accepts_nan else True)
     options.setdefault("partitioned", model._accepts_dask)
+    X = X if type(X) is np.ndarray else without_bookkeeping(X)
     if not reset and hasattr(X, "columns") and np.ndim(X) == 2:
         validate_data(model, X, reset=False, skip_check_array=True)  # names explain more
         return as_features(X, sparse=model._accepts_sparse, **options)

@@ -5,11 +5,14 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-import lrcore
+if TYPE_CHECKING:
+    from ..data.ratings import Ratings
+    from ..data.roles import Roles
+    from ..io.readers.matrix_table import NamedMatrix
 
 # The flags for options that the library's messages name.
 FLAGS = {
@@ -18,6 +21,10 @@ FLAGS = {
     "index=": "--index-column",
     "label=": "--label-column",
     "time_format=": "--time-format",
+    "n_features=": "--n-features",
+    "zero_based=False": "--one-based",
+    "drop_missing=True": "--drop-missing",
+    **{f'layout="{name}"': f"--layout {name}" for name in ("long", "wide", "lists")},
     "rating=False": "--clicks",
     "time=False": "--no-time",
     "header=True": "--header",
@@ -64,9 +71,26 @@ class _TextOptions:
 class PairsOptions(_TextOptions):
     user: Annotated[str | None, _column("user")] = None
     item: Annotated[str | None, _column("item")] = None
+    layout: Annotated[
+        str | None,
+        Option(metavar="NAME", help="long, wide (a column per item) or lists (a user, its items)."),
+    ] = None
+    drop_missing: Annotated[
+        bool, Option("--drop-missing", help="Leave out rows that lack their user, item or time.")
+    ] = False
 
-    def read(self, path: Path) -> Any:
-        return lrcore.read_ratings(path, rating=False, time=False, **self._given())
+    def read(self, path: Path, roles: "Roles | None" = None) -> "Ratings":
+        """Columns that a model's `roles` name keep them, unless an option says otherwise."""
+        from ..data.roles import ROLES
+        from ..data.tables.convert import Reading
+        from ..io.readers.ratings import read_as
+
+        options: dict[str, Any] = {"clicks": True, "no_time": True} | self._given()
+        choices = {role: options.pop(role, None) for role in ROLES}
+        declined = {"rating": options.pop("clicks"), "time": options.pop("no_time")}
+        choices |= {role: False for role, is_declined in declined.items() if is_declined}
+        text = [options.pop(name, None) for name in ("sep", "encoding", "header")]
+        return read_as(path, Reading(choices, roles=roles, **options), *text)
 
 
 @dataclass
@@ -77,21 +101,18 @@ class RatingsOptions(PairsOptions):
     clicks: Annotated[bool, Option("--clicks", help="Read no ratings: rows are clicks.")] = False
     no_time: Annotated[bool, Option("--no-time", help="Read no times.")] = False
 
-    def read(self, path: Path) -> Any:
-        options = self._given()
-        for flag, role in (("clicks", "rating"), ("no_time", "time")):
-            if options.pop(flag):
-                options[role] = False
-        return lrcore.read_ratings(path, **options)
-
 
 @dataclass
 class MatrixOptions(_TextOptions):
     transpose: Annotated[bool, Option("--transpose", help="Samples are the columns.")] = False
     index: Annotated[str | None, _column("index")] = None
     label: Annotated[str | None, _column("label")] = None
+    n_features: Annotated[int | None, Option(metavar="N", help="A LIBSVM file's columns.")] = None
+    zero_based: Annotated[
+        bool | None, Option("--zero-based/--one-based", help="How a LIBSVM file counts columns.")
+    ] = None
 
-    def read(self, path: Path) -> Any:
+    def read(self, path: Path) -> "NamedMatrix":
         from ..io.readers.matrix import read_named_matrix
 
         return read_named_matrix(path, **self._given())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sized
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,11 +13,19 @@ import pyarrow.compute as pc
 
 from .._ops.floats import compute_dtype
 
+# A list, an array, or a column of pandas, Polars or Arrow: they share no type.
+ColumnLike: TypeAlias = Any
+# A NumPy or an Arrow array. pyarrow has no type information.
+Column: TypeAlias = Any
+# A table of pandas, Polars or Arrow.
+FrameLike: TypeAlias = Any
+Backend = Literal["pandas", "polars", "pyarrow"]
+# So many rows show whether a column's strings recur.
 _SAMPLE = 1 << 15
 _INT64_MAX = str(2**63 - 1)
 
 
-def id_text(id: Any) -> str:
+def id_text(id: object) -> str:
     """The text by which an id is matched."""
     if type(id) is int or isinstance(id, str | np.integer):
         return str(id)
@@ -32,7 +40,7 @@ def id_text(id: Any) -> str:
     return str(id)
 
 
-def plain_integers(text: Any) -> tuple[np.ndarray, np.ndarray]:
+def plain_integers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Which Arrow strings are an int64 spelt as Python prints it, and the values of those."""
     digits = pc.ascii_ltrim(text, "-")
     fits = pc.or_(pc.less(pc.binary_length(digits), 19), pc.less_equal(digits, _INT64_MAX))
@@ -40,35 +48,57 @@ def plain_integers(text: Any) -> tuple[np.ndarray, np.ndarray]:
     return mask.to_numpy(zero_copy_only=False), text.filter(mask).cast(pa.int64()).to_numpy()
 
 
-def as_column(column: Any, name: str = "id") -> Any:
+def is_missing(cell: object) -> bool:
+    """Missing markers are unequal to themselves, or, like pandas.NA, not plainly equal."""
+    return cell is None or (not isinstance(cell, Sized) and str(cell == cell) != "True")
+
+
+def any_column(column: ColumnLike, name: str = "id") -> Column:
+    """One column, which may have gaps: NumPy numbers, Arrow, or else a NumPy array of objects."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column
+    if isinstance(column, str | bytes) or not hasattr(column, "__iter__"):
+        raise ValueError(f"{name}s must be a list or a column, not {column!r}")
+    if nw.dependencies.is_polars_series(column):
+        if str(column.dtype) not in ("Object", "Int128"):
+            return column.to_arrow()
+        column = column.to_list()
+    if getattr(column, "ndim", 1) != 1:
+        raise ValueError(f"{name}s must be one column, but have shape {column.shape}")
+    if isinstance(column, np.ma.MaskedArray):
+        column = column.tolist() if column.mask.any() else column.data
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "iufb":
+        # Promotion also gives the native byte order.
+        return np.asarray(column, np.promote_types(dtype, "f4" if dtype.kind == "f" else dtype))
+    if dtype is None or (isinstance(column, np.ndarray) and dtype.kind == "T"):
+        column = list(column)
+    elif isinstance(column, np.ndarray) and dtype.kind == "M":
+        column = _in_microseconds(column)  # Arrow knows no hours or months
+    try:
+        return _shared_texts(column) or pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return np.fromiter(column, dtype=object, count=len(column))
+
+
+def as_column(column: ColumnLike, name: str = "id") -> Column:
     """One column without missing entries.
 
     Numbers and dates give a NumPy array, text an Arrow array (perhaps dictionary-encoded), and
     anything else, such as mixed types, a NumPy array of objects.
     """
-    if isinstance(column, str | bytes) or not hasattr(column, "__iter__"):
-        raise ValueError(f"{name}s must be a list or a column, not {column!r}")
-    if nw.dependencies.is_polars_series(column):
-        column = column.to_list() if str(column.dtype) == "Object" else column.to_arrow()
-    if getattr(column, "ndim", 1) != 1:
-        raise ValueError(f"{name}s must be one column, but have shape {column.shape}")
-    if not hasattr(column, "dtype") and not isinstance(column, pa.Array | pa.ChunkedArray):
-        column = list(column)
-
-    dtype = getattr(column, "dtype", None)
-    if isinstance(dtype, np.dtype) and dtype.kind in "iufb":
-        column = np.asarray(column, dtype=np.promote_types(dtype, dtype))  # native byte order
-    elif not isinstance(column, pa.Array | pa.ChunkedArray):
-        column = _from_objects(column, name)
+    column = any_column(column, name)
     if not isinstance(column, np.ndarray):
         column = _from_arrow(column, name)
+    elif column.dtype == object:
+        _refuse_rows(np.array([is_missing(one) for one in column]), name, "missing")
     if isinstance(column, np.ndarray) and column.dtype.kind == "f":
         column = column.astype(np.promote_types(column.dtype, np.float32), copy=False)
         _refuse_rows(~np.isfinite(column), name, "missing or infinite")
     return column
 
 
-def as_values(column: Any, name: str = "rating") -> np.ndarray:
+def as_values(column: ColumnLike, name: str = "rating") -> np.ndarray:
     """Finite floats: float32 if the input's type fits in it, otherwise float64."""
     column = as_column(column, name)
     try:
@@ -83,34 +113,36 @@ def as_values(column: Any, name: str = "rating") -> np.ndarray:
     return np.ascontiguousarray(column, compute_dtype(column.dtype))
 
 
-def as_times(column: Any) -> np.ndarray:
-    """Numbers or datetime64, which is also what ISO 8601 text becomes."""
+def as_times(column: ColumnLike) -> np.ndarray:
+    """Numbers, or datetime64 in one unit whatever the source. `Cells.times` also reads text."""
     column = as_column(column, "time")
-    try:
-        if not isinstance(column, np.ndarray):
-            column = column.cast(pa.timestamp("us")).to_numpy()
-    except ValueError as error:
-        raise ValueError(f"times must be numbers or dates: {error}") from None
-    if column.dtype.kind not in "iufM":
-        raise ValueError(f"times must be numbers or dates, not {column.dtype}")
-    return column
+    if not isinstance(column, np.ndarray) or column.dtype.kind not in "iufM":
+        raise ValueError(f"times must be numbers or dates, not {column[0]!r}")
+    return _in_microseconds(column) if column.dtype.kind == "M" else column
 
 
-def make_frame(columns: Mapping[str, Any], backend: str = "pandas") -> Any:
+def _in_microseconds(dates: np.ndarray) -> np.ndarray:
+    """Dates that need a finer unit keep it."""
+    coarse = dates.astype("datetime64[us]", copy=False)
+    is_finer = not np.can_cast(dates.dtype, coarse.dtype) and (coarse < dates).any()
+    return dates if is_finer else coarse
+
+
+def make_frame(columns: Mapping[str, np.ndarray], backend: str = "pandas") -> FrameLike:
     """A dataframe of "pandas", "polars" or "pyarrow"."""
     if backend != "pandas":
         columns = {name: of_one_type(column) for name, column in columns.items()}
     return nw.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
 
 
-def of_one_type(column: Any) -> Any:
+def of_one_type(column: np.ndarray) -> ColumnLike:
     """A column that Arrow can hold: objects, which may be of mixed types, become text."""
     if column.dtype != object:
         return column
     return [None if one is None else id_text(one) for one in column.tolist()]
 
 
-def _shared_texts(column: Any) -> Any:
+def _shared_texts(column: ColumnLike) -> pa.Array | None:
     """A long column of Python strings that recur as the same objects, encoded by their addresses.
 
     That reads each string once, and without the GIL. Any other column gives None.
@@ -130,20 +162,7 @@ def _shared_texts(column: Any) -> Any:
     return pa.DictionaryArray.from_arrays(encoded.indices, texts, safe=False)
 
 
-def _from_objects(column: Any, name: str) -> Any:
-    if isinstance(column, np.ndarray) and column.dtype.kind == "T":
-        column = column.astype(object)
-    try:
-        return _shared_texts(column) or pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        objects = np.fromiter(column, dtype=object, count=len(column))
-    # Missing markers are unequal to themselves, or, like pandas.NA, not plainly equal.
-    missing = [one is None or str(one == one) != "True" for one in objects]
-    _refuse_rows(np.array(missing), name, "missing")
-    return objects
-
-
-def _from_arrow(column: Any, name: str) -> Any:
+def _from_arrow(column: pa.Array, name: str) -> Column:
     if column.null_count:
         _refuse_rows(column.is_null().to_numpy(zero_copy_only=False), name, "missing")
     kind = column.type
@@ -164,8 +183,14 @@ def _from_arrow(column: Any, name: str) -> Any:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def is_text(kind: Any) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (
+        pa.string(),
+        pa.large_string(),
+        pa.string_view(),
+        pa.binary(),
+        pa.large_binary(),
+    )
 
 
 def _refuse_rows(bad: np.ndarray, name: str, problem: str) -> None:

@@ -6,7 +6,7 @@ int64 when every id is an integer in its plain spelling, and Arrow strings other
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._ops.csr import CACHED_ENTRIES, spans
 from .._runtime.interrupts import long_call
 from .columns import as_column, id_text, plain_integers
 
 # Below this many ids, dictionary look-ups beat the fixed cost of a vectorised one.
 _FEW_IDS = 32
-_RUN = 1 << 16
 
 
 class IdIndex:
@@ -100,6 +100,18 @@ class IdIndex:
         # NumPy would promote uint64 with int64, or integers with floats, to rounded floats.
         dtype = None if added.dtype.kind == self.ids.dtype.kind else object
         return IdIndex(np.concatenate([self.ids, added], dtype=dtype))
+
+    def plain(self) -> tuple[IdIndex, np.ndarray | None]:
+        """The ids as a file has them: int64 if all are spelt as integers, and otherwise text.
+
+        Integers that once shared a column with a NaN are spelt 7.0. Reading those may move ids,
+        and then their new positions come second.
+        """
+        if not self._is_integer and pc.any(pc.ends_with(self._keys, ".0")).as_py():
+            fits, integers = plain_integers(pc.replace_substring_regex(self._keys, r"\.0$", ""))
+            if fits.all():
+                return factorize(integers)
+        return IdIndex._trusted(_to_numpy(self._keys), self._keys), None
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The ids as plain arrays that can be saved without pickle."""
@@ -194,15 +206,11 @@ def factorize(column: Any, name: str = "id") -> tuple[IdIndex, np.ndarray]:
     return index, by_code(positions.astype(np.int32), codes)
 
 
-def _runs(codes: np.ndarray) -> Iterator[slice]:
-    """NumPy widens indices before it uses them; a run of them stays in cache meanwhile."""
-    return (slice(begin, begin + _RUN) for begin in range(0, len(codes), _RUN))
-
-
 def by_code(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """values[codes], for codes that are known to be in range."""
     out = np.empty(len(codes), values.dtype)
-    for run in _runs(codes):
+    # NumPy widens indices before it uses them; a run of them stays in cache meanwhile.
+    for run in spans(len(codes), entries=CACHED_ENTRIES):
         values.take(codes[run].astype(np.intp), out=out[run], mode="clip")
     return out
 
@@ -210,7 +218,7 @@ def by_code(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
 def compact_codes(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Which of 0..size-1 occur in `codes`, and the codes renumbered without gaps."""
     occurs = np.zeros(size, dtype=bool)
-    for run in _runs(codes):
+    for run in spans(len(codes), entries=CACHED_ENTRIES):
         occurs[codes[run].astype(np.intp)] = True
     present = np.flatnonzero(occurs)
     if len(present) == size:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-from .._runtime.progress import warn
 
 ROLES = ("user", "item", "rating", "time")
 Choice = str | int | None
@@ -16,7 +15,7 @@ Roles = dict[str, str | int]
 _USERS = "user|customer|cust|reviewer|member|visitor|client|person|account|rater|listener|reader"
 _ITEMS = (
     "item|movie|film|product|book|song|track|artist|album|game|anime|article|business|video|show"
-    "|recipe|joke|beer|app|content|place|restaurant|hotel|course"
+    "|recipe|joke|beer|app|content|place|restaurant|hotel|course|thing"
 )
 _ID = "(id|idx|index|key|no|number|code)"
 # For each role, patterns from the most to the least telling.
@@ -40,12 +39,16 @@ _PATTERNS = {
     ),
     "time": (
         "timestamp|unix(review)?time(stamp)?|ts",
-        "time|date|datetime|epoch",
-        "(rated|created|updated|watched)(at|on)|(rating|review|event|invoice)(time|date)|t",
+        "time|date|datetime|epoch|when",
+        "(rated|created|updated|watched|viewed|clicked|played|purchased)(at|on)|(rating|review|event|invoice|order|purchase)(time|date|timestamp)|t",
     ),
 }
+_ROW_NUMBER = re.compile(r"(?i)unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__")
+# These mean row numbers only at a table's start; all but the first, also in second place.
+_FIRST_NAMES = ("", "index", "level_0", "row_nr", "...1")
 
 
+@functools.lru_cache(1024)
 def role_of(name: Any) -> tuple[str, int] | None:
     """The role that a column name suggests, and how weakly (0 is the strongest)."""
     plain = re.sub(r"[\W_]", "", re.sub(r":(token|float)$", "", str(name).lower()))
@@ -67,50 +70,28 @@ def find_column(names: Sequence[Any], choice: Any, option: str) -> int:
     raise ValueError(f"{option}={choice!r} names no single column; the columns are {list(names)}")
 
 
-def assign_roles(names: Sequence[Any], choices: Mapping[str, Choice]) -> dict[str, int]:
-    """The position of each role's column. A choice of None is worked out; False means absent."""
-    if len(names) < 2:
-        raise ValueError(f"ratings need a user and an item column; the columns are {list(names)}")
-    found = {
-        role: find_column(names, choice, role)
-        for role, choice in choices.items()
-        if choice is not None and choice is not False
-    }
+def named_roles(names: Sequence[Any], choices: Mapping[str, Choice]) -> dict[str, int]:
+    """The positions of the columns that are chosen for a role, or whose names suggest one."""
+    found = chosen_columns(names, choices)
     if len(set(found.values())) < len(found):
         raise ValueError(f"one column is given two roles: {dict(choices)}")
     hints = {at: role_of(name) for at, name in enumerate(names) if at not in found.values()}
-    wanted = [role for role in ROLES if choices.get(role) is None]
-    for role in wanted:
+    for role in (role for role in ROLES if choices.get(role) is None):
         matches = sorted((hint[1], at) for at, hint in hints.items() if hint and hint[0] == role)
         if len(matches) > 1 and matches[0][0] == matches[1][0]:
             first, second = (names[at] for _, at in matches[:2])
             raise ValueError(f"{first!r} and {second!r} could both be the {role}; pass {role}=")
         if matches:
             found[role] = matches[0][1]
-
-    # Columns whose names say nothing take the open roles in the customary order, but only
-    # where that leaves no choice. A time is never guessed from a name that says otherwise.
-    unnamed = [at for at, hint in hints.items() if not hint and not is_row_number(names[at])]
-    open_roles = [role for role in wanted if role not in found]
-    if any(isinstance(name, str) for name in names) and "time" in open_roles and found:
-        open_roles.remove("time")
-    if unnamed and open_roles and open_roles != ["time"]:
-        customary = all(min(at, 2) == min(ROLES.index(role), 2) for role, at in found.items())
-        customary |= {found.get("user"), found.get("item")} == {0, 1}
-        skipped = sum(choice is False for choice in choices.values())
-        room = len(open_roles) + (skipped if open_roles[0] == "user" else 0)
-        if len(unnamed) > room or not (customary or len(unnamed) == 1):
-            raise _cannot_tell(open_roles[0], names)
-        if open_roles[0] == "rating" and isinstance(names[unnamed[0]], str):
-            warn(
-                f"the column {names[unnamed[0]]!r} is taken as the rating; "
-                "pass rating= to confirm it, or rating=False for clicks"
-            )
-        found.update(zip(open_roles, unnamed, strict=False))
-    for role in ("user", "item"):
-        if role not in found:
-            raise _cannot_tell(role, names)
     return found
+
+
+def chosen_columns(names: Sequence[Any], choices: Mapping[str, Choice]) -> dict[str, int]:
+    return {
+        role: find_column(names, choice, role)
+        for role, choice in choices.items()
+        if choice is not None and choice is not False
+    }
 
 
 def recalled(names: Sequence[Any], roles: Roles | None) -> dict[str, Choice]:
@@ -142,13 +123,10 @@ def remembered(
     return roles
 
 
-def is_row_number(name: Any) -> bool:
-    return str(name).strip().lower() in ("", "index", "unnamed: 0", "__index_level_0__")
-
-
-def _cannot_tell(role: str, names: Sequence[Any]) -> ValueError:
-    clicks = ", or rating=False for clicks" if role == "rating" else ""
-    return ValueError(
-        f"cannot tell which of the columns {list(names)} holds the {role}; "
-        f"pass {role}= with its name or position{clicks}"
+def is_row_number(name: Any, position: int = 0) -> bool:
+    """Whether pandas, Dask, Polars or R gives this name to the row numbers that it writes."""
+    if not isinstance(name, str):
+        return False
+    return bool(_ROW_NUMBER.fullmatch(name)) or (
+        position < 2 and name.lower() in _FIRST_NAMES[position:]
     )

@@ -10,7 +10,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter, getitem
 from typing import Any
 
@@ -22,11 +22,12 @@ from distributed import Client, Future, wait
 from distributed.client import FutureCancelledError
 
 from .._linalg.blocks import Partitioned, stack_blocks, sum_blocks
-from .._ops.csr import as_csr, column_counts, row_range, transpose
+from .._ops.csr import Matrix, as_csr, column_counts, row_range, transpose
 from .._runtime.memory import require_memory
+from .._runtime.progress import warn
 from .tasks import Parcel, pack, run, usable
 
-Sender = Callable[[Parcel, int], Future]
+Sender = Callable[[Parcel, int], Future | Parcel]
 # Arguments past this size are sent ahead of their tasks, and shared ones only once.
 _MOST_INLINE_BYTES = 1 << 16
 # Building a block takes about this many bytes per entry, and may use a quarter of a worker.
@@ -34,7 +35,11 @@ _BYTES_PER_ENTRY = 40
 _MOST_BLOCK_ENTRIES = 1 << 25
 
 
-def _n_bytes(block: Any) -> int:
+def _ahead(send: Sender, parcel: Parcel, block: int) -> Future | Parcel:
+    return send(parcel, block) if sum(map(len, parcel)) > _MOST_INLINE_BYTES else parcel
+
+
+def _n_bytes(block: Matrix) -> int:
     return block.nbytes if isinstance(block, np.ndarray) else block.nnz * (block.dtype.itemsize + 4)
 
 
@@ -50,14 +55,18 @@ def _side_by_side(*pieces: sp.csr_array) -> sp.csr_array:
 class DaskBlocks(Partitioned):
     """`parts` are futures, or values that travel with each task; `homes` the preferred workers."""
 
-    def __init__(self, client: Client, parts: list[Any], bounds: Any, homes: list[str]) -> None:
-        self.client, self.parts, self.bounds, self.homes = client, parts, np.asarray(bounds), homes
+    def __init__(
+        self, client: Client, parts: list[Any], bounds: np.ndarray, homes: list[str]
+    ) -> None:
+        self.client, self.parts, self.bounds, self.homes = client, parts, bounds, homes
 
     @classmethod
     def of(cls, client: Client, pieces: Iterable[Any], sizes: Iterable[int]) -> "DaskBlocks":
         """Compute delayed `pieces`, and give each worker an even share, moving as few as it can."""
-        client.wait_for_workers(1)
         parts = client.compute(list(pieces))
+        # An adaptive cluster starts its workers only once there are tasks.
+        if not client.nthreads():
+            warn("the Dask cluster has no worker; waiting for one")
         wait(parts)
         holders, workers = client.who_has(parts), client.nthreads()
         share = {name: len(parts) * n / sum(workers.values()) for name, n in workers.items()}
@@ -82,13 +91,18 @@ class DaskBlocks(Partitioned):
         return self._form[1]
 
     def map(self, function: Callable[..., Any], *args: Any) -> "DaskBlocks":
-        return self.scatter(self._submit(function, args, self._through_scheduler))
+        def send(parcel: Parcel, block: int) -> Future | Parcel:
+            # The caller goes on, and may change its arrays.
+            return _ahead(self._through_scheduler, list(map(copy.copy, parcel)), block)
+
+        return self.scatter(self._submit(function, args, send))
 
     def collect(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         direct = self.client.direct_to_workers is not False
 
         def gather(send: Sender) -> list[Any]:
-            results = self.client.gather(self._submit(function, args, send), direct=direct)
+            futures = self._submit(function, args, partial(_ahead, send))
+            results = self.client.gather(futures, direct=direct)
             return [usable(result, ("A", "W")) for result in results]
 
         if direct:
@@ -112,21 +126,17 @@ class DaskBlocks(Partitioned):
     def _placement(self, block: int) -> dict[str, Any]:
         return {"pure": False, "workers": [self.homes[block]], "allow_other_workers": True}
 
-    def _submit(self, function: Callable[..., Any], args: Any, send: Sender) -> list[Future]:
-        def shipped(value: Any, block: int) -> Any:
-            parcel = pack(value)
-            if send == self._through_scheduler:  # the caller goes on, and may change its arrays
-                parcel = list(map(copy.copy, parcel))
-            return send(parcel, block) if sum(map(len, parcel)) > _MOST_INLINE_BYTES else parcel
-
+    def _submit(
+        self, function: Callable[..., Any], args: tuple[Any, ...], send: Sender
+    ) -> list[Future]:
         def submit(block: int) -> Future:
             own = {i: a if isinstance(a, Future) else a.parts[block] for i, a in varying.items()}
             stored = {i: own.pop(i) for i in list(own) if isinstance(own[i], Future)}
-            task = (run, call, shipped(own, block), list(stored), *stored.values())
+            task = (run, call, send(pack(own), block), list(stored), *stored.values())
             return self.client.submit(*task, **self._placement(block))
 
         varying = {i: arg for i, arg in enumerate(args) if isinstance(arg, DaskBlocks | Future)}
-        call = shipped((function, [None if i in varying else a for i, a in enumerate(args)]), 0)
+        call = send(pack((function, [None if i in varying else a for i, a in enumerate(args)])), 0)
         return [submit(block) for block in range(len(self.homes))]
 
     def scatter(self, values: list[Any]) -> "DaskBlocks":
@@ -162,7 +172,7 @@ class DaskBlocks(Partitioned):
         pieces = self.map(_transposed_pieces, self, bounds)
         return pieces.exchanged(_side_by_side, bounds)
 
-    def gathered(self) -> Any:
+    def gathered(self) -> Matrix:
         require_memory(2 * sum_blocks(_n_bytes, self), "bringing the workers' rows to this machine")
         return stack_blocks(usable, self)
 

@@ -1,7 +1,6 @@
 """Dask's collections, on their way in."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -41,7 +40,7 @@ def _call(rows: Any, function: Callable[[Any], np.ndarray]) -> np.ndarray:
     return function(rows)
 
 
-def read_parquet(folder: Path) -> Any:
+def read_parquet(folder: Any) -> Any:
     import dask.dataframe as dd
 
     return dd.read_parquet(folder.resolve())

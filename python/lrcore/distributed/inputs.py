@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._linalg.blocks import Blocks, has_cluster, on_cluster
-from ..data.ratings import Ratings, as_ratings
+from ..data.columns import ColumnLike
+from ..data.ratings import Ratings, RatingsLike, as_ratings, options_of, reading_for
 from ..data.roles import Roles
 from ..data.table import Table
 
@@ -21,23 +22,37 @@ def _is_dask_frame(X: object) -> bool:
 
 
 def local_ratings(
-    X: Any, y: Any = None, *, ids_only: bool = False, roles: Roles | None = None
+    X: RatingsLike, y: ColumnLike = None, *, ids_only: bool = False, roles: Roles | None = None
 ) -> Ratings:
     """`as_ratings`, which here also reads a path and computes a Dask dataframe."""
     if isinstance(X, str | os.PathLike):
-        from ..io.readers.ratings import read_ratings
+        from ..io.readers.ratings import read_as
 
-        X = read_ratings(X)
+        with options_of("read_ratings"):
+            X = read_as(X, reading_for(ids_only, y is not None, roles))
     return as_ratings(X.compute() if _is_dask_frame(X) else X, y, ids_only=ids_only, roles=roles)
 
 
-def training_table(X: Any, y: Any, model_name: str, accepts_dask: bool) -> Table:
-    """The rows to fit on. With a Dask client, a folder of Parquet files is read by the workers."""
-    is_path = isinstance(X, str | os.PathLike)
-    if is_path and accepts_dask and has_cluster() and any(Path(X).expanduser().rglob("*.parquet")):
-        from .collections import read_parquet
+def _on_workers(folder: Path) -> Table:
+    """The rows of a folder of Parquet parts, which the workers read."""
+    from ..io.readers.folders import Parts
+    from ..io.readers.ratings import open_ratings
+    from ..io.readers.source import Source
+    from .ratings import partition_folder
 
-        X = read_parquet(Path(X).expanduser())
+    source = Source.of(folder)
+    with options_of("read_ratings"), source.blamed():
+        parts = open_ratings(source, reading_for(False, False, None))
+        assert isinstance(parts, Parts)
+        return partition_folder(parts)
+
+
+def training_table(X: RatingsLike, y: ColumnLike, model_name: str, accepts_dask: bool) -> Table:
+    """The rows to fit on. With a Dask client, a folder of Parquet files is read by the workers."""
+    if isinstance(X, str | os.PathLike) and y is None and accepts_dask and has_cluster():
+        folder = Path(X).expanduser().resolve()
+        if any(folder.rglob("*.parquet")):
+            return _on_workers(folder)
     if not _is_dask_frame(X):
         return Table.of(local_ratings(X, y))
     if not (accepts_dask and on_cluster(X)):
@@ -47,7 +62,8 @@ def training_table(X: Any, y: Any, model_name: str, accepts_dask: bool) -> Table
         raise TypeError("a Dask dataframe must hold its ratings as a column; leave y out")
     from .ratings import partition_ratings
 
-    return partition_ratings(X)
+    with options_of("Ratings.from_frame"):
+        return partition_ratings(X)
 
 
 def per_row(

@@ -1,25 +1,45 @@
-"""From a Dask dataframe to blocks of users, in one exchange. Only ids and counts come here."""
+"""From a Dask dataframe or a folder's parts to blocks of users, in one exchange.
+
+Only ids and counts come here. Each part is converted by the rules of one machine.
+"""
 
 import functools
 import itertools
-from typing import Any
+from collections.abc import Mapping
 
+import dask
 import numpy as np
+import pandas as pd
 from distributed import default_client
 
+from .._runtime.progress import warn
+from ..data.columns import FrameLike
 from ..data.ids import IdIndex, by_code, factorize
-from ..data.ratings import as_ratings
+from ..data.ratings import Ratings
 from ..data.table import Rows, Table
+from ..data.tables.convert import Reading, convert_columns
+from ..data.tables.frames import SAMPLE_ROWS, Frame, Tabular
+from ..data.tables.layout import find_roles
+from ..io.readers.folders import Parts
 from .blocks import DaskBlocks
 
+# A part's rows, and what its conversion had to say.
+Part = tuple[Table, list[str]]
 
-def _table(frame: Any) -> Table:
-    return Table.of(as_ratings(frame))
+
+def _converted(part: Tabular | pd.DataFrame, positions: Mapping[str, int]) -> Part:
+    notes: list[str] = []
+    table = part if isinstance(part, Tabular) else Frame(part)
+    table.name = table.name if table.is_file else "a partition"
+    columns = convert_columns(table, positions, Reading(), True, notes.append)
+    return Table.of(Ratings._from_codes(*columns)), notes
 
 
-def _summary(table: Table) -> Table:
-    """The table with each user's count in place of its rows."""
-    return table._replace(rows=np.bincount(table.rows.users, minlength=table.rows.n_users))
+def _summary(part: Part) -> tuple[Table, list[str], bool]:
+    """The part with each user's count in place of its rows, and whether they have times."""
+    (table, notes), rows = part, part[0].rows
+    counts = np.bincount(rows.users, minlength=rows.n_users)
+    return table._replace(rows=counts), notes, rows.times is not None
 
 
 def _union(indices: list[IdIndex]) -> IdIndex:
@@ -30,20 +50,27 @@ def _union(indices: list[IdIndex]) -> IdIndex:
     return factorize(indices[0].ids)[0]
 
 
+def _indexed(indices: list[IdIndex], from_files: bool) -> tuple[IdIndex, list[np.ndarray]]:
+    """The ids of the whole, and the positions there of each part's."""
+    whole = _union(indices)
+    codes = [whole.lookup(index) for index in indices]
+    whole, moved = whole.plain() if from_files else (whole, None)
+    return whole, codes if moved is None else [moved[some] for some in codes]
+
+
 def _pieces(
-    table: Table, user_codes: np.ndarray, item_codes: np.ndarray, bounds: np.ndarray
+    part: Part, user_codes: np.ndarray, item_codes: np.ndarray, bounds: np.ndarray, timed: bool
 ) -> tuple[Rows, ...]:
-    """The table's rows for each block of users, in the codes of the whole."""
-    rows, small = table.rows, np.min_scalar_type(len(bounds))  # which NumPy sorts by counting
+    """The part's rows for each block of users, in the codes of the whole."""
+    rows, small = part[0].rows, np.min_scalar_type(len(bounds))  # which NumPy sorts by counting
     homes = (np.searchsorted(bounds, user_codes, "right") - 1).astype(small)
     targets = by_code(homes, rows.users)
-    order = np.argsort(targets, kind="stable")
-    cuts = np.searchsorted(targets, np.arange(len(bounds), dtype=small), sorter=order)
     # Rows that come sorted by user, as they mostly do, need not move.
-    is_sorted = not (targets[1:] < targets[:-1]).any()
-    users, items, values, times = (
-        column if column is None or is_sorted else column.take(order) for column in rows[:4]
-    )
+    order = np.argsort(targets, kind="stable") if (targets[1:] < targets[:-1]).any() else None
+    cuts = np.searchsorted(targets, np.arange(len(bounds), dtype=small), sorter=order)
+    moved = slice(None) if order is None else order
+    users, items, values = (column[moved] for column in rows[:3])
+    times = rows.times[moved] if timed else None
     users = by_code((user_codes - bounds[homes]).astype(np.int32), users)
     items = by_code(item_codes, items)
     return tuple(
@@ -53,29 +80,45 @@ def _pieces(
 
 
 def _joined(*pieces: Rows) -> Rows:
-    columns = zip(*(piece[:4] for piece in pieces), strict=True)
+    filled = [piece for piece in pieces if len(piece.users)] or pieces[:1]
+    columns = zip(*(piece[:4] for piece in filled), strict=True)
     joined = (None if parts[0] is None else np.concatenate(parts) for parts in columns)
     return Rows._make([*joined, pieces[0].n_users])
 
 
-def partition_ratings(frame: Any) -> Table:
+def partition_ratings(frame: FrameLike) -> Table:
     partitions = frame.to_delayed()
     frames = DaskBlocks.of(default_client(), partitions, [1] * len(partitions))
-    tables = frames.map(_table, frames)
+    heads = pd.concat(frames.collect(pd.DataFrame.head, frames, SAMPLE_ROWS))
+    tables = frames.map(_converted, frames, find_roles(Frame(heads), {}))
     del frames
-    parts = tables.collect(_summary, tables)
-    users, items = (_union([part[side] for part in parts]) for side in (0, 1))
-    user_codes = [users.lookup(part.user_index) for part in parts]
-    item_codes = [items.lookup(part.item_index) for part in parts]
-    counts = np.zeros(len(users), np.int64)
-    for part, codes in zip(parts, user_codes, strict=True):
-        counts[codes] += part.rows
+    return _exchanged(tables, from_files=False)
+
+
+def partition_folder(folder: Parts) -> Table:
+    positions, count = find_roles(folder, {}), len(folder.tables)
+    parts = DaskBlocks.of(
+        default_client(),
+        (dask.delayed(folder.only(at), traverse=False) for at in range(count)),
+        [1] * count,
+    )
+    return _exchanged(parts.map(_converted, parts, positions), from_files=True)
+
+
+def _exchanged(tables: DaskBlocks, from_files: bool) -> Table:
+    parts, notes, has_times = zip(*tables.collect(_summary, tables), strict=True)
+    if noted := [some for some in notes if some]:
+        warn("; ".join(noted[0]) + f"; likewise in {len(noted) - 1} more parts" * (len(noted) > 1))
+    users, user_codes = _indexed([part.user_index for part in parts], from_files)
+    items, item_codes = _indexed([part.item_index for part in parts], from_files)
     if not len(users):
         return parts[0]
+    weights = np.concatenate([part.rows for part in parts])
+    counts = np.bincount(np.concatenate(user_codes), weights).astype(np.int64)
     bounds = tables.even_bounds(counts)
-    pieces = tables.map(_pieces, tables, *map(tables.scatter, (user_codes, item_codes)), bounds)
+    codes = map(tables.scatter, (user_codes, item_codes))
+    rows = tables.map(_pieces, tables, *codes, bounds, all(has_times)).exchanged(_joined, bounds)
     extremes = np.concatenate([part.extremes for part in parts])
-    rows = pieces.exchanged(_joined, bounds)
-    return Table(
-        users, items, rows, int(counts.sum()), parts[0].has_values, extremes, parts[0].roles
+    return parts[0]._replace(
+        user_index=users, item_index=items, rows=rows, n_rows=int(counts.sum()), extremes=extremes
     )

@@ -2,10 +2,23 @@
 
 import math
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from .._runtime.memory import require_memory
+
+
+@contextmanager
+def damage_named(kind: str) -> Iterator[None]:
+    """Makes a ValueError of whatever zipfile, NumPy or SciPy first trips on in a damaged file."""
+    try:
+        yield
+    except (ValueError, MemoryError):
+        raise
+    except Exception as error:
+        raise ValueError(f"it is truncated, damaged or no {kind} ({error!r})") from error
 
 
 def check_sizes(archive: zipfile.ZipFile, purpose: str) -> None:

@@ -2,36 +2,24 @@
 
 import io
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..._ops.csr import as_csr
-from ..npz import check_sizes
+from ...data.ratings import without_padding
+from ..npz import check_sizes, damage_named
 from .matrix_table import NamedMatrix
 
 NPY, ZIP, IDX = rb"\x93NUMPY", rb"PK\x03\x04", rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]"
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
-@contextmanager
-def _damage_named() -> Iterator[None]:
-    """Damage surfaces as whatever zipfile, NumPy or SciPy first trips on."""
-    try:
-        yield
-    except (ValueError, MemoryError):
-        raise
-    except Exception as error:
-        raise ValueError(f"this NumPy file is damaged: {error}") from None
-
-
 def read_npy(file: Path | bytes) -> np.ndarray:
     """A path is memory-mapped."""
-    with _damage_named():
+    with damage_named("NumPy file"):
         return np.load(file, "r") if isinstance(file, Path) else np.load(io.BytesIO(file))
 
 
@@ -48,15 +36,15 @@ def read_idx(content: bytes) -> np.ndarray:
     )
 
 
-def read_npz(stream: Any, name: str) -> NamedMatrix:
+def read_npz(stream: IO[bytes], name: str) -> NamedMatrix:
     """A SciPy sparse matrix; the only array of two or more dimensions; or X, with labels y."""
-    with _damage_named(), np.load(stream) as archive:
+    with damage_named("NumPy file"), np.load(stream) as archive:
         if not all(member.endswith(".npy") for member in archive.zip.namelist()):
             raise ValueError("this zip archive or workbook is no .npz; save its table as CSV")
         check_sizes(archive.zip, f"unpacking {name}")
         if {"format", "shape", "data"} <= set(archive):
             stream.seek(0)
-            return NamedMatrix(as_csr(sp.load_npz(stream)))
+            return NamedMatrix(as_csr(without_padding(sp.load_npz(stream))))
         arrays = {key: np.asarray(array) for key, array in archive.items()}
     keys = ["X"] if "X" in arrays else [key for key, array in arrays.items() if array.ndim > 1]
     if len(keys) != 1:

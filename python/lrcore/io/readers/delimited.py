@@ -12,44 +12,47 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
-from .cells import MISSING, is_number
-from .source import FileError
+from ...data.columns import Column
+from ...data.tables.cells import MISSING, PlacedError, is_number
+from ...data.tables.frames import SAMPLE_ROWS, Tabular
+from .source import NoRows
 
 _SEPARATORS = ("::", "\t", ";", ",", "|")
-_HEAD_ROWS = 100
 # Stands in for a separator of several characters, which pyarrow cannot take.
 _UNIT = "\x1f"
+_LISTS = ', or layout="lists" for ratings with a line for each user and its items'
 Row = tuple[int, list[str]]
 
 
-class Delimited:
+class Delimited(Tabular):
     """A table in UTF-8 text. `head` holds its first rows that are not blank, with their lines.
 
     The caller decides which of them is the header, and says so with `begin`.
     """
 
+    parsed = True
+
     def __init__(self, content: bytes, name: str, sep: str | None) -> None:
-        self.name = name
+        self.name, content = name, _without_fences(content)
         if declared := re.match(rb'"?sep=(.)"?\n', content):
             sep = sep or declared[1].decode()
             content = content[declared.end() - 1 :]
-        lines = content[: _end_of_line(content, _HEAD_ROWS)].decode()
+        start = re.match(rb"\n*", content).end()  # type: ignore[union-attr]
+        lines = content[start : _end_of_line(content, start + SAMPLE_ROWS)].decode()
         sep = _find_separator(lines) if sep is None else sep.replace("\\t", "\t")
         if not sep or set(sep) & set('\n\r"\0'):
             raise ValueError(f"sep={sep!r} cannot separate cells")
-        self.semicolons = sep == ";"
+        self.semicolons, self.blanks = sep == ";", sep == " "
         # Only CSV is sure to mean a quotation mark as one; a title in a TSV may just have some.
         self._quoted = sep in ",;" or (sep != "::" and _is_well_quoted(lines, sep))
         self._content, self._sep = _simplify(content, sep, self._quoted)
         rows = ((line, [cell.strip() for cell in cells]) for line, cells in self._rows(0))
-        self.head = list(islice((row for row in rows if any(row[1])), _HEAD_ROWS))
+        self.head = list(islice((row for row in rows if any(row[1])), SAMPLE_ROWS))
         if not self.head:
-            raise ValueError("the file is empty")
+            raise NoRows("the file is empty")
         self.width = _usual_width([cells for _, cells in self.head])[0]
-        self.names: list[Any] = list(range(self.width))
+        self.names = list(range(self.width))
         self._skipped = 0
-        # Columns to parse straight to this type, which is quicker, if every cell allows it.
-        self.likely_types: dict[int, Any] = {}
 
     def first_full_row(self) -> int:
         """The position in `head` of the first row that is neither a comment nor a title."""
@@ -67,14 +70,14 @@ class Delimited:
         line, cells = self.head[at]
         for above, title in self.head[:at]:
             if not is_header and not is_comment(title):
-                raise FileError(
+                raise PlacedError(
                     f"{self.name}, line {above}: {self._show(title)} is neither a header nor "
-                    f"a row of {self.width} cells; remove it, or pass sep="
+                    f"a row of {self.width} cells; remove it, or pass sep={_LISTS}"
                 )
         self.head = self.head[at + is_header :]
         self._skipped = line - 1
         if not self.head:
-            raise ValueError("there is a header, but no rows")
+            raise NoRows("there is a header, but no rows")
         if is_header:
             self._skipped = line + sum(cell.count("\n") for cell in cells)
             width = _usual_width([row for _, row in self.head])[0]
@@ -94,7 +97,7 @@ class Delimited:
         """A column's cells in the first rows."""
         return [cells[position] for _, cells in self.head if len(cells) == self.width]
 
-    def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Any]:
+    def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Column]:
         """Columns of text; the `repetitive` ones dictionary-encoded."""
         body = pa.py_buffer(self._content)[_end_of_line(self._content, self._skipped) :]
         quotes = self._quoted and self._content.find(b'"', len(self._content) - len(body)) >= 0
@@ -140,19 +143,16 @@ class Delimited:
         return (parse() if table is None else table).columns
 
     def place(self, row: int) -> str:
-        return f"{self.name}, line {self.line_of(row)}"
-
-    def line_of(self, row: int) -> int:
-        return next(islice(self._data_lines(), row, None), 0)
+        return f"{self.name}, line {next(islice(self._data_lines(), row, None), 0)}"
 
     def _data_lines(self) -> Iterator[int]:
         for line, cells in self._rows(self._skipped):
             if len(cells) == self.width:
                 yield line
             elif "".join(cells).strip():
-                raise FileError(
+                raise PlacedError(
                     f"{self.name}, line {line}: {self._show(cells)} has {len(cells)} cells, "
-                    f"where {self.width} were expected; mend it, or pass sep="
+                    f"where {self.width} were expected; mend it, or pass sep={_LISTS}"
                 )
 
     def _rows(self, skipped: int) -> Iterator[Row]:
@@ -164,13 +164,25 @@ class Delimited:
                 yield line, cells
                 line = skipped + reader.line_num + 1
         except csv.Error as error:
-            raise FileError(
+            raise PlacedError(
                 f"{self.name}, line {line}: a quotation mark is unclosed or misplaced, "
                 f"or a cell is too long ({error})"
             ) from None
 
     def _show(self, cells: list[str]) -> str:
         return f"{self._sep.replace(_UNIT, ' ').join(cells)!r:.80}"
+
+
+def _without_fences(content: bytes) -> bytes:
+    """A table between lines that start with "!", as GEO writes it. Lines keep their numbers."""
+    last_line = content[-4096:].rstrip().rpartition(b"\n")[2]
+    above = last_line.startswith(b"!") and re.match(rb"(?:(?:[!^#].*|[ \t]*)\n)++", content)
+    if not (above and b"!" in above[0]):
+        return content
+    end = content.find(b"\n!", above.end()) + 1
+    if re.search(rb"(?m)^[^!^#\s]", content[end:]):
+        raise ValueError('there are several tables between lines that start with "!"; keep one')
+    return b"\n" * above[0].count(b"\n") + content[above.end() : end]
 
 
 def is_comment(cells: list[str]) -> bool:
@@ -206,7 +218,7 @@ def _split(lines: str, sep: str) -> list[list[str]]:
     rows: list[list[str]] = []
     text = io.StringIO(lines.replace(sep, _UNIT))
     with suppress(csv.Error):
-        rows.extend(islice(_reader(text, _UNIT, skipinitialspace=True), _HEAD_ROWS))
+        rows.extend(islice(_reader(text, _UNIT, skipinitialspace=True), SAMPLE_ROWS))
     return [cells for cells in rows if "".join(cells).strip()]
 
 
@@ -215,7 +227,7 @@ def _find_separator(lines: str) -> str:
     found = [sep for sep, (width, _) in widths.items() if width > 1]
     best = max(found, key=lambda sep: widths[sep][1], default=" ")
     # Numbers with blanks between them may also hold decimal commas, or some tabs.
-    words = [line.split() for line in lines.split("\n", _HEAD_ROWS)[1:_HEAD_ROWS] if line.strip()]
+    words = [line.split() for line in lines.split("\n", SAMPLE_ROWS)[1:SAMPLE_ROWS] if line.strip()]
     width, share = _usual_width(words)
     wider = best in ",\t" and share == 1 and (width, share) > widths[best] and width > 2
     return " " if wider and all(is_number(word) for row in words for word in row) else best

@@ -1,12 +1,14 @@
 """Matrix Market files, through SciPy."""
 
 import io
-from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
 
 MARKET = rb"(?i)\s*%%MatrixMarket"
 
 
-def read_market(content: bytes) -> tuple[Any, bool]:
+def read_market(content: bytes) -> tuple[sp.coo_array | np.ndarray, bool]:
     """The matrix, as COO in the file's order or dense, and whether the file gives values."""
     from scipy.io import mminfo, mmread
 

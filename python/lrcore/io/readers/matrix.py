@@ -1,28 +1,27 @@
 """`read_matrix`."""
 
-import io
 import re
-from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 
 from ..._ops.csr import as_csr
+from ..._runtime.rules import BOOLEAN, NONE, integer
 from ...data.roles import Choice
+from ...data.tables.cells import Decimal, Markers
+from ...data.tables.convert import Reading
+from ...data.tables.frames import Tabular
 from .arrays import IDX, NPY, ZIP, read_idx, read_npy, read_npz
-from .cells import check_options
 from .delimited import Delimited
+from .folders import open_table
+from .libsvm import LIBSVM, read_libsvm
 from .market import MARKET, read_market
-from .matrix_table import NamedMatrix, from_table
-from .source import Source, as_utf8
-from .tables import Parquet
-
-_LIBSVM = rb"(?:[ \t]*(?:#.*|[-+.\deE]+)?[ \t]*\n)*+[ \t]*[-+.\deE]+([ \t]+(qid|\d+):[-+.\deE]+)+\s"
+from .matrix_table import NamedMatrix, from_table, has_header
+from .source import File, Source
 
 
 def read_matrix(
-    path: Any,
+    path: File,
     transpose: bool = False,
     *,
     return_labels: bool = False,
@@ -31,15 +30,18 @@ def read_matrix(
     sep: str | None = None,
     encoding: str = "utf-8",
     header: bool | None = None,
-    decimal: str | None = None,
-    missing: str | Iterable[str] = (),
+    decimal: Decimal = None,
+    missing: Markers = (),
+    n_features: int | None = None,
+    zero_based: bool | None = None,
 ) -> Any:
-    """Read a matrix from .npy, .npz, delimited text, Parquet, Matrix Market, LIBSVM or IDX.
+    """Read a matrix from a table, or from .npy, .npz, Matrix Market, LIBSVM or IDX.
 
     Parameters
     ----------
     path : path or open file
-        The format is told from the content. Text and IDX may be compressed.
+        The format is told from the content, which may be compressed. A table is delimited text,
+        JSON, Parquet, Feather, or a folder of such parts.
     transpose : bool
         Swap rows and columns, for a table whose samples are its columns.
     return_labels : bool
@@ -49,8 +51,13 @@ def read_matrix(
         there is none. By default they are the columns of text, or with names like id and label.
     sep, encoding, header, decimal
         As for `read_ratings`.
-    missing : str or list of str
-        More spellings of an empty cell, besides NA, NaN and null. Such cells become NaN.
+    missing : str, number or a list of them
+        More markers of an empty cell in a table, besides NA, NaN and null. Such cells become NaN.
+    n_features : int, optional
+        The number of columns of a LIBSVM file. By default, the last that it or a file of the same
+        data set beside it uses, such as a9a.t beside a9a, or test.svm beside train.svm.
+    zero_based : bool, optional
+        Whether a LIBSVM file counts its columns from 0. By default, if one of those files uses 0.
 
     Returns
     -------
@@ -66,7 +73,17 @@ def read_matrix(
     {'TP53': 2.0, 'EGFR': 4.0}
     """
     found = read_named_matrix(
-        path, transpose, index, label, sep, encoding, header, decimal, missing
+        path,
+        transpose,
+        index,
+        label,
+        sep,
+        encoding,
+        header,
+        decimal,
+        missing,
+        n_features,
+        zero_based,
     )
     matrix = found.values
     if found.row_names is not None or found.column_names is not None:
@@ -82,23 +99,43 @@ def read_matrix(
 
 
 def read_named_matrix(
-    path: Any,
+    path: File,
     transpose: bool = False,
     index: Choice = None,
     label: Choice = None,
     sep: str | None = None,
     encoding: str = "utf-8",
     header: bool | None = None,
-    decimal: str | None = None,
-    missing: str | Iterable[str] = (),
+    decimal: Decimal = None,
+    missing: Markers = (),
+    n_features: int | None = None,
+    zero_based: bool | None = None,
 ) -> NamedMatrix:
     """`read_matrix`, with the numbers, names and labels kept apart."""
-    missing = check_options(header, decimal, missing)
+    (BOOLEAN | NONE).check("header", header)
+    (BOOLEAN | NONE).check("zero_based", zero_based)
+    (integer(1) | NONE).check("n_features", n_features)
+    reading = Reading({"index": index, "label": label}, decimal=decimal, missing=missing)
     source = Source.of(path)
+
+    def from_text(content: bytes, name: str) -> NamedMatrix | Tabular:
+        if re.match(MARKET, content):
+            matrix = read_market(content)[0]
+            return NamedMatrix(as_csr(matrix) if sp.issparse(matrix) else matrix)
+        if sep is None and re.match(LIBSVM, content):
+            matrix, labels = read_libsvm(content, source.path, n_features, zero_based)
+            return NamedMatrix(matrix, labels=labels)
+        table = Delimited(content, name, sep)
+        at = table.first_full_row()
+        table.begin(at, has_header(table, at, reading.markers) if header is None else header, True)
+        return table
+
     with source.blamed():
-        found = _open(source, sep, encoding)
-        if not isinstance(found, NamedMatrix):
-            found = from_table(found, index, label, header, decimal, missing)
+        unpacked = source.unpacked()
+        opened: NamedMatrix | Tabular = _read_array(unpacked) or open_table(
+            unpacked, encoding, from_text
+        )
+        found = from_table(opened, reading) if isinstance(opened, Tabular) else opened
         values = found.values
         if values.dtype.kind not in "biuf" or not values.ndim or 0 in values.shape:
             raise ValueError(f"expected a matrix of numbers, not {values.dtype} of {values.shape}")
@@ -107,27 +144,10 @@ def read_named_matrix(
     return found.transposed() if transpose else found
 
 
-def _open(source: Source, sep: str | None, encoding: str) -> NamedMatrix | Delimited | Parquet:
-    if Parquet.is_in(source):
-        return Parquet(source)
-    if source.starts_with(NPY) and source.path:
-        return NamedMatrix(read_npy(source.path))
+def _read_array(source: Source) -> NamedMatrix | None:
+    if source.starts_with(NPY):
+        return NamedMatrix(read_npy(source.path or source.content))
     if source.starts_with(ZIP):
         with source.open() as stream:
             return read_npz(stream, source.name)
-    content = source.unpacked()
-    if re.match(NPY, content):
-        return NamedMatrix(read_npy(content))
-    if re.match(IDX, content):
-        return NamedMatrix(read_idx(content))
-    content = as_utf8(content, encoding, source.name)
-    if re.match(MARKET, content):
-        matrix = read_market(content)[0]
-        return NamedMatrix(as_csr(matrix) if sp.issparse(matrix) else matrix)
-    if sep is None and re.match(_LIBSVM, content):
-        from sklearn.datasets import load_svmlight_file
-
-        matrix, labels = load_svmlight_file(io.BytesIO(content))
-        whole = (np.abs(labels) < 2**53).all() and (labels == np.rint(labels)).all()
-        return NamedMatrix(as_csr(matrix), labels=labels.astype(np.int64) if whole else labels)
-    return Delimited(content, source.name, sep)
+    return NamedMatrix(read_idx(source.whole())) if source.starts_with(IDX) else None

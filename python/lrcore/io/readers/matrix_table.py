@@ -1,21 +1,21 @@
 """A matrix from a table: its header, its columns of names and labels, and its numbers."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ..._ops.csr import Matrix
 from ..._runtime.progress import warn
-from ...data.columns import is_text
-from ...data.roles import Choice, find_column, is_row_number
-from .cells import MISSING, Cells, is_number
+from ...data.columns import Column
+from ...data.roles import Choice, chosen_columns, is_row_number
+from ...data.tables.cells import MISSING, TRUTHS, Cells, PlacedError, is_number
+from ...data.tables.convert import Reading
+from ...data.tables.frames import SAMPLE_ROWS, Tabular, as_sample
 from .delimited import Delimited
-from .source import FileError
-from .tables import Parquet, cells_of, column_place
 
 _INDEX = (
     r"(?i)id|id_ref|.+[ _.]id|(?-i:.*[a-z]I[dD])|(sample|gene|probe|row|user)?[ _]?(id|names?)?"
@@ -27,7 +27,7 @@ _LABEL = r"(?i)labels?|class|target"
 class NamedMatrix:
     """A dense or sparse matrix, with whatever its file says about its rows and columns."""
 
-    values: Any
+    values: Matrix
     row_names: np.ndarray | None = None
     column_names: list[str] | None = None
     labels: np.ndarray | None = None
@@ -44,47 +44,50 @@ class NamedMatrix:
         )
 
 
-def from_table(
-    table: Delimited | Parquet,
-    index: Choice,
-    label: Choice,
-    header: bool | None,
-    decimal: str | None,
-    missing: tuple[str, ...],
-) -> NamedMatrix:
-    positions = range(len(table.names))
-    if isinstance(table, Delimited):
-        at = table.first_full_row()
-        table.begin(at, _has_header(table, at, missing) if header is None else header, True)
-        positions = range(table.width)
-        wordy = [_is_wordy(table.sample(at), missing) for at in positions]
+def from_table(table: Tabular, reading: Reading) -> NamedMatrix:
+    names, has_names = table.names, isinstance(table.names[0], str)
+    positions = range(len(names))
+    if table.parsed:
+        sample = table.sample
+        wordy = [_is_wordy(sample(at), reading.markers) for at in positions]
     else:
-        wordy = [is_text(getattr(kind, "value_type", kind)) for kind in table.schema.types]
-    roles = _name_columns(table, wordy, index, label)
-    if isinstance(table, Delimited) and not (table.semicolons or decimal) and missing == MISSING:
-        likely = [at for at in positions if not wordy[at] and at not in roles.values()]
-        table.likely_types = dict.fromkeys(likely, pa.float64())
-    columns, names = table.read(positions), table.names
-    has_names = isinstance(names[0], str)
+        columns = table.read(positions)
+        wordy = [not table.cells(at, columns[at][:SAMPLE_ROWS]).is_numeric for at in positions]
+        # A folder's keys are text, whatever they were.
+        wordy = [
+            wordy[at] and (at not in table.keys or _is_wordy(table.sample(at), MISSING))
+            for at in positions
+        ]
+
+        def sample(position: int) -> list[str]:
+            return as_sample(columns[position][:SAMPLE_ROWS])
+
+    apart = table.bookkeeping() - set(table.keys)
+    roles = _name_columns(table, wordy, sample, apart, reading.choices)
+    if table.parsed:
+        if not (table.semicolons or reading.decimal) and reading.markers == MISSING:
+            likely = [at for at in positions if not wordy[at] and at not in roles.values()]
+            table.likely_types = dict.fromkeys(likely, pa.float64())
+        columns = table.read(positions)
 
     def text(at: int) -> Cells:
-        return cells_of(table, at, columns[at])
+        return table.cells(at, columns[at])
 
     # A separator at the end of every line makes a last column with no name and no cells.
-    while len(positions) > 1 and names[positions[-1]] in ("", positions[-1]):
-        if isinstance(table, Parquet) or not text(positions[-1]).among([""]).all():
+    while table.parsed and len(positions) > 1 and names[positions[-1]] in ("", positions[-1]):
+        if not text(positions[-1]).among([""]).all():
             break
         if not has_names:
             warn(f"{table.name}: column {positions[-1]} is empty and unnamed, and was left out")
         positions = positions[:-1]
-    wordy = wordy[: len(positions)]
-    notes = [at for at in _outer_text(wordy, roles.values()) if at not in roles.values()]
+    taken = {*roles.values(), *apart}
+    notes = [at for at in _outer_text(wordy[: len(positions)], taken) if at not in taken]
     if notes:
         warn(f"{table.name}: columns of text were left out: {[names[at] for at in notes]!r:.200}")
-    numeric = sorted(set(positions) - {*roles.values(), *notes})
+    numeric = sorted(set(positions) - {*taken, *notes})
     if not numeric or not len(columns[0]):
         raise ValueError("it holds no column of numbers")
-    values = _numbers(table, columns, numeric, decimal, missing)
+    values = _numbers(table, columns, numeric, reading)
 
     kept = ~np.isnan(values).all(axis=1)
     for at in roles.values():
@@ -94,19 +97,19 @@ def from_table(
     if not roles:
         # With nothing to name it, an empty row is a sample with no known cell, except at the end.
         kept[: np.flatnonzero(kept)[-1]] = True
-        kept |= isinstance(table, Parquet)
+        kept |= not table.parsed
         if not kept.all():
             warn(f"{table.name}: the last {np.count_nonzero(~kept):,} rows are empty and left out")
     result = NamedMatrix(values if kept.all() else values[kept])
     result.column_names = [names[at] for at in numeric] if has_names else None
     if "index" in roles:
-        result.row_names = _names(text(roles["index"]).select(kept))
+        result.row_names = _names(text(roles["index"]).take(np.flatnonzero(kept)))
         if str(result.row_names[-1]).lower() in ("total", "totals", "sum", "grand total"):
             warn(f"{table.name}: the last row, {result.row_names[-1]!r}, is read as a sample")
         named = has_names and not is_row_number(names[roles["index"]])
         result.index_name = names[roles["index"]] if named else None
     if "label" in roles:
-        result.labels = _names(text(roles["label"]).select(kept))
+        result.labels = _names(text(roles["label"]).take(np.flatnonzero(kept)))
         result.label_name = names[roles["label"]] if has_names else "label"
     return result
 
@@ -114,7 +117,7 @@ def from_table(
 def _is_wordy(cells: list[str], missing: tuple[str, ...]) -> bool:
     """Whether a column is text, as opposed to numbers with some bad cells."""
     filled = [cell for cell in cells if cell not in missing]
-    words = [cell for cell in filled if not is_number(cell)]
+    words = [cell for cell in filled if not is_number(cell) and cell.lower() not in TRUTHS]
     markers = len(set(words)) == 1 and len(words) < len(filled)
     return 2 * len(words) > len(filled) and not markers
 
@@ -123,7 +126,7 @@ def _counts_up(cells: list[str]) -> bool:
     return all(map(str.isdecimal, cells)) and all(a < b for a, b in pairwise(map(int, cells)))
 
 
-def _has_header(table: Delimited, at: int, missing: tuple[str, ...]) -> bool:
+def has_header(table: Delimited, at: int, missing: tuple[str, ...]) -> bool:
     line, first = table.head[at]
     below = [cells for _, cells in table.head[at + 1 :] if len(cells) >= len(first)]
     if not below:
@@ -131,7 +134,7 @@ def _has_header(table: Delimited, at: int, missing: tuple[str, ...]) -> bool:
     columns = list(zip(*(cells[: len(first)] for cells in below), strict=True))
     numeric = [not _is_wordy(list(column), missing) for column in columns]
     above = [cell for cell, is_numeric in zip(first, numeric, strict=True) if is_numeric]
-    words = [cell for cell in above if cell not in missing and not is_number(cell)]
+    words = [cell for cell in above if _is_wordy([cell], missing)]
     if 2 * len(words) >= len(above) > 0 or len(below[0]) == len(first) + 1 == table.width:
         return True
     if not above or any(
@@ -147,7 +150,7 @@ def _has_header(table: Delimited, at: int, missing: tuple[str, ...]) -> bool:
     if (not first[0] and (counted or not numeric[0])) or (counted and (decimals or len(names) > 3)):
         return True
     if decimals and len(names) > 3:
-        raise FileError(
+        raise PlacedError(
             f"{table.name}, line {line}: {first!r:.60} may be a header or a row; "
             "pass header=True or header=False"
         )
@@ -155,15 +158,14 @@ def _has_header(table: Delimited, at: int, missing: tuple[str, ...]) -> bool:
 
 
 def _name_columns(
-    table: Delimited | Parquet, wordy: list[bool], index: Choice, label: Choice
+    table: Tabular,
+    wordy: list[bool],
+    sample: Callable[[int], list[str]],
+    apart: set[int],
+    choices: Mapping[str, Choice],
 ) -> dict[str, int]:
     """The positions of the column of row names and of the column of labels, where there are any."""
-    names, choices = table.names, {"index": index, "label": label}
-    found = {
-        role: find_column(names, choice, role)
-        for role, choice in choices.items()
-        if choice is not None and choice is not False
-    }
+    names, found = table.names, chosen_columns(table.names, choices)
 
     def claim(role: str, candidates: list[int]) -> None:
         free = [at for at in candidates if at not in found.values()]
@@ -173,18 +175,19 @@ def _name_columns(
     def named(pattern: str) -> list[int]:
         return [at for at, name in enumerate(names) if re.fullmatch(pattern, str(name))]
 
+    # Row numbers that an export left behind name the rows only if nothing else does.
+    numbering = {at for at in apart if is_row_number(names[at], at) and not wordy[at]}
+    first = min(set(range(len(names) + 1)) - numbering)
+    ids = [at for at in named(_INDEX) if wordy[at] or at == first or names[at].lower() == "id"]
     claim("label", named(_LABEL))
-    claim("index", [at for at in named(_INDEX) if wordy[at] or not at or names[at].lower() == "id"])
-    claim("index", [at for at, name in enumerate(names) if is_row_number(name) and name])
+    claim("index", [*(at for at in ids if at not in numbering), *sorted(apart - numbering)])
     last = max((at for at, name in enumerate(names) if name != "" or wordy[at]), default=0)
-    texts = _outer_text(wordy[: last + 1], found.values())
-    if isinstance(table, Delimited):
-        claim("index", [at for at in texts if len(set(table.sample(at))) == len(table.sample(at))])
-    else:
-        claim("index", [at for at, name in enumerate(names) if name in table.index_names])
-        claim("index", [at for at in texts if at == 0])
+    texts = [
+        at for at in _outer_text(wordy[: last + 1], {*found.values(), *apart}) if at not in apart
+    ]
+    claim("index", [at for at in texts if len(set(cells := sample(at))) == len(cells)])
     claim("label", texts)
-    claim("index", texts)
+    claim("index", [*texts, *sorted(numbering)])
     return found
 
 
@@ -196,20 +199,21 @@ def _outer_text(wordy: list[bool], named: Collection[int]) -> list[int]:
 
 
 def _numbers(
-    table: Delimited | Parquet,
-    columns: list[Any],
-    positions: list[int],
-    decimal: str | None,
-    missing: tuple[str, ...],
+    table: Tabular, columns: list[Column], positions: list[int], reading: Reading
 ) -> np.ndarray:
     n_rows = len(columns[0])
     advice = "pass missing= if it marks a gap, or index= or label= if its column holds names"
 
     def convert(cells: Cells) -> np.ndarray:
-        return cells.numbers(cells.among(missing), decimal, table.semicolons, advice)
+        return cells.numbers(
+            cells.among(reading.markers), reading.decimal, table.semicolons, advice
+        )
 
-    if isinstance(table, Parquet):
-        return np.column_stack([convert(cells_of(table, at, columns[at])) for at in positions])
+    def place(cell: int) -> str:
+        return table.cells(positions[cell // n_rows], pa.nulls(0)).place(cell % n_rows)
+
+    if not table.parsed:
+        return np.column_stack([convert(table.cells(at, columns[at])) for at in positions])
     if all(columns[at].type == pa.float64() for at in positions):
         table_of_numbers = pa.table([columns[at] for at in positions], list(map(str, positions)))
         batches = table_of_numbers.to_batches()
@@ -220,12 +224,12 @@ def _numbers(
     chunks = pa.chunked_array(
         [part for at in positions for part in columns[at].cast(pa.string()).chunks]
     )
-    cells = Cells.of(chunks, lambda at: column_place(table, positions[at // n_rows], at % n_rows))
+    cells = Cells.of(chunks, place, parsed=True)
     return np.ascontiguousarray(convert(cells).reshape(-1, n_rows).T)
 
 
 def _names(cells: Cells) -> np.ndarray:
     if cells.among([""]).any():
         return cells.by_row(cells.values.to_numpy())
-    index, codes = cells.ids("row")
+    index, codes = cells.ids("row name")
     return index.ids[codes]

@@ -1,52 +1,66 @@
 """`read_ratings` and `read_titles`."""
 
+import functools
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..._runtime.progress import warn
+from ..._runtime.rules import BOOLEAN, NONE
 from ...data.ratings import Ratings
-from ...data.roles import Choice, assign_roles, role_of
-from .cells import MISSING, Cells, check_options, is_date, is_number
+from ...data.roles import ROLES, Choice, role_of
+from ...data.tables.cells import MISSING, Decimal, Markers, PlacedError, is_number
+from ...data.tables.convert import Layout, Reading, convert
+from ...data.tables.dates import is_date
+from ...data.tables.frames import Frame, Tabular
+from ...data.tables.layout import is_distinct
+from ...data.tables.titles import named_columns, titles_in
 from .delimited import Delimited
+from .folders import open_table
+from .lines import NETFLIX, Netflix, read_lists
 from .market import MARKET, read_market
-from .netflix import NETFLIX, Netflix
-from .source import FileError, Source, as_utf8
-from .tables import JSON, Json, Parquet, Table, cells_of
+from .matrix_table import has_header
+from .source import File, Source
 
-_ITEM_IDS = [("item", weakness) for weakness in range(3)]
+# No usual scale of ratings goes higher.
+_HIGHEST_RATING = 10
+# A header may stand below so many rows of titles.
+_MOST_TITLES = 20
 
 
 def read_ratings(
-    path: Any,
+    path: File,
     *,
     user: Choice = None,
     item: Choice = None,
     rating: Choice = None,
     time: Choice = None,
+    layout: Layout = None,
     sep: str | None = None,
     encoding: str = "utf-8",
     header: bool | None = None,
-    decimal: str | None = None,
+    decimal: Decimal = None,
     time_format: str | None = None,
-    missing: str | Iterable[str] = (),
+    missing: Markers = (),
+    drop_missing: bool = False,
 ) -> Ratings:
     """Read ratings or clicks from a file, whose format is told from its content.
 
-    It may be delimited text, JSON Lines, Matrix Market or in the Netflix Prize layout, each also
-    compressed, or Parquet. Columns are found by their usual names, or without a header taken as
+    It may be delimited text, JSON, Parquet, Feather, Matrix Market or in the Netflix Prize layout,
+    each also compressed. Columns are found by their usual names, or without a header taken as
     user, item, rating, time. Two columns mean clicks. Ids come back as integers if all in the
     column are spelt as such, and otherwise as text.
 
     Parameters
     ----------
     path : path or open file
-        A folder is read as Parquet parts or Netflix Prize files.
+        A folder is read as the parts of one table.
     user, item, rating, time : str or int, optional
         A column's name, or its position from 0. False leaves ratings or times out.
+    layout : "long", "wide" or "lists", optional
+        A row per rating; a row per user and a column per item; or on each line a user and then
+        its items. The default is "long", but refuses a file that looks like one of the others.
     sep : str, optional
         What separates cells; " " is any run of blanks.
     encoding : str
@@ -57,9 +71,16 @@ def read_ratings(
         The decimal mark.
     time_format : str, optional
         The form of dates, as for `strptime`.
-    missing : str or list of str
-        More spellings of an empty rating, besides NA, NaN and null. Such rows are left out and
-        counted in a warning.
+    missing : str, number or a list of them
+        More markers of an empty cell, besides NA, NaN and null. A number marks only ratings.
+        Rows without a rating are left out and counted in a warning.
+    drop_missing : bool
+        Also leave out, and count, the rows that lack their user, item or time.
+
+    Returns
+    -------
+    Ratings
+        The rows, in the file's order.
 
     Raises
     ------
@@ -73,89 +94,125 @@ def read_ratings(
     >>> ratings.users.tolist(), ratings.values.tolist()
     (['007', '7'], [4.5, 3.0])
     """
-    missing = check_options(header, decimal, missing)
-    choices = {"user": user, "item": item, "rating": rating, "time": time}
+    choices = dict(zip(ROLES, (user, item, rating, time), strict=True))
+    reading = Reading(choices, layout, decimal, time_format, missing, drop_missing)
+    return read_as(path, reading, sep, encoding, header)
+
+
+def read_as(
+    path: File,
+    reading: Reading,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+) -> Ratings:
+    """`read_ratings`, for a `reading` that may hold a model's remembered roles."""
+    (BOOLEAN | NONE).check("header", header)
     source = Source.of(path)
     with source.blamed():
-        table = _open(source, sep, encoding)
-        if isinstance(table, bytes):
-            return _from_market(table, rating is not False)
-        names = table.names
-        if isinstance(table, Delimited):
-            _find_header(table, header, choices.values())
-            names = _describe_columns(table, choices)
-        positions = assign_roles(names, choices)
-        if isinstance(table, Delimited) and "time" in positions and time_format is None:
-            table.likely_types = {positions["time"]: pa.int64()}
-        columns = _read_columns(table, positions, missing)
-        return _interpret(columns, decimal, table.semicolons, time_format)
+        ratings = Ratings._from_codes(
+            *convert(open_ratings(source, reading, sep, encoding, header), reading)
+        )
+        if not len(ratings):
+            raise ValueError("there are no ratings in it")
+    pa.default_memory_pool().release_unused()
+    return ratings
 
 
-def read_titles(path: Any, *, sep: str | None = None, encoding: str = "utf-8") -> dict[Any, str]:
+def read_titles(
+    path: File, *, sep: str | None = None, encoding: str = "utf-8"
+) -> dict[int | str, str]:
     """Read a mapping from item ids to titles, for `to_frame(titles=)`.
 
-    The columns are found by names such as movieId and title, or else are the first two.
+    Parameters
+    ----------
+    path : path or open file
+        A table whose columns have names such as movieId and title, or else are the first two.
+    sep, encoding
+        As for `read_ratings`.
 
+    Returns
+    -------
+    dict
+        Each item's title.
+
+    Examples
+    --------
     >>> import io
     >>> read_titles(io.StringIO("1::Toy Story (1995)::Comedy\\n2::Heat (1995)::Crime\\n"))
     {1: 'Toy Story (1995)', 2: 'Heat (1995)'}
     """
+
+    def from_text(content: bytes, name: str) -> Tabular:
+        table = Delimited(content, name, sep)
+        at = table.first_full_row()
+        table.begin(at, any(named_columns(table.head[at][1])))
+        return table
+
     source = Source.of(path)
     with source.blamed():
-        table = _open(source, sep, encoding)
-        if isinstance(table, bytes | Netflix) or len(table.names) < 2:
-            raise ValueError("expected a table with a column of ids and one of titles")
-        if isinstance(table, Delimited):
-            at = table.first_full_row()
-            table.begin(at, any(_titles_or_ids(table.head[at][1])))
-        titles, ids = _titles_or_ids(table.names)
-        item = next(iter(ids), int(0 in titles))
-        title = next(iter(titles), int(item == 0))
-        columns = table.read([item, title])
-        keys, texts = cells_of(table, item, columns[0]), cells_of(table, title, columns[1])
-        kept = ~keys.by_row(keys.among([""]))
-        index, codes = keys.select(kept).ids("item")
-        words = texts.by_row(texts.values.cast(pa.large_string()).to_numpy())[kept]
-        return dict(zip(index.ids[codes].tolist(), words.tolist(), strict=True))
+        index, codes, titles = titles_in(open_table(source, encoding, from_text))
+    return dict(zip(index.ids[codes].tolist(), titles.tolist(), strict=True))
 
 
-def _titles_or_ids(names: list[Any]) -> tuple[list[int], list[int]]:
-    words = [str(name).lower() for name in names]
-    titles = [at for at, word in enumerate(words) if re.fullmatch(r"(\w+[ _]?)?(title|name)", word)]
-    ids = [at for at, word in enumerate(words) if word == "id" or role_of(word) in _ITEM_IDS]
-    return titles, ids
+def open_ratings(
+    source: Source,
+    reading: Reading,
+    sep: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+) -> Tabular:
+    return open_table(source, encoding, functools.partial(_from_text, reading, sep, header))
 
 
-def _open(source: Source, sep: str | None, encoding: str) -> Table | bytes:
-    """The table in a file; for Matrix Market, its text."""
-    if Parquet.is_in(source):
-        return Parquet(source)
-    if source.path and source.is_folder:
-        files = [file for file in sorted(source.path.iterdir()) if file.is_file()]
-        parts = [Source.of(file) for file in files if not file.name.startswith(".")]
-        return Netflix.from_folder(source, parts, encoding)
-    content = as_utf8(source.unpacked(), encoding, source.name)
+def _from_text(
+    reading: Reading, sep: str | None, header: bool | None, content: bytes, name: str
+) -> Tabular:
+    if reading.layout == "lists":
+        return read_lists(content, name, sep, header)
     if re.match(MARKET, content):
-        return content
+        return _from_market(content, name)
     if re.match(NETFLIX, content):
-        return Netflix(source.name, {source.name: content})
-    if re.match(JSON, content):
-        return Json(content, source.name)
-    return Delimited(content, source.name, sep)
+        return Netflix(content, name)
+    table = Delimited(content, name, sep)
+    if reading.layout == "wide":
+        at = table.first_full_row()
+        table.begin(at, has_header(table, at, reading.markers) if header is None else header, True)
+        return table
+    given = [*reading.choices.values(), *(reading.roles or {}).values()]
+    _find_header(table, header, given)
+    if reading.layout is None and reading.choices.get("item") is None and _may_be_lists(table):
+        raise ValueError(
+            "every user has one line, and the numbers after it could all be items; pass "
+            'layout="lists" if they are, or layout="long" for user, item, rating and time'
+        )
+    return table
 
 
-def _from_market(content: bytes, wants_values: bool) -> Ratings:
+def _from_market(content: bytes, name: str) -> Frame:
     matrix, has_values = read_market(content)
     if isinstance(matrix, np.ndarray):
         raise ValueError("ratings must be in Matrix Market's coordinate form, not an array")
     users, items = (np.add(indices, 1, dtype=np.int64) for indices in (matrix.row, matrix.col))
-    return Ratings(users, items, matrix.data if has_values and wants_values else None)
+    columns = {"user": users, "item": items} | ({"rating": matrix.data} if has_values else {})
+    return Frame(pa.table(columns), name)
 
 
-def _find_header(table: Delimited, header: bool | None, choices: Iterable[Choice]) -> None:
+def _may_be_lists(table: Delimited) -> bool:
+    """Whether lines of equal length read as well as one user each, followed by its items."""
+    rows = [cells[1:] for _, cells in table.head]
+    if table.has_names or table.width < 3 or any(len(set(row)) < len(row) for row in rows):
+        return False
+    if not all(re.fullmatch(r"[0-9]{1,8}", cell) for row in rows for cell in row):
+        return False
+    is_scale = max(map(int, table.sample(2)), default=0) <= _HIGHEST_RATING
+    return (not is_scale or (table.blanks and table.width > 3)) and is_distinct(table, 0)
+
+
+def _find_header(table: Delimited, header: bool | None, choices: list[Choice]) -> None:
     if table.width < 2:
         line, cells = table.head[0]
-        raise FileError(
+        raise PlacedError(
             f"{table.name}, line {line}: {cells[0]!r:.60} is one cell, but ratings need a user "
             "and an item; pass sep= with what separates them"
         )
@@ -175,7 +232,7 @@ def _find_header(table: Delimited, header: bool | None, choices: Iterable[Choice
                 len(cells) <= table.width or not at or not cells[-1]
             ):
                 return table.begin(at, True)
-        if at >= 20 or (len(cells) == table.width > 2 and any(map(is_number, cells[2:]))):
+        if at >= _MOST_TITLES or (len(cells) == table.width > 2 and any(map(is_number, cells[2:]))):
             break
 
     at = table.first_full_row()
@@ -188,79 +245,12 @@ def _find_header(table: Delimited, header: bool | None, choices: Iterable[Choice
         header = wordy and any(all(map(is_number, filter(None, one))) and any(one) for one in below)
         if header and not known_names(cells):
             warn(f"{table.name}, line {line}: {cells} is taken as a header; pass header= to say")
+        if cells == [str(at) for at in range(len(cells))] and below:
+            # pandas numbers the columns that have no names; a row's cells are like those below.
+            header = any(not any(re.fullmatch(r"\d{1,8}", cell) for cell in one) for one in below)
         if wordy and not header and known_names(cells):
-            raise FileError(
+            raise PlacedError(
                 f"{table.name}, line {line}: {cells} may be a header or a row; "
                 "pass header=True or header=False"
             )
     table.begin(at, header)
-
-
-def _describe_columns(table: Delimited, choices: Mapping[str, Choice]) -> list[Any]:
-    """The header; without one, positions, with "time" for a column that holds times."""
-    if any(isinstance(name, str) for name in table.names):
-        return table.names
-    samples = [list(filter(None, table.sample(at))) for at in range(table.width)]
-    dates = [all(map(is_date, cells)) for cells in samples]
-    epochs = [
-        all(re.fullmatch(r"[1-9]\d{8,}(\.\d+)?", cell) for cell in cells) for cells in samples
-    ]
-    for at, role in enumerate(("user", "item")[: table.width]):
-        fractions = all(map(is_number, samples[at])) and any(
-            re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", cell) for cell in samples[at]
-        )
-        misplaced = epochs[at] and table.width > 3 and not any(epochs[2:] + dates[2:])
-        if choices[role] is None and samples[at] and (dates[at] or fractions or misplaced):
-            raise ValueError(
-                f"there is no header, and column {at}, which starts with {samples[at][0]!r}, does "
-                f"not look like {role} ids; pass user=, item= and rating= with positions from 0"
-            )
-    names = list(table.names)
-    for at in range(2, table.width):
-        if dates[at] or epochs[at]:
-            names[at] = "time" if samples[at] else ""
-    return names
-
-
-def _read_columns(
-    table: Table, positions: dict[str, int], missing: tuple[str, ...]
-) -> dict[str, Cells]:
-    """Each role's cells, without blank rows and rows that lack their rating."""
-    repetitive = [at for role, at in positions.items() if role != "time"]
-    read = table.read(list(positions.values()), repetitive)
-    columns = {role: cells_of(table, at, read.pop(0)) for role, at in positions.items()}
-    n_rows = len(columns["user"].values if columns["user"].codes is None else columns["user"].codes)
-
-    dropped = np.zeros(n_rows, dtype=bool)
-    if columns["user"].among([""]).any():
-        blank = [cells.by_row(cells.among([""])) for cells in columns.values()]
-        dropped = np.logical_and.reduce(blank)
-    if "rating" in columns and (empty := columns["rating"].among(missing)).any():
-        unrated = columns["rating"].by_row(empty) & ~dropped
-        if unrated.any():
-            warn(
-                f"{np.count_nonzero(unrated):,} of {n_rows:,} rows have an empty rating and were "
-                f"left out; the first is at {table.place(int(unrated.argmax()))}"
-            )
-        dropped |= unrated
-    if dropped.all():
-        raise ValueError("there are no ratings in it")
-    if dropped.any() or isinstance(table, Netflix):
-        return {role: cells.select(~dropped) for role, cells in columns.items()}
-    return columns
-
-
-def _interpret(
-    columns: dict[str, Cells], decimal: str | None, semicolons: bool, time_format: str | None
-) -> Ratings:
-    # Each column is let go once it is converted, which bounds the memory.
-    values = times = None
-    if "rating" in columns:
-        advice = "pass missing= to leave such rows out, rating= for another column, or rating=False"
-        none = np.zeros(len(columns["rating"].values), dtype=bool)
-        values = columns.pop("rating").numbers(none, decimal, semicolons, advice)
-    users, items = columns.pop("user").ids("user"), columns.pop("item").ids("item")
-    if "time" in columns:
-        times = columns.pop("time").times(time_format, decimal)
-    pa.default_memory_pool().release_unused()
-    return Ratings._from_codes(*users, *items, values, times)

@@ -2,34 +2,39 @@
 
 import bz2
 import codecs
+import functools
 import gzip
 import io
 import lzma
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
 from ..._runtime.memory import require_memory
+from ...data.tables.cells import PlacedError
 
-_UNPACKERS: dict[bytes, Any] = {
+_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": functools.partial(pa.CompressedInputStream, compression="zstd"),
+    rb"\x04\x22\x4d\x18": functools.partial(pa.CompressedInputStream, compression="lz4"),
 }
+File: TypeAlias = str | os.PathLike[str] | IO[str] | IO[bytes]
 _CHUNK = 2**24
 # Reading text takes about this many times its size.
 _OVERHEAD = 2
 
 
-class FileError(ValueError):
-    """A problem with a file's content, in a message that already names the file."""
+class NoRows(ValueError):
+    """An empty file, which is an error unless it is one of several parts."""
 
 
 @dataclass
@@ -41,7 +46,7 @@ class Source:
     content: bytes = b""
 
     @classmethod
-    def of(cls, file: Any) -> "Source":
+    def of(cls, file: File) -> "Source":
         if hasattr(file, "read"):
             content = file.read()
             content = content.encode() if isinstance(content, str) else content
@@ -53,32 +58,41 @@ class Source:
         with path.open("rb") as stream:
             return cls(name, None, _read_all(stream, name))
 
-    @property
-    def is_folder(self) -> bool:
-        return self.path is not None and self.path.is_dir()
-
-    def open(self) -> Any:
+    def open(self) -> IO[bytes]:
         return self.path.open("rb") if self.path else io.BytesIO(self.content)
 
-    def starts_with(self, magic: bytes) -> bool:
-        with self.open() as stream:
-            return re.match(magic, stream.read(16)) is not None
+    def for_arrow(self) -> pa.NativeFile:
+        return pa.OSFile(str(self.path)) if self.path else pa.BufferReader(self.content)
 
-    def unpacked(self) -> bytes:
+    def starts_with(self, magic: bytes) -> bool:
+        if self.path and self.path.is_dir():
+            return False
         with self.open() as stream:
-            for magic, unpack in _UNPACKERS.items():
-                if self.starts_with(magic):
-                    return _read_all(unpack(stream), self.name)
-            if self.path:
-                require_memory(_OVERHEAD * self.path.stat().st_size, f"reading {self.name}")
-            return stream.read()
+            return re.match(magic, stream.read(4096)) is not None
+
+    def unpacked(self) -> "Source":
+        """What a compressed file holds; any other file itself."""
+        if not self.starts_with(b"|".join(_UNPACKERS)):
+            return self
+        unpack = next(unpack for magic, unpack in _UNPACKERS.items() if self.starts_with(magic))
+        with self.open() as stream:
+            return Source(self.name, None, _read_all(unpack(stream), self.name))
+
+    def whole(self) -> bytes:
+        if not self.path:
+            return self.content
+        require_memory(_OVERHEAD * self.path.stat().st_size, f"reading {self.name}")
+        return self.path.read_bytes()
+
+    def text(self, encoding: str) -> bytes:
+        return _as_utf8(self.whole(), encoding, self.name)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Puts the file's name into whatever a parser has to say about its content."""
         try:
             yield
-        except (FileError, FileNotFoundError, PermissionError, MemoryError):
+        except (PlacedError, FileNotFoundError, PermissionError, MemoryError):
             raise
         except (
             ValueError,
@@ -90,17 +104,17 @@ class Source:
             lzma.LZMAError,
             pa.ArrowException,
         ) as error:
-            raise FileError(f"{self.name}: {error}") from None
+            raise PlacedError(f"{self.name}: {error}") from None
 
 
-def _read_all(stream: Any, name: str) -> bytes:
+def _read_all(stream: IO[bytes], name: str) -> bytes:
     content = io.BytesIO()
     while content.write(stream.read(_CHUNK)):
         require_memory(_OVERHEAD * content.tell(), f"unpacking {name}")
     return content.getvalue()
 
 
-def as_utf8(content: bytes, encoding: str, name: str) -> bytes:
+def _as_utf8(content: bytes, encoding: str, name: str) -> bytes:
     """Text as UTF-8 without a byte-order mark, in lines that end in a line feed."""
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError("this is a zip archive or a workbook; unpack it, or save it as CSV")
@@ -111,7 +125,7 @@ def as_utf8(content: bytes, encoding: str, name: str) -> bytes:
         raise ValueError(f"encoding={encoding!r} is not a known text encoding") from None
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise FileError(
+        raise PlacedError(
             f"{name}, line {line}: this is not {encoding} text; pass encoding= with the file's "
             "encoding, such as latin-1, cp1252 or utf-16"
         ) from None
@@ -119,5 +133,5 @@ def as_utf8(content: bytes, encoding: str, name: str) -> bytes:
         content = re.sub(rb"\r+\n", b"\n", content) if b"\r\r\n" in content else content
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not re.search(rb"\S", content):
-        raise ValueError("the file is empty")
+        raise NoRows("the file is empty")
     return content if content.endswith(b"\n") else content + b"\n"

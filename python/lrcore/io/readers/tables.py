@@ -1,140 +1,158 @@
-"""Tables whose columns have names and types: Parquet and JSON. `Delimited` has the same methods."""
+"""Files whose columns have names and types: Parquet, Feather and JSON."""
 
 import io
 import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from ..._runtime.interrupts import interruptible
+from ..._runtime.interrupts import long_call
 from ..._runtime.memory import require_memory
-from .cells import Cells
-from .source import FileError, Source
+from ...data.columns import Column, any_column
+from ...data.roles import role_of
+from ...data.tables.cells import PlacedError
+from ...data.tables.frames import SAMPLE_ROWS, Frame, Tabular, as_sample
+from .source import Source
 
-JSON = rb"\s*(\[\s*)?\{\s*[\"}]"
+PARQUET, ARROW = rb"PAR1[\x15\x19]", rb"ARROW1\0\0|\xff\xff\xff\xff"
+JSON = rb"\s*((\[\s*)?\{\s*[\"}]|\[\s*\[)"
 _JSON_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 
 
-class Table(Protocol):
-    name: str
-    names: list[Any]
-    semicolons: bool
-
-    def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Any]: ...
-
-    def place(self, row: int) -> str: ...
-
-
-def column_place(table: Table, position: int, row: int) -> str:
-    return f"{table.place(row)}, column {table.names[position]!r}"
-
-
-def cells_of(table: Table, position: int, column: Any) -> Cells:
-    return Cells.of(column, lambda row: column_place(table, position, row))
-
-
-class Parquet:
-    """One file, or a folder of parts."""
-
-    semicolons = False
+class Parquet(Tabular):
+    """Read a column at a time, since ratings can be many."""
 
     def __init__(self, source: Source) -> None:
-        import pyarrow.dataset
-        import pyarrow.fs
+        self.name, self._source = source.name, source
+        with self._open() as file:
+            self.n_rows = file.metadata.num_rows
+            self._ranges = self._note_index(file.schema_arrow, self.n_rows)
 
-        self.name = source.name
-        layout, local = pyarrow.dataset.ParquetFileFormat(), pyarrow.fs.LocalFileSystem()
-        if source.path:
-            path = str(source.path.resolve())
-            self._data = pyarrow.dataset.dataset(path, None, layout, local, partitioning="hive")
-        else:
-            self._data = layout.make_fragment(pa.py_buffer(source.content))
-        self.schema = self._data.schema if source.path else self._data.physical_schema
-        self.names = self.schema.names
-        self.index_names = (self.schema.pandas_metadata or {}).get("index_columns", [])
+    def _open(self, **options: Any) -> Any:
+        from pyarrow.parquet import ParquetFile
 
-    @staticmethod
-    def is_in(source: Source) -> bool:
-        if source.path and source.is_folder:
-            return any(source.path.rglob("*.parquet"))
-        return source.starts_with(rb"PAR1\x15")
+        return ParquetFile(self._source.for_arrow(), **options)
 
-    def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Any]:
-        require_memory(8 * len(positions) * self._data.count_rows(), f"reading {self.name}")
+    def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Column]:
+        require_memory(8 * len(positions) * self.n_rows, f"reading {self.name}")
         names = [self.names[at] for at in positions]
-        read = partial(interruptible, self._data.to_table, batch_readahead=2, fragment_readahead=1)
-        if not repetitive:
-            return read(columns=names).columns
-        # Ratings can be many, so each column is shrunk before the next is read.
-        columns = (read(columns=[name])[0] for name in names)
-        return [_shrunk(next(columns)) if at in repetitive else next(columns) for at in positions]
+        found = {name: pa.chunked_array([np.array(one)]) for name, one in self._ranges.items()}
+        stored = [name for name in names if name not in found]
+        shrunk = [self.names[at] for at in repetitive if self.names[at] in stored]
+        with self._open(read_dictionary=shrunk) as file:
+            for group in [[name] for name in stored] if shrunk else [stored]:
+                table = long_call(self.n_rows * len(group), file.read, group)
+                found |= {
+                    one: _narrowed(table[one]) if one in shrunk else table[one] for one in group
+                }
+        return [found[name] for name in names]
 
-    def place(self, row: int) -> str:
-        return f"{self.name}, row {row + 1}"
+    def sample(self, position: int) -> list[str]:
+        if (name := self.names[position]) in self._ranges:
+            return list(map(str, self._ranges[name][:SAMPLE_ROWS]))
+        with self._open() as file:
+            batch = next(file.iter_batches(SAMPLE_ROWS, columns=[name]), None)
+        return as_sample(batch[0]) if batch else []
 
 
-def _shrunk(column: Any) -> Any:
-    if column.type in (pa.string(), pa.large_string()):
-        return interruptible(column.dictionary_encode)
+def _narrowed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     for narrow in (pa.int16(), pa.int32()) if column.type == pa.int64() else ():
         with suppress(pa.ArrowInvalid):
             return column.cast(narrow)
     return column
 
 
-class Json:
-    """One object per line, or one array of objects."""
+def read_arrow(source: Source) -> Frame:
+    """Feather, or Arrow's stream format."""
+    opened = pa.ipc.open_file if source.starts_with(b"ARROW") else pa.ipc.open_stream
+    table = opened(source.for_arrow()).read_all()
+    table.validate(full=True)
+    return Frame(table, source.name)
 
-    semicolons = False
 
+def read_json(content: bytes, name: str) -> Tabular:
+    """One object per line, or one document in any of the orientations of `DataFrame.to_json`."""
+    first_line, _, rest = content[: 2**20].lstrip().partition(b"\n")
+    if rest.lstrip().startswith(b"{") and first_line.startswith(b"{"):
+        return JsonLines(content, name)
+    import pandas as pd
+
+    document = json.loads(content)
+    if isinstance(document, list):
+        if len({type(entry) for entry in document}) > 1:
+            raise ValueError("its entries are not all JSON objects")
+        return Frame(pd.DataFrame(document, dtype=object), name)
+    kinds = {type(part) for part in document.values()}
+    records = [
+        one
+        for one in document.values()
+        if isinstance(one, list) and one and isinstance(one[0], dict)
+    ]
+    if {"columns", "data"} <= document.keys():
+        frame = pd.DataFrame(document["data"], document.get("index"), document["columns"], object)
+    elif len(records) == 1:
+        frame = pd.DataFrame(records[0], dtype=object)
+    elif not kinds <= {dict, list}:
+        return JsonLines(json.dumps(document).encode(), name)
+    elif kinds == {list} and any(map(role_of, document)):
+        frame = pd.DataFrame(document, dtype=object)
+    elif kinds == {dict} and len({frozenset(part) for part in document.values()}) == 1:
+        frame = pd.DataFrame(document, dtype=object)
+        if _looks_like_names(frame.index) > _looks_like_names(frame.columns):
+            frame = frame.T
+    else:
+        raise ValueError("this JSON is not a table; write one object per row")
+    return Frame(frame, name)
+
+
+def _looks_like_names(keys: Sequence[str]) -> tuple[bool, bool]:
+    head = list(keys[:SAMPLE_ROWS])
+    return any(map(role_of, head)), not all(map(str.isdecimal, head))
+
+
+class JsonLines(Tabular):
     def __init__(self, content: bytes, name: str) -> None:
         self.name, self._content = name, content
-        self._is_array = content[:4096].lstrip().startswith(b"[")
-        self._head = [record for _, record in islice(self._records(), 100)]
+        self._head = [record for _, record in islice(self._records(), SAMPLE_ROWS)]
         self.names = list({key: None for record in self._head for key in record})
 
-    def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Any]:
+    def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Column]:
         import pyarrow.json
 
         names = [self.names[at] for at in positions]
-        types = [{type(record.get(name)) for record in self._head} for name in names]
+        types = [{type(one.get(name)) for one in self._head} - {type(None)} for name in names]
         kinds = [{float} if kind == {int, float} else kind for kind in types]
-        if not self._is_array and all(
-            len(kind) == 1 and kind <= set(_JSON_TYPES) for kind in kinds
-        ):
+        if all(len(kind) == 1 and kind <= set(_JSON_TYPES) for kind in kinds):
             schema = pa.schema(zip(names, (_JSON_TYPES[kind.pop()] for kind in kinds), strict=True))
             options = pyarrow.json.ParseOptions(
                 explicit_schema=schema, unexpected_field_behavior="ignore"
             )
             body = pa.py_buffer(self._content)
             with suppress(pa.ArrowInvalid):
-                return interruptible(pyarrow.json.read_json, body, None, options).columns
+                return long_call(len(body), pyarrow.json.read_json, body, None, options).columns
 
-        # pyarrow wants one type per key. As text, 7 and "007" may mix, and nothing is rounded.
-        columns: list[list[str]] = [[] for _ in names]
-        for _, record in self._records(parse_int=str, parse_float=str, parse_constant=str):
-            for name, column in zip(names, columns, strict=True):
-                column.append("" if record.get(name) is None else str(record[name]))
-        return [pa.array(column, pa.string()) for column in columns]
+        # pyarrow wants one type per key. As objects, 7 and "007" may mix, and nothing is rounded.
+        rows = [[record.get(name) for name in names] for _, record in self._records()]
+        return [any_column(column) for column in zip(*rows, strict=True)]
+
+    def sample(self, position: int) -> list[str]:
+        return as_sample(any_column([record.get(self.names[position]) for record in self._head]))
 
     def place(self, row: int) -> str:
         return next(islice(self._records(), row, None), (self.name,))[0]
 
-    def _records(self, **parsers: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-        decode = json.JSONDecoder(**parsers).decode
-        entries = decode(self._content.decode()) if self._is_array else io.BytesIO(self._content)
-        for number, entry in enumerate(entries, 1):
-            place = f"{self.name}, {'record' if self._is_array else 'line'} {number}"
-            if not self._is_array and not entry.strip():
-                continue
+    def _records(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        for number, line in enumerate(io.BytesIO(self._content), 1):
+            place = f"{self.name}, line {number}"
             try:
-                record = entry if self._is_array else decode(entry.decode())
+                record = json.loads(line.decode()) if line.strip() else ()
             except json.JSONDecodeError as error:
-                raise FileError(f"{place}: this is not one JSON object ({error.msg})") from None
-            if not isinstance(record, dict):
-                raise FileError(f"{place}: this is not a JSON object")
-            yield place, record
+                raise PlacedError(f"{place}: this is not one JSON object ({error.msg})") from None
+            if isinstance(record, dict):
+                yield place, record
+            elif record != ():
+                raise PlacedError(f"{place}: this is not a JSON object")

@@ -1,0 +1,186 @@
+"""Which table a file holds, and which files of a folder are the parts of one."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from ..._runtime.progress import warn
+from ...data.columns import Column
+from ...data.tables.cells import Cells, PlacedError
+from ...data.tables.frames import Tabular
+from .lines import NETFLIX_RATINGS
+from .source import NoRows, Source
+from .tables import ARROW, JSON, PARQUET, Parquet, read_arrow, read_json
+
+T = TypeVar("T")
+
+
+def open_table(source: Source, encoding: str, from_text: Callable[[bytes, str], T]) -> Tabular | T:
+    """The table in a file or folder. Text that is not JSON goes, with its name, to `from_text`."""
+    if source.path and source.path.is_dir():
+        tables, keys = [], []
+        for file in _parts_of(source.path, source.name):
+            part = Source.of(file)
+            with part.blamed(), suppress(NoRows):
+                if not isinstance(table := open_table(part, encoding, from_text), Tabular):
+                    raise ValueError("only tables can be the parts of a folder")
+                tables.append(table)
+                keys.append(_keys_of(file.relative_to(source.path)))
+        if not tables:
+            raise NoRows("its files hold no rows")
+        return Parts(source.name, tables, keys)
+    source = source.unpacked()
+    if source.starts_with(PARQUET):
+        return Parquet(source)
+    if source.starts_with(ARROW):
+        return read_arrow(source)
+    content = source.text(encoding)
+    return (read_json if re.match(JSON, content) else from_text)(content, source.name)
+
+
+def _keys_of(file: Path) -> dict[str, str]:
+    """The columns that Hive's layout keeps in folders' names, such as year=2024."""
+    pairs = [part.split("=", 1) for part in file.parent.parts if "=" in part]
+    return {
+        unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+        for key, value in pairs
+    }
+
+
+def _natural_order(file: Path) -> tuple[str, Path]:
+    """part.2 comes before part.10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(file)), file
+
+
+def _parts_of(folder: Path, name: str) -> list[Path]:
+    if (folder / "_delta_log").is_dir():
+        return _live_in_delta_log(folder)
+    if (folder / ".hoodie").is_dir() or any(folder.glob("metadata/*.metadata.json")):
+        raise ValueError("an Iceberg or Hudi table keeps old rows in its files; export it first")
+    files = [
+        file
+        for file in sorted(folder.rglob("*"), key=_natural_order)
+        if file.is_file()
+        and not re.search(r"(^|/)[._][^=/]*(/|$)", file.relative_to(folder).as_posix())
+    ]
+    typed = [one for one in files if Source.of(one).starts_with(PARQUET + b"|" + ARROW)]
+    if typed:
+        numbered = (one for one in files if re.match(r"part[-_.\d]|.*\.parquet$", one.name))
+        parts = {*typed, *numbered}
+    elif len({re.sub(r"^part\b.*|\d+", "", one.name) for one in files}) == 1:
+        parts = set(files)
+    else:
+        parts = {one for one in files if Source.of(one).unpacked().starts_with(NETFLIX_RATINGS)}
+        parts = parts or {one for one in files if re.match(r"part[-_.\d]", one.name)}
+    if not parts:
+        raise ValueError(
+            "a folder must hold the parts of one table: Parquet, Netflix Prize files, or text "
+            "files whose names differ only by a number"
+        )
+    if others := [file.name for file in files if file not in parts]:
+        warn(f"{name}: {len(others)} files are no parts of its table, and left out: {others[:5]}")
+    words = {word for file in parts for word in re.findall("[a-z]+", str(file.relative_to(folder)))}
+    if {"train", "test"} <= words:
+        warn(f"{name}: its train and test files are read together, as one table")
+    return [file for file in files if file in parts]
+
+
+def _live_in_delta_log(folder: Path) -> list[Path]:
+    """The files that a Delta Lake table has added and not removed, if its log says it plainly."""
+    commits = sorted(folder.glob("_delta_log/" + "[0-9]" * 20 + ".json"))
+    live: dict[str, Path] = {}
+    lines = [
+        line for commit in commits for line in commit.read_bytes().splitlines() if line.strip()
+    ]
+    is_plain = bool(commits) and int(commits[-1].stem) == len(commits) - 1
+    try:
+        for action in map(json.loads, lines):
+            is_plain &= action.get("protocol", {}).get("minReaderVersion", 1) == 1
+            if removed := action.get("remove"):
+                live.pop(removed["path"], None)
+            if added := action.get("add"):
+                live[added["path"]] = folder / unquote(added["path"])
+        is_plain &= all(file.resolve().is_relative_to(folder.resolve()) for file in live.values())
+    except (AttributeError, KeyError, TypeError, ValueError):
+        is_plain = False
+    if not (is_plain and live):
+        raise ValueError(
+            "this Delta Lake table is empty, or its log is cut short or needs a full reader; "
+            "load it with the deltalake package, and pass the table"
+        )
+    return sorted(live.values(), key=_natural_order)
+
+
+class Parts(Tabular):
+    """Tables one under another, matched by their columns' names, with their folders' keys."""
+
+    def __init__(self, name: str, tables: list[Tabular], keys: list[dict[str, str]]) -> None:
+        self.name, self.tables, self._keys = name, tables, keys
+        own = dict.fromkeys(column for table in tables for column in table.names)
+        self.names = list(own | {key: None for some in keys for key in some})
+        stored = {table.names[at] for table in tables for at in table.stored}
+        self.stored = [at for at, column in enumerate(self.names) if column in stored]
+        self.keys = range(len(own), len(self.names))
+        self.parsed = all(table.parsed for table in tables)
+        self.semicolons, self.pivoted = tables[0].semicolons, tables[0].pivoted
+
+    def only(self, part: int) -> "Parts":
+        """One part, with the columns of the whole."""
+        alone = Parts(self.name, self.tables[part : part + 1], self._keys[part : part + 1])
+        alone.names = self.names
+        return alone
+
+    def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Column]:
+        parts = []
+        for table, keys in zip(self.tables, self._keys, strict=True):
+            where = {column: at for at, column in enumerate(table.names)}
+            own = {at: where[self.names[at]] for at in positions if self.names[at] in where}
+            table.likely_types = {
+                own[at]: kind for at, kind in self.likely_types.items() if at in own
+            }
+            with Source(table.name, None).blamed():
+                read = table.read(
+                    [*own.values()] or [0], [own[at] for at in repetitive if at in own]
+                )
+            found, n_rows = dict(zip(own, read, strict=False)), len(read[0])
+            for at in set(positions) - own.keys():
+                if n_rows and self.names[at] not in keys and at not in self.stored:
+                    raise PlacedError(f"{table.name} lacks the column {self.names[at]!r}")
+                key = pa.array([keys.get(self.names[at])], pa.string())
+                found[at] = pa.DictionaryArray.from_arrays(np.zeros(n_rows, np.int32), key).cast(
+                    pa.string()
+                )
+            parts.append([found[at] for at in positions])
+        self._starts = np.cumsum([0, *(len(part[0]) for part in parts)])
+        return [_joined(pieces) for pieces in zip(*parts, strict=True)]
+
+    def sample(self, position: int) -> list[str]:
+        name = self.names[position]
+        samples = (one.sample(one.names.index(name)) for one in self.tables if name in one.names)
+        return next(filter(None, samples), [keys[name] for keys in self._keys if name in keys])
+
+    def place(self, row: int) -> str:
+        part = int(np.searchsorted(self._starts, row, side="right")) - 1
+        return self.tables[part].place(int(row - self._starts[part]))
+
+
+def _joined(pieces: Sequence[Column]) -> pa.ChunkedArray:
+    """In a type that holds them all, which may be text."""
+    pieces = [piece for piece in pieces if len(piece)] or pieces[:1]
+    pieces = [Cells.of(one, str).values if isinstance(one, np.ndarray) else one for one in pieces]
+    if len({piece.type for piece in pieces}) > 1:
+        pieces = [
+            one.cast(one.type.value_type) if pa.types.is_dictionary(one.type) else one
+            for one in pieces
+        ]
+    with suppress(pa.ArrowException):
+        tables = [pa.table([piece], [""]) for piece in pieces]
+        return pa.concat_tables(tables, promote_options="permissive")[0]
+    return _joined([piece.cast(pa.large_string()) for piece in pieces])
