@@ -43,8 +43,10 @@ def id_text(id: object) -> str:
 def plain_integers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Which Arrow strings are an int64 spelt as Python prints it, and the values of those."""
     digits = pc.ascii_ltrim(text, "-")
-    fits = pc.or_(pc.less(pc.binary_length(digits), 19), pc.less_equal(digits, _INT64_MAX))
-    mask = pc.and_(pc.match_substring_regex(text, r"^(0|-?[1-9][0-9]{0,18})$"), fits)
+    mask = pc.ascii_is_decimal(digits)
+    if pc.any(mask).as_py():
+        fits = pc.or_(pc.less(pc.binary_length(digits), 19), pc.less_equal(digits, _INT64_MAX))
+        mask = pc.and_(pc.match_substring_regex(text, r"^(0|-?[1-9][0-9]{0,18})$"), fits)
     return mask.to_numpy(zero_copy_only=False), text.filter(mask).cast(pa.int64()).to_numpy()
 
 

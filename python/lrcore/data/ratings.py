@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from .._ops.csr import Repeats, as_csr, from_pairs, select_entries
 from .._runtime.memory import require_memory
+from .._runtime.notebook import SHOWN_ROWS, html_table
 from .._runtime.progress import warn
 from .._runtime.rules import one_of
 from .columns import Backend, ColumnLike, FrameLike, any_column, as_values, make_frame
@@ -212,6 +213,11 @@ class Ratings:
         rows = "ratings" if self.has_values else "clicks"
         return f"Ratings({len(self):,} {rows}, {self.n_users:,} users, {self.n_items:,} items)"
 
+    def _repr_html_(self) -> str:
+        first = self[:SHOWN_ROWS]._columns()
+        shown = {name: column.tolist() for name, column in first.items()}
+        return html_table(repr(self), shown, len(self) > SHOWN_ROWS)
+
     def __getitem__(self, rows: Any) -> Ratings:
         """The rows picked by a mask, positions or a slice, without ids that no longer occur."""
         if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
@@ -309,12 +315,15 @@ class Ratings:
         dataframe
             One row per rating.
         """
+        return make_frame(self._columns(), backend)
+
+    def _columns(self) -> dict[str, np.ndarray]:
         columns = {"user": self.users, "item": self.items}
         if self.has_values:
             columns["rating"] = self.values
         if self.times is not None:
             columns["time"] = self.times
-        return make_frame(columns, backend)
+        return columns
 
 
 def _stored_entries(matrix: sp.sparray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -38,9 +38,3 @@ def map_frame(function: Callable[[Any], np.ndarray], frame: Any) -> Any:
 
 def _call(rows: Any, function: Callable[[Any], np.ndarray]) -> np.ndarray:
     return function(rows)
-
-
-def read_parquet(folder: Any) -> Any:
-    import dask.dataframe as dd
-
-    return dd.read_parquet(folder.resolve())

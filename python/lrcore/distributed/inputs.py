@@ -60,10 +60,10 @@ def training_table(X: RatingsLike, y: ColumnLike, model_name: str, accepts_dask:
         raise TypeError(f"{model_name} {need}: pass the Dask dataframe's .compute() to fit it here")
     if y is not None:
         raise TypeError("a Dask dataframe must hold its ratings as a column; leave y out")
-    from .ratings import partition_ratings
+    from .ratings import partition_frame
 
     with options_of("Ratings.from_frame"):
-        return partition_ratings(X)
+        return partition_frame(X)
 
 
 def per_row(

@@ -86,7 +86,7 @@ def _joined(*pieces: Rows) -> Rows:
     return Rows._make([*joined, pieces[0].n_users])
 
 
-def partition_ratings(frame: FrameLike) -> Table:
+def partition_frame(frame: FrameLike) -> Table:
     partitions = frame.to_delayed()
     frames = DaskBlocks.of(default_client(), partitions, [1] * len(partitions))
     heads = pd.concat(frames.collect(pd.DataFrame.head, frames, SAMPLE_ROWS))

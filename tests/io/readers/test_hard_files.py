@@ -137,7 +137,7 @@ def test_a_number_marks_missing_ratings_and_no_ids(missing):
     [
         "user,Up,Heat\nann,5,3\n",
         "user,Up,Heat,Alien\nann,5,3,\n",
-        ",Up,Heat,Alien\nann,5,3,\n",
+        ",Up,Heat,Alien\nann,5,3,\nbob,,,\n",
         "name,Up,Heat\nann,5,3\nbob,,\n",
     ],
 )

@@ -45,13 +45,6 @@ def spellings(missing: Markers | None) -> tuple[str, ...]:
     return (*MISSING, *(str(marker).strip() for marker in missing))
 
 
-def encoded(column: Any) -> Any:
-    """Text as a dictionary, in which each distinct cell is looked at once; others as they are."""
-    if isinstance(column, np.ndarray) or not is_text(column.type):
-        return column
-    return long_call(len(column), column.cast(pa.large_string()).dictionary_encode)
-
-
 @dataclass
 class Cells:
     """A column: Arrow `values`, each row's position among them, and how to name a row's place.
@@ -66,20 +59,40 @@ class Cells:
     originals: np.ndarray | None = None
 
     @classmethod
-    def of(cls, column: Any, place: Callable[[int], str], parsed: bool = False) -> "Cells":
-        """From `any_column`. What was `parsed` from text has no unused category or own padding."""
-        codes = originals = None
+    def of(
+        cls,
+        column: Any,
+        place: Callable[[int], str],
+        parsed: bool = False,
+        repetitive: bool = False,
+    ) -> "Cells":
+        """From `any_column`. What was `parsed` from text has no unused category or own padding.
+
+        Of `repetitive` text, each distinct cell is kept once.
+        """
+        codes, originals, all_used = None, None, parsed
         if isinstance(column, np.ndarray) and column.dtype == object:
             originals = column
             column = pa.array(map(_spelt, column), pa.large_string())
         if not isinstance(column, pa.ChunkedArray):
             column = pa.chunked_array([column])
+        if repetitive and originals is None and is_text(column.type):
+            column, all_used = (
+                long_call(len(column), column.cast(pa.large_string()).dictionary_encode),
+                True,
+            )
         if pa.types.is_dictionary(kind := column.type):
             inner = pa.large_string() if is_text(kind.value_type) else kind.value_type
             whole = column.cast(pa.dictionary(pa.int32(), inner)).combine_chunks()
-            column = pa.chunked_array([whole.dictionary, pa.nulls(bool(whole.null_count), inner)])
-            codes = whole.indices.fill_null(len(whole.dictionary)).to_numpy()
-            if not parsed:
+            gap = [pa.nulls(1, inner)] * bool(whole.null_count)
+            column = pa.chunked_array([whole.dictionary, *gap])
+            codes = (
+                whole.indices.fill_null(len(whole.dictionary))
+                if whole.null_count
+                else whole.indices
+            )
+            codes = codes.to_numpy()
+            if not all_used:
                 used, codes = compact_codes(codes, len(column))
                 column = column.take(used)
         if is_text(column.type) or pa.types.is_null(column.type):
@@ -118,7 +131,11 @@ class Cells:
                 stem = re.escape(id_text(number)).replace(r"\.", "[.,]")
                 found |= self._matches(f"^{stem}{'([.,]0*)?' if number.is_integer() else '0*'}$")
             return found
-        found = pc.is_null(self.values, nan_is_null=True).to_numpy()
+        found = np.zeros(len(self.values), bool)
+        if pa.types.is_floating(self.values.type):
+            found = np.isnan(self.values.to_numpy())
+        elif self.values.null_count:
+            found = self.values.is_null().to_numpy()
         if numbers and self.is_numeric:
             kind = pa.float32() if self.values.type == pa.float32() else pa.float64()
             found |= pc.is_in(
@@ -163,7 +180,9 @@ class Cells:
         if not own_types:
             index, positions = index.plain()
             codes = codes if positions is None else by_code(positions, codes)
-        if self.is_text and (self.originals is not None or self._matches(r"[^ -~]").any()):
+        if self.is_text and (
+            self.originals is not None or not pc.all(pc.string_is_ascii(self.values)).as_py()
+        ):
             composed = pc.utf8_normalize(self.values, "NFC")
             if len(pc.unique(composed)) < len(index):
                 row = int(self.by_row(composed.to_numpy() != index.ids[codes]).argmax())
@@ -229,7 +248,7 @@ class Cells:
         if not time_format and (dates := iso_dates(text)) is not None:
             return self.by_row(dates)
         if self.codes is None:
-            return Cells.of(encoded(text), self.place, True).times(time_format)
+            return Cells.of(text, self.place, parsed=True, repetitive=True).times(time_format)
         readings = [formatted_dates(text, time_format)] if time_format else date_readings(text)
         best, *others = sorted(readings, key=lambda dates: np.isnat(dates).sum())
         self.refuse(np.isnat(best), f"is not a real date in a known form; {advice}")

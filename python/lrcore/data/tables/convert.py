@@ -15,7 +15,7 @@ from ..._runtime.threads import thread_count
 from ..columns import any_column
 from ..ids import IdIndex
 from ..roles import Choice, Roles, chosen_columns, named_roles, recalled, remembered
-from .cells import MISSING, Cells, Decimal, Markers, PlacedError, encoded, is_number, spellings
+from .cells import MISSING, Cells, Decimal, Markers, PlacedError, is_number, spellings
 from .dates import is_date
 from .frames import Tabular
 from .layout import cannot_tell, find_roles
@@ -93,7 +93,7 @@ def convert_columns(
     repetitive = [at for role, at in positions.items() if role != "time"]
     read = dict(zip(positions, table.read(list(positions.values()), repetitive), strict=True))
     users, items = for_both(
-        lambda column, at: table.cells(at, encoded(column)),
+        lambda column, at: table.cells(at, column, repetitive=True),
         (read.pop("user"), positions["user"]),
         (read.pop("item"), positions["item"]),
     )

@@ -1,7 +1,6 @@
 """From text to datetime64 in UTC. pyarrow and pandas parse; what is no real date becomes NaT."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -9,15 +8,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}(?!\d)|\d\d?[ -][A-Za-z]{3}[ -]\d{4}")
-_PIECES = (
-    r"^(?:[A-Z][a-z]{2}(?:[a-z]*day)?,? )??(?P<day>(?:[A-Za-z]+ )?\d[^:]*?)"
-    r"(?:[T ,]+(?P<hour>[01]?\d|2[0-3])(?P<rest>:[0-5]\d(?::[0-5]\d(?:\.\d{1,6})?)?)\d*"
-    r" ?(?P<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?(?P<zone>[+-][01]\d(?::?[0-5]\d)?)?"
-    r"(?P<year> \d{4})?)?$"
+_HOURS = {str(hour).rjust(2, filler): hour for hour in range(24) for filler in "0 T"}
+_AFTER_HOUR = (
+    r"^(?P<rest>[0-5]\d(?::[0-5]\d(?:\.\d{1,6})?)?)\d* ?(?P<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?"
+    r"(?P<zone>[+-][01]\d(?::?[0-5]\d)?)?(?P<year> \d{4})?$"
 )
-_PLAIN_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
-# Arrow's strptime carries an impossible day, such as 31 February, this far into the next month.
-_MOST_CARRIED_DAYS = 3
+# A day's shape, and its format with the day first and with the month first. With dots the day
+# always comes first, and 21-03-14 is too unclear to be read.
+_DAYS = (
+    (r"\d{4}\W\d+\W\d+", "%Y %m %d", "%Y %m %d"),
+    (r"\d\d?[-/]\d+[-/]\d{4}", "%d %m %Y", "%m %d %Y"),
+    (r"\d\d?/\d+/\d\d", "%d %m %y", "%m %d %y"),
+    (r"\d\d?\.\d+\.\d{4}", "%d %m %Y", None),
+    (r"\d\d?\.\d+\.\d\d", "%d %m %y", None),
+    (r"\d\d?\W+\pL{3}\W+\d\d", "%d %b %y", "%d %b %y"),
+    (r"\d\d?\W+\pL{3}\W+\d{4}", "%d %b %Y", "%d %b %Y"),
+    (r"\pL{3}\W+\d\d?\W+\d{4}", "%b %d %Y", "%b %d %Y"),
+)
+# Arrow's strptime carries an impossible day, such as 31 February, on to these, as 100 month + day.
+_CARRIED_TO = (301, 302, 303, 501, 701, 1001, 1201)
 
 
 def is_date(cell: str) -> bool:
@@ -36,43 +45,59 @@ def iso_dates(text: pa.ChunkedArray) -> np.ndarray | None:
 def formatted_dates(text: pa.ChunkedArray, time_format: str) -> np.ndarray:
     """By a `strptime` format: with Arrow, and with pandas where Arrow fails or may be wrong."""
     quick = pc.strptime(text, time_format, "us", error_is_null=True)
-    carried = pc.less_equal(pc.day(quick), _MOST_CARRIED_DAYS * ("%s" not in time_format))
+    days = pc.add(pc.multiply(pc.month(quick), 100), pc.day(quick))
+    carried = pc.is_in(days, pa.array(() if "%s" in time_format else _CARRIED_TO, pa.int64()))
     doubtful = pc.or_(carried, pc.less(pc.year(quick), 1000)).fill_null(True).to_numpy()
     dates = quick.to_numpy().copy()
     if doubtful.any():
-        dates[doubtful] = _by_pandas(text.filter(doubtful), [time_format])
+        dates[doubtful] = _by_pandas(text.filter(doubtful), time_format)
     return dates
 
 
 def date_readings(text: pa.ChunkedArray) -> list[np.ndarray]:
     """Dates in any usual form, read with the day before the month, and the other way round."""
-    pieces = pc.extract_regex(text, _PIECES).combine_chunks().flatten()
-    day, hour, rest, half, zone, year = (piece.fill_null("").cast(pa.string()) for piece in pieces)
-    hours = pc.utf8_lpad(hour, 1, "0").cast(pa.int64()).to_numpy()
-    is_am, is_pm = (np.asarray(pc.equal(pc.ascii_lower(half), one)) for one in ("am", "pm"))
-    hours = np.where(is_am | is_pm, hours % 12 + 12 * is_pm, hours)
-    zone = pc.utf8_rpad(zone, 1, "Z")
-    clocks = pc.binary_join_element_wise("1970-01-01T00", rest, zone, "")
-    clocks = clocks.cast(pa.timestamp("us", "UTC")).to_numpy().view("m8[us]") + hours.view("m8[h]")
+    # Days, hours and what follows each recur, so each is parsed once.
+    text = text.combine_chunks().cast(pa.string())
+    text = pc.if_else(pc.match_substring(text, ":"), text, _join(text, " 0:00"))
+    halves = pc.split_pattern(text, ":", max_splits=1)
+    before, after = pc.list_element(halves, 0), pc.list_element(halves, 1)
+    hour, after = pc.utf8_slice_codeunits(before, -2).dictionary_encode(), after.dictionary_encode()
+    hours = np.array([_HOURS.get(one) for one in hour.dictionary.to_pylist()], "m8[h]")[
+        hour.indices
+    ]
 
-    days = pc.binary_join_element_wise(day, year, "").dictionary_encode()
-    words = pc.replace_substring_regex(days.dictionary, r"[-/., ]+", " ")
-    # With dots the day comes first, and 21-03-14 is too unclear to be read.
-    orders = (
-        (r"^\d\d?(\W+\d\d?\W+\d{4}|[/.]\d\d?[/.]\d\d)$", "%d %m"),
-        (r"^\d\d?([^.\w]+\d\d?\W+\d{4}|/\d\d?/\d\d)$", "%m %d"),
+    rest, half, zone, year = pc.extract_regex(after.dictionary, _AFTER_HOUR).flatten()
+    minutes = _join("1970-01-01T00:", rest, pc.utf8_rpad(zone, 1, "Z")).cast(
+        pa.timestamp("us", "UTC")
     )
-    plain, readings = _by_pandas(words, _PLAIN_DAYS), []
-    for pattern, order in orders:
-        fitting = pc.if_else(pc.match_substring_regex(days.dictionary, pattern), words, "")
-        dates = np.fmax(plain, _by_pandas(fitting, [f"{order} %Y", f"{order} %y"]))
-        readings.append(dates[days.indices.to_numpy()] + clocks)
-    return readings
+    clocks = minutes.to_numpy(zero_copy_only=False).view("m8[us]")[after.indices]
+    for word, start in (("am", 0), ("pm", 12)):
+        is_half = np.asarray(pc.equal(pc.ascii_lower(half), word).fill_null(False))[after.indices]
+        hours[is_half] = hours[is_half] % np.timedelta64(12, "h") + start
+
+    day = _join(pc.utf8_slice_codeunits(before, 0, -2), year.fill_null("").take(after.indices))
+    day = day.dictionary_encode()
+    days = pc.replace_substring_regex(
+        day.dictionary, r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\pL*,? |[T ,]+$", ""
+    )
+    days = pc.replace_substring_regex(days, r"(\pL{3})\pL+", r"\1")
+    words = pc.replace_substring_regex(days, r"[-/., ]+", " ")
+    readings = np.full((2, len(days)), "NaT", "M8[us]")
+    for shape, *formats in _DAYS:
+        fits = np.asarray(pc.match_substring_regex(days, f"^{shape}$"))
+        for reading, one in zip(readings, formats, strict=True):
+            if one and fits.any():
+                reading[fits] = _by_pandas(words.filter(fits), one)
+    return [reading[day.indices] + hours + clocks for reading in readings]
 
 
-def _by_pandas(text: pa.Array | pa.ChunkedArray, formats: Iterable[str]) -> np.ndarray:
+def _join(*pieces: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*pieces, "")
+
+
+def _by_pandas(text: pa.Array | pa.ChunkedArray, time_format: str) -> np.ndarray:
     import pandas as pd
 
     cells = text.to_numpy(zero_copy_only=False)
-    readings = (pd.to_datetime(cells, errors="coerce", utc=True, format=one) for one in formats)
-    return np.fmax.reduce([dates.tz_localize(None).to_numpy("M8[us]") for dates in readings])
+    dates = pd.to_datetime(cells, errors="coerce", utc=True, format=time_format)
+    return dates.tz_localize(None).to_numpy("M8[us]")

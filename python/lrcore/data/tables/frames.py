@@ -44,9 +44,11 @@ class Tabular(ABC):
     def place(self, row: int) -> str:
         return f"{self.name}, row {row + 1}"
 
-    def cells(self, position: int, column: Column) -> Cells:
+    def cells(self, position: int, column: Column, repetitive: bool = False) -> Cells:
         name = self.names[position]
-        return Cells.of(column, lambda row: f"{self.place(row)}, column {name!r}", self.parsed)
+        return Cells.of(
+            column, lambda row: f"{self.place(row)}, column {name!r}", self.parsed, repetitive
+        )
 
     @property
     def has_names(self) -> bool:

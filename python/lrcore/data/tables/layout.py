@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ..._runtime.progress import warn
 from ..roles import ROLES, Choice, is_row_number, named_roles, role_of
-from .cells import MISSING, encoded, is_number
+from .cells import MISSING, is_number
 from .dates import is_date
 from .frames import Tabular
 
@@ -105,7 +105,7 @@ def is_distinct(table: Tabular, position: int) -> bool:
     """Whether no cell of a column occurs twice."""
     if len(set(sample := table.sample(position))) < len(sample):
         return False
-    cells = table.cells(position, encoded(table.read([position])[0]))
+    cells = table.cells(position, table.read([position])[0])
     return len(cells.values.unique()) == len(cells)
 
 

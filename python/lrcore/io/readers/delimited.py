@@ -32,13 +32,15 @@ class Delimited(Tabular):
 
     parsed = True
 
-    def __init__(self, content: bytes, name: str, sep: str | None) -> None:
+    def __init__(
+        self, content: bytes, name: str, sep: str | None, head_rows: int = SAMPLE_ROWS
+    ) -> None:
         self.name, content = name, _without_fences(content)
         if declared := re.match(rb'"?sep=(.)"?\n', content):
             sep = sep or declared[1].decode()
             content = content[declared.end() - 1 :]
         start = re.match(rb"\n*", content).end()  # type: ignore[union-attr]
-        lines = content[start : _end_of_line(content, start + SAMPLE_ROWS)].decode()
+        lines = content[start : _end_of_line(content, start + head_rows)].decode()
         sep = _find_separator(lines) if sep is None else sep.replace("\\t", "\t")
         if not sep or set(sep) & set('\n\r"\0'):
             raise ValueError(f"sep={sep!r} cannot separate cells")
@@ -47,7 +49,7 @@ class Delimited(Tabular):
         self._quoted = sep in ",;" or (sep != "::" and _is_well_quoted(lines, sep))
         self._content, self._sep = _simplify(content, sep, self._quoted)
         rows = ((line, [cell.strip() for cell in cells]) for line, cells in self._rows(0))
-        self.head = list(islice((row for row in rows if any(row[1])), SAMPLE_ROWS))
+        self.head = list(islice((row for row in rows if any(row[1])), head_rows))
         if not self.head:
             raise NoRows("the file is empty")
         self.width = _usual_width([cells for _, cells in self.head])[0]

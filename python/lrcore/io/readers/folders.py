@@ -1,5 +1,6 @@
 """Which table a file holds, and which files of a folder are the parts of one."""
 
+import glob
 import json
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -26,13 +27,12 @@ def open_table(source: Source, encoding: str, from_text: Callable[[bytes, str], 
     """The table in a file or folder. Text that is not JSON goes, with its name, to `from_text`."""
     if source.path and source.path.is_dir():
         tables, keys = [], []
-        for file in _parts_of(source.path, source.name):
-            part = Source.of(file)
+        for file, part in _parts_of(source.path, source.name).items():
             with part.blamed(), suppress(NoRows):
                 if not isinstance(table := open_table(part, encoding, from_text), Tabular):
                     raise ValueError("only tables can be the parts of a folder")
                 tables.append(table)
-                keys.append(_keys_of(file.relative_to(source.path)))
+                keys.append(_keys_of(file))
         if not tables:
             raise NoRows("its files hold no rows")
         return Parts(source.name, tables, keys)
@@ -45,57 +45,57 @@ def open_table(source: Source, encoding: str, from_text: Callable[[bytes, str], 
     return (read_json if re.match(JSON, content) else from_text)(content, source.name)
 
 
-def _keys_of(file: Path) -> dict[str, str]:
+def _keys_of(file: str) -> dict[str, str]:
     """The columns that Hive's layout keeps in folders' names, such as year=2024."""
-    pairs = [part.split("=", 1) for part in file.parent.parts if "=" in part]
+    pairs = [part.split("=", 1) for part in file.split("/")[:-1] if "=" in part]
     return {
         unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
         for key, value in pairs
     }
 
 
-def _natural_order(file: Path) -> tuple[str, Path]:
+def _natural_order(file: str) -> tuple[str, str]:
     """part.2 comes before part.10."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(file)), file
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), file), file
 
 
-def _parts_of(folder: Path, name: str) -> list[Path]:
+def _files_in(folder: Path) -> list[str]:
+    """The paths within a folder, less hidden files and its bookkeeping, such as _SUCCESS."""
     if (folder / "_delta_log").is_dir():
         return _live_in_delta_log(folder)
     if (folder / ".hoodie").is_dir() or any(folder.glob("metadata/*.metadata.json")):
         raise ValueError("an Iceberg or Hudi table keeps old rows in its files; export it first")
-    files = [
-        file
-        for file in sorted(folder.rglob("*"), key=_natural_order)
-        if file.is_file()
-        and not re.search(r"(^|/)[._][^=/]*(/|$)", file.relative_to(folder).as_posix())
-    ]
-    typed = [one for one in files if Source.of(one).starts_with(PARQUET + b"|" + ARROW)]
-    if typed:
-        numbered = (one for one in files if re.match(r"part[-_.\d]|.*\.parquet$", one.name))
-        parts = {*typed, *numbered}
-    elif len({re.sub(r"^part\b.*|\d+", "", one.name) for one in files}) == 1:
+    files = glob.glob("**", root_dir=folder, recursive=True)
+    return [file for file in files if not re.search(r"(^|/)_[^=/]*(/|$)", file)]
+
+
+def _parts_of(folder: Path, name: str) -> dict[str, Source]:
+    """The files of a folder that make up its table, by their paths within it, in order."""
+    paths = {file: folder / file for file in sorted(_files_in(folder), key=_natural_order)}
+    files = {file: Source(str(path), path) for file, path in paths.items() if not path.is_dir()}
+    numbered = {file for file in files if re.search(r"(^|/)part[-_.\d][^/]*$|\.parquet$", file)}
+    if typed := {file for file, one in files.items() if one.starts_with(PARQUET + b"|" + ARROW)}:
+        parts = typed | numbered
+    elif len({re.sub(r".*/|\d+", "", file) for file in files}) == 1:
         parts = set(files)
     else:
-        parts = {one for one in files if Source.of(one).unpacked().starts_with(NETFLIX_RATINGS)}
-        parts = parts or {one for one in files if re.match(r"part[-_.\d]", one.name)}
-    if not parts:
+        parts = {file for file, one in files.items() if one.unpacked().starts_with(NETFLIX_RATINGS)}
+    if not (parts := parts or numbered):
         raise ValueError(
             "a folder must hold the parts of one table: Parquet, Netflix Prize files, or text "
             "files whose names differ only by a number"
         )
-    if others := [file.name for file in files if file not in parts]:
+    if others := [file for file in files if file not in parts]:
         warn(f"{name}: {len(others)} files are no parts of its table, and left out: {others[:5]}")
-    words = {word for file in parts for word in re.findall("[a-z]+", str(file.relative_to(folder)))}
-    if {"train", "test"} <= words:
+    if {"train", "test"} <= set(re.findall("[a-z]+", " ".join(parts))):
         warn(f"{name}: its train and test files are read together, as one table")
-    return [file for file in files if file in parts]
+    return {file: source for file, source in files.items() if file in parts}
 
 
-def _live_in_delta_log(folder: Path) -> list[Path]:
+def _live_in_delta_log(folder: Path) -> list[str]:
     """The files that a Delta Lake table has added and not removed, if its log says it plainly."""
     commits = sorted(folder.glob("_delta_log/" + "[0-9]" * 20 + ".json"))
-    live: dict[str, Path] = {}
+    live: set[str] = set()
     lines = [
         line for commit in commits for line in commit.read_bytes().splitlines() if line.strip()
     ]
@@ -104,10 +104,10 @@ def _live_in_delta_log(folder: Path) -> list[Path]:
         for action in map(json.loads, lines):
             is_plain &= action.get("protocol", {}).get("minReaderVersion", 1) == 1
             if removed := action.get("remove"):
-                live.pop(removed["path"], None)
+                live.discard(unquote(removed["path"]))
             if added := action.get("add"):
-                live[added["path"]] = folder / unquote(added["path"])
-        is_plain &= all(file.resolve().is_relative_to(folder.resolve()) for file in live.values())
+                live.add(unquote(added["path"]))
+        is_plain &= all((folder / one).resolve().is_relative_to(folder.resolve()) for one in live)
     except (AttributeError, KeyError, TypeError, ValueError):
         is_plain = False
     if not (is_plain and live):
@@ -115,7 +115,7 @@ def _live_in_delta_log(folder: Path) -> list[Path]:
             "this Delta Lake table is empty, or its log is cut short or needs a full reader; "
             "load it with the deltalake package, and pass the table"
         )
-    return sorted(live.values(), key=_natural_order)
+    return list(live)
 
 
 class Parts(Tabular):

@@ -32,7 +32,7 @@ class Netflix(Tabular):
         # With empty cells after its colon, a movie's line is a row like the others.
         width = len(self.names) - 1
         padded = re.sub(rb":[ \t]*\n", b":" + b"," * (width - 1) + b"\n", self._content)
-        table = Delimited(padded.replace(b" ", b""), self.name, ",")
+        table = Delimited(padded.replace(b" ", b""), self.name, ",", head_rows=1)
         table.width = width
         return table
 

@@ -28,6 +28,8 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x04\x22\x4d\x18": functools.partial(pa.CompressedInputStream, compression="lz4"),
 }
 File: TypeAlias = str | os.PathLike[str] | IO[str] | IO[bytes]
+# So many bytes tell a file's format.
+_START = 512
 _CHUNK = 2**24
 # Reading text takes about this many times its size.
 _OVERHEAD = 2
@@ -64,11 +66,15 @@ class Source:
     def for_arrow(self) -> pa.NativeFile:
         return pa.OSFile(str(self.path)) if self.path else pa.BufferReader(self.content)
 
-    def starts_with(self, magic: bytes) -> bool:
+    @functools.cached_property
+    def _start(self) -> bytes:
         if self.path and self.path.is_dir():
-            return False
+            return b""
         with self.open() as stream:
-            return re.match(magic, stream.read(4096)) is not None
+            return stream.read(_START)
+
+    def starts_with(self, magic: bytes) -> bool:
+        return re.match(magic, self._start) is not None
 
     def unpacked(self) -> "Source":
         """What a compressed file holds; any other file itself."""

@@ -20,22 +20,25 @@ from .source import Source
 
 PARQUET, ARROW = rb"PAR1[\x15\x19]", rb"ARROW1\0\0|\xff\xff\xff\xff"
 JSON = rb"\s*((\[\s*)?\{\s*[\"}]|\[\s*\[)"
+# Past so many rows, each column is narrowed before the next is read.
+_MANY_ROWS = 2**20
 _JSON_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 
 
 class Parquet(Tabular):
-    """Read a column at a time, since ratings can be many."""
+    """One Parquet file, of which only the wanted columns are read."""
 
     def __init__(self, source: Source) -> None:
         self.name, self._source = source.name, source
+        self._metadata = None
         with self._open() as file:
-            self.n_rows = file.metadata.num_rows
+            self._metadata, self.n_rows = file.metadata, file.metadata.num_rows
             self._ranges = self._note_index(file.schema_arrow, self.n_rows)
 
     def _open(self, **options: Any) -> Any:
         from pyarrow.parquet import ParquetFile
 
-        return ParquetFile(self._source.for_arrow(), **options)
+        return ParquetFile(self._source.for_arrow(), metadata=self._metadata, **options)
 
     def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Column]:
         require_memory(8 * len(positions) * self.n_rows, f"reading {self.name}")
@@ -44,7 +47,9 @@ class Parquet(Tabular):
         stored = [name for name in names if name not in found]
         shrunk = [self.names[at] for at in repetitive if self.names[at] in stored]
         with self._open(read_dictionary=shrunk) as file:
-            for group in [[name] for name in stored] if shrunk else [stored]:
+            for group in (
+                [[name] for name in stored] if shrunk and self.n_rows > _MANY_ROWS else [stored]
+            ):
                 table = long_call(self.n_rows * len(group), file.read, group)
                 found |= {
                     one: _narrowed(table[one]) if one in shrunk else table[one] for one in group

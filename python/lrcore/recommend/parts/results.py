@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from ..._ops.ratings.top_lists import TopLists
 from ..._runtime.notebook import SHOWN_ROWS, html_table
 from ...data.columns import make_frame
-from ...data.ids import IdIndex, factorize
+from ...data.ids import IdIndex
 from ...data.pairs import Given, Ids, Role, Selectable
 from ...data.ratings import Ratings
+from ...data.tables.titles import titles_by_code
 from .filters import Askers
 
 Row = namedtuple("Row", "user item score rank")
@@ -136,24 +136,5 @@ class Recommendations(Selectable):
         """
         columns = self._columns()
         if titles is not None:
-            columns["title"] = _titles_by_code(titles, self._item_index)[self.item_codes]
+            columns["title"] = titles_by_code(titles, self._item_index)[self.item_codes]
         return make_frame(columns, backend)
-
-
-def _titles_by_code(titles: Any, item_index: IdIndex) -> np.ndarray:
-    if nw.dependencies.is_into_dataframe(titles):
-        table = nw.from_native(titles, eager_only=True)
-        if len(table.columns) < 2:
-            raise ValueError("a table of titles needs two columns: the item id, then the title")
-        named = [name for name in table.columns if str(name).lower() == "title"]
-        title = named[0] if named else table.columns[1]
-        key = next(name for name in table.columns if name != title)
-        ids, texts = table.get_column(key).to_native(), table.get_column(title).to_list()
-    elif hasattr(titles, "items"):
-        ids, texts = [key for key, _ in titles.items()], [text for _, text in titles.items()]
-    else:
-        raise TypeError("titles must be a mapping from item id to title, or a table of the two")
-    index, codes = factorize(ids, "item id")
-    by_code = np.full(len(item_index) + 1, None, object)  # the last takes unknown ids
-    by_code[item_index.lookup(index)[codes]] = np.fromiter(texts, object, len(texts))
-    return by_code
