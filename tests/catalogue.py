@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import get_tags
 
 import lrcore
 from lrcore.base.estimator import Estimator
@@ -38,6 +39,13 @@ def small(cls, **parameters):
     sizes = {"n_components": 3, "n_clusters": 3}
     defaults = model.get_params()
     return model.set_params(**{k: v for k, v in sizes.items() if defaults.get(k)} | parameters)
+
+
+def fit(model, data):
+    """Fit, with targets where the model needs some: the clusters of `example_data`'s rows."""
+    if get_tags(model).target_tags.required:
+        return model.fit(data, np.resize([0, 1, 2], min(data.shape[0], 10**6)))
+    return model.fit(data)
 
 
 def answers(model, data):

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import lrcore
 from lrcore.io.archive import FORMAT_VERSION
-from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, small
+from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, fit, small
 
 FOLDER = Path(__file__).parent / "released"
 MODELS = sorted(set(FOLDER.glob("*/*.npz")) - set(FOLDER.glob("*/*.answers.npz")))
@@ -40,7 +40,7 @@ def record(cls, path):
     else:
         data = example_data(cls, 48)
         query = data[:8] * 1.05
-    model = small(cls).fit(data)
+    model = fit(small(cls), data)
     model.save(path)
     np.savez(path.with_suffix(".answers.npz"), query=query, answers=answers(model, query))
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 import lrcore
 from lrcore.io.output import atomic_output
-from tests.catalogue import ESTIMATORS, FEATURE_ESTIMATORS, answers, example_data, small
+from tests.catalogue import ESTIMATORS, FEATURE_ESTIMATORS, answers, example_data, fit, small
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_a_loaded_model_is_whole(cls, path):
     data = example_data(cls)
     if cls in FEATURE_ESTIMATORS:
         data = pd.DataFrame(data).rename(columns="x{}".format)
-    model = small(cls).fit(data)
+    model = fit(small(cls), data)
     model.save(path)
     loaded = lrcore.load(path)
     assert type(loaded) is cls and loaded.get_params() == model.get_params()
@@ -46,7 +46,7 @@ def test_a_loaded_model_is_whole(cls, path):
 @pytest.mark.parametrize("cls", ESTIMATORS)
 def test_a_changed_array_is_refused_or_harmless(cls, path):
     data = example_data(cls, 60)
-    small(cls).fit(data).save(path)
+    fit(small(cls), data).save(path)
     original = path.read_bytes()
     changes = (lambda a: a[:-1], lambda a: a[None], lambda a: a.astype("S1"), lambda a: a * 100 + 9)
     refused = 0

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import lrcore
-from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, small
+from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, fit, small
 
 from .files import damaged, damaged_member
 
@@ -35,7 +35,7 @@ def sample(variant, path):
     cls, parameters, sparse = VARIANTS[variant]
     data = example_data(cls, 60)
     data = sp.csr_array(data) if sparse else data
-    small(cls, **parameters).fit(data).save(path)
+    fit(small(cls, **parameters), data).save(path)
     return path.read_bytes(), data
 
 

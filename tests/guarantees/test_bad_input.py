@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 
 from lrcore._ops.csr import from_pairs
 from lrcore._ops.products import multiply, pair_products
-from tests.catalogue import ESTIMATORS, FEATURE_ESTIMATORS, answers, example_data, small
+from tests.catalogue import ESTIMATORS, FEATURE_ESTIMATORS, answers, example_data, fit, small
 
 every = pytest.mark.parametrize("cls", ESTIMATORS)
 features = pytest.mark.parametrize("cls", FEATURE_ESTIMATORS)
@@ -23,21 +23,21 @@ def test_each_impossible_parameter_is_named(cls):
     for name in cls().get_params():
         for value in ("nonsense", float("nan")):
             with pytest.raises(ValueError, match=name):
-                small(cls, **{name: value}).fit(data)
+                fit(small(cls, **{name: value}), data)
 
 
 @features
 def test_bad_matrices_are_refused_and_leave_the_model_as_it_was(cls):
     X = example_data(cls)
-    model = small(cls).fit(X)
+    model = fit(small(cls), X)
     before = answers(model, X)
     bad = {"infinity": np.where(X > 3, np.inf, X), "0 sample": X[:0], "2D": X[0], "Complex": X + 1j}
     if not get_tags(model).input_tags.allow_nan:
         bad["NaN"] = np.where(X > 3, np.nan, X)
     for cause, matrix in bad.items():
-        for call in (model.fit, lambda matrix: answers(model, matrix)):
+        for call in (fit, answers):
             with pytest.raises(ValueError, match=cause):
-                call(matrix)
+                call(model, matrix)
     with pytest.raises(ValueError, match="features"):
         answers(model, X[:, 1:])
     assert_array_equal(answers(model, X), before)
@@ -58,7 +58,7 @@ def test_bad_matrices_are_refused_and_leave_the_model_as_it_was(cls):
     ids=["zeros", "constant", "three points", "one column", "three rows"],
 )
 def test_degenerate_matrices_give_finite_results_by_default(cls, X):
-    assert np.isfinite(answers(cls().fit(X), X)).all()
+    assert np.isfinite(answers(fit(cls(), X), X)).all()
 
 
 @features
@@ -69,7 +69,7 @@ def test_a_size_too_large_for_the_data_is_clamped_with_a_warning(cls):
         if name == "n_neighbors" and getattr(model, "graph_weight", None) == 0:
             model.set_params(graph_weight=1)
         with pytest.warns(UserWarning, match=name):
-            assert np.isfinite(answers(model.fit(X), X)).all()
+            assert np.isfinite(answers(fit(model, X), X)).all()
 
 
 @every
@@ -78,7 +78,7 @@ def test_a_huge_rank_is_clamped_or_refused_with_its_size(cls):
     data = example_data(cls, 60)
     for name in {"n_components", "n_neighbors"} & cls().get_params().keys():
         try:
-            assert np.isfinite(answers(small(cls, **{name: 10**12}).fit(data), data)).all()
+            assert np.isfinite(answers(fit(small(cls, **{name: 10**12}), data), data)).all()
         except MemoryError as error:
             assert "GB" in str(error)
 
@@ -87,7 +87,7 @@ def test_a_huge_rank_is_clamped_or_refused_with_its_size(cls):
 def test_a_sparse_matrix_of_impossible_shape_is_refused_with_its_size(cls):
     matrix = sp.coo_array(([1.0], ([0], [0])), shape=(10**12, 10**12))
     with pytest.raises((MemoryError, TypeError), match=r"GB|sparse input is not supported"):
-        cls().fit(matrix)
+        fit(cls(), matrix)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_sparse_matrix_of_impossible_shape_is_refused_with_its_size(cls):
 def test_a_solver_that_stops_short_says_so(cls):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        model = small(cls, max_iter=1, tol=1e-14).fit(example_data(cls))
+        model = fit(small(cls, max_iter=1, tol=1e-14), example_data(cls))
     assert model.n_iter_ <= 1
     assert any(warning.category is ConvergenceWarning for warning in caught)
 

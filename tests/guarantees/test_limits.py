@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse as sp
 
 import lrcore
-from tests.catalogue import ESTIMATORS, answers, example_data
+from tests.catalogue import ESTIMATORS, answers, example_data, fit
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 MEMORY, CPU_SECONDS = 4 << 30, 10
@@ -42,7 +42,7 @@ def scattered(n_rows, n_columns, count):
 
 def fit_usual(cls):
     data = example_data(cls, 1000)
-    return answers(cls(n_jobs=2).fit(data), data)
+    return answers(fit(cls(n_jobs=2), data), data)
 
 
 @pytest.mark.parametrize("cls", ESTIMATORS)
@@ -66,14 +66,15 @@ def test_an_outsize_parameter_is_refused_with_its_size(cls, name, capped):
     if cls is lrcore.SpectralClustering and name != "n_clusters":
         model.set_params(n_neighbors=50_000)
     with pytest.raises(MemoryError, match=r"would need [\d,.]+ GB, but this process may use 4.3"):
-        capped(model.fit, scattered(60_000, 60_000, 300_000))
+        capped(fit, model, scattered(60_000, 60_000, 300_000))
 
 
 @pytest.mark.parametrize("cls", ESTIMATORS)
 def test_a_few_entries_among_very_many_columns_work_or_are_refused(cls, capped):
     try:
-        fitted = capped(cls(n_jobs=2).fit, scattered(200, 10**8, 5000))
+        fitted = capped(fit, cls(n_jobs=2), scattered(200, 10**8, 5000))
     except MemoryError as error:
         assert "would need" in str(error)
     else:
-        assert np.isfinite(fitted.embedding_).all()
+        learned = [value for value in vars(fitted).values() if isinstance(value, np.ndarray)]
+        assert learned and all(np.isfinite(array).all() for array in learned)

@@ -18,7 +18,7 @@ import lrcore
 from lrcore._runtime.backend import kernels
 from lrcore._runtime.interrupts import interruptible
 from lrcore._runtime.threads import threads
-from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, small
+from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, fit, small
 
 
 def blas_threads():
@@ -45,16 +45,16 @@ def test_ctrl_c_stops_a_kernel_before_its_end(ctrl_c_soon):
 @pytest.mark.parametrize("cls", ESTIMATORS)
 def test_an_interrupted_fit_leaves_the_model_and_blas_as_they_were(cls, ctrl_c_soon):
     data, larger = example_data(cls), example_data(cls, 20_000)
-    model = small(cls).fit(data)
+    model = fit(small(cls), data)
     limits = blas_threads()
     with pytest.raises(KeyboardInterrupt):
         ctrl_c_soon(0.001)
         while True:  # a fit that wins the race is undone, and tried again
-            model.fit(larger)
+            fit(model, larger)
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-            model.fit(data)
+            fit(model, data)
             ctrl_c_soon(0.001)
-    assert_array_equal(answers(model, data), answers(small(cls).fit(data), data))
+    assert_array_equal(answers(model, data), answers(fit(small(cls), data), data))
     assert blas_threads() == limits and kernels.thread_limit() == 0
 
 
@@ -62,7 +62,7 @@ def test_an_interrupted_fit_leaves_the_model_and_blas_as_they_were(cls, ctrl_c_s
 @pytest.mark.filterwarnings("ignore:.*repeated")
 def test_an_update_interrupted_in_any_kernel_leaves_the_model_as_it_was(cls, monkeypatch):
     data = example_data(cls, 80)
-    model, new = small(cls).fit(data), lrcore.Ratings([0, 1, 999], [999, 2, 3], [1, 5, 2])
+    model, new = fit(small(cls), data), lrcore.Ratings([0, 1, 999], [999, 2, 3], [1, 5, 2])
     before, left = answers(model, data), [-1]
 
     def interrupting(kernel):
@@ -115,10 +115,10 @@ def test_ctrl_c_leaves_a_factorisation_that_is_still_running(call):
 @pytest.mark.parametrize("cls", ESTIMATORS)
 def test_python_threads_share_a_model_and_restore_blas(cls):
     data = example_data(cls)
-    model = small(cls).fit(data)
+    model = fit(small(cls), data)
     with threadpool_limits(3, "blas"), ThreadPoolExecutor(4) as pool:
         shared = [pool.submit(answers, model, data) for _ in range(3)]
-        refitted = pool.submit(lambda: answers(small(cls).fit(data), data)).result()
+        refitted = pool.submit(lambda: answers(fit(small(cls), data), data)).result()
         for result in shared:
             assert_array_equal(result.result(), refitted)
         assert set(blas_threads()) == {3}
@@ -172,7 +172,7 @@ def test_a_blas_with_one_limit_per_thread_is_held_and_restored_in_each(library):
 
 def fit_and_answer(cls):
     data = example_data(cls, 1500)
-    return answers(small(cls, n_jobs=2).fit(data), data)
+    return answers(fit(small(cls, n_jobs=2), data), data)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -187,7 +187,7 @@ def test_a_forked_child_fits_after_its_parent_has():
 @pytest.mark.parametrize("cls", ESTIMATORS)
 def test_far_too_many_jobs_are_harmless(cls):
     data = example_data(cls)
-    many, one = (answers(small(cls, n_jobs=n_jobs).fit(data), data) for n_jobs in (200, 1))
+    many, one = (answers(fit(small(cls, n_jobs=n_jobs), data), data) for n_jobs in (200, 1))
     assert_array_equal(many, one)
 
 

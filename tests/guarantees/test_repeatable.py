@@ -12,11 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils import get_tags
 
 import lrcore
-from tests.catalogue import ESTIMATORS, FEATURE_ESTIMATORS, answers, example_data, small
+from tests.catalogue import ESTIMATORS, FEATURE_ESTIMATORS, answers, example_data, fit, small
 
 
 def fit_and_answer(cls, data, **parameters):
-    return answers(small(cls, **parameters).fit(data), data)
+    return answers(fit(small(cls, **parameters), data), data)
 
 
 def relative_difference(a, b):
@@ -94,7 +94,7 @@ def sparse_example(cls):
         return data.to_sparse()
     if not get_tags(cls()).input_tags.sparse:
         with pytest.raises(TypeError, match="sparse"):
-            cls().fit(sp.csr_array(data))
+            fit(cls(), sp.csr_array(data))
         pytest.skip("takes dense input only")
     return sp.csr_array(np.where(data > 2, data, 0))
 
@@ -105,7 +105,7 @@ def test_sparse_formats_agree_and_are_left_unchanged(cls):
     expected = fit_and_answer(cls, clean)
     for variant in sparse_variants(clean):
         variant.data.flags.writeable = False
-        assert_array_equal(answers(small(cls).fit(variant), clean), expected)
+        assert_array_equal(answers(fit(small(cls), variant), clean), expected)
 
 
 @pytest.mark.parametrize("index", [-1, 10**6])
@@ -114,4 +114,4 @@ def test_indices_outside_a_sparse_matrix_are_refused(cls, index):
     matrix = sparse_example(cls)
     matrix.indices[5] = index
     with pytest.raises(ValueError, match="outside"):
-        small(cls).fit(matrix)
+        fit(small(cls), matrix)

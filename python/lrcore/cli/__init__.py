@@ -9,8 +9,8 @@ from importlib import import_module
 COMMANDS = {
     "demo": ("demo", "Run the three core methods on sample data."),
     "evaluate": ("comparison", "Compare recommenders on held-out ratings."),
-    "fit": ("recommenders", "Fit a recommender and save it."),
-    "predict": ("recommenders", "Predict a rating for each user and item in a file."),
+    "fit": ("recommenders", "Fit a model to ratings or to a table, and save it."),
+    "predict": ("recommenders", "Predict a rating, a number or a label for each row of a file."),
     "recommend": ("recommenders", "List the best unseen items for users."),
     "similar": ("recommenders", "List the items most like others."),
     "embed": ("matrices", "Reduce each row of a table to a few coordinates."),
