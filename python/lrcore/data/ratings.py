@@ -76,8 +76,11 @@ class Ratings:
             cells = Cells.of(any_column(times, "time"), lambda row: f"the time in row {row}")
             cells.refuse(cells.among(MISSING), "is missing or NaN")
             times = cells.times()
-        self._adopt(*by_user, *by_item, None, times)
-        if values is not None:
+        is_masked = np.ma.is_masked(values)
+        self._adopt(
+            *by_user, *by_item, None if values is None or is_masked else as_values(values), times
+        )
+        if is_masked:
             vars(self).update(vars(self.with_values(values)))
 
     def _adopt(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,8 @@ Decimal = Literal[".", ","] | None
 Markers = str | float | Iterable[str | float]
 MISSING = ("", "NA", "NaN", "nan", "null", "NULL", "\\N", "<NA>", "NaT")
 TRUTHS = ("true", "false")
+# So many dates show whether some recur, and are best parsed once each.
+_PROBE = 1000
 _NUMBER = r"^[+-]?((\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?$"
 _GROUPING = {".": "[,' \u00a0\u202f]", ",": "[.' \u00a0\u202f]"}
 _NUMBERS = {
@@ -83,7 +86,8 @@ class Cells:
             )
         if pa.types.is_dictionary(kind := column.type):
             inner = pa.large_string() if is_text(kind.value_type) else kind.value_type
-            whole = column.cast(pa.dictionary(pa.int32(), inner)).combine_chunks()
+            whole = column.cast(pa.dictionary(pa.int32(), inner))
+            whole = whole.chunk(0) if whole.num_chunks == 1 else whole.combine_chunks()
             gap = [pa.nulls(1, inner)] * bool(whole.null_count)
             column = pa.chunked_array([whole.dictionary, *gap])
             codes = (
@@ -183,9 +187,9 @@ class Cells:
         if self.is_text and (
             self.originals is not None or not pc.all(pc.string_is_ascii(self.values)).as_py()
         ):
-            composed = pc.utf8_normalize(self.values, "NFC")
-            if len(pc.unique(composed)) < len(index):
-                row = int(self.by_row(composed.to_numpy() != index.ids[codes]).argmax())
+            if len(pc.unique(pc.utf8_normalize(self.values, "NFD"))) < len(index):
+                odd = [one != normalize("NFC", one).strip() for one in map(str, index.ids)]
+                row = int(self.by_row(np.array(odd)[codes]).argmax())
                 problem = "differ only in blanks, or in how accents are stored"
                 warn(f"{self.place(row)}: {role}s that {problem}, stay apart")
         return index, self.by_row(codes)
@@ -247,7 +251,7 @@ class Cells:
         text = self.values.cast(pa.large_string())
         if not time_format and (dates := iso_dates(text)) is not None:
             return self.by_row(dates)
-        if self.codes is None:
+        if self.codes is None and len(text[:_PROBE].unique()) < len(text[:_PROBE]):
             return Cells.of(text, self.place, parsed=True, repetitive=True).times(time_format)
         readings = [formatted_dates(text, time_format)] if time_format else date_readings(text)
         best, *others = sorted(readings, key=lambda dates: np.isnat(dates).sum())

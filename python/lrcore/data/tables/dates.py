@@ -45,10 +45,11 @@ def iso_dates(text: pa.ChunkedArray) -> np.ndarray | None:
 def formatted_dates(text: pa.ChunkedArray, time_format: str) -> np.ndarray:
     """By a `strptime` format: with Arrow, and with pandas where Arrow fails or may be wrong."""
     quick = pc.strptime(text, time_format, "us", error_is_null=True)
-    days = pc.add(pc.multiply(pc.month(quick), 100), pc.day(quick))
-    carried = pc.is_in(days, pa.array(() if "%s" in time_format else _CARRIED_TO, pa.int64()))
-    doubtful = pc.or_(carried, pc.less(pc.year(quick), 1000)).fill_null(True).to_numpy()
     dates = quick.to_numpy().copy()
+    days = pa.array(dates.astype("M8[D]")).dictionary_encode(null_encoding="encode")
+    numbers = np.asarray(pc.month(days.dictionary)) * 100 + np.asarray(pc.day(days.dictionary))
+    doubtful = np.isin(numbers, () if "%s" in time_format else _CARRIED_TO)[days.indices]
+    doubtful |= ~(dates > np.datetime64("1000"))  # Arrow's %Y also takes two digits
     if doubtful.any():
         dates[doubtful] = _by_pandas(text.filter(doubtful), time_format)
     return dates

@@ -200,11 +200,13 @@ def _from_market(content: bytes, name: str) -> Frame:
 
 def _may_be_lists(table: Delimited) -> bool:
     """Whether lines of equal length read as well as one user each, followed by its items."""
-    rows = [cells[1:] for _, cells in table.head]
-    if table.has_names or table.width < 3 or any(len(set(row)) < len(row) for row in rows):
+    if table.has_names or table.width < 3:
         return False
-    if not all(re.fullmatch(r"[0-9]{1,8}", cell) for row in rows for cell in row):
-        return False
+    for _, (_, *items) in table.head:
+        if len(set(items)) < len(items) or not all(
+            re.fullmatch("[0-9]{1,8}", one) for one in items
+        ):
+            return False
     is_scale = max(map(int, table.sample(2)), default=0) <= _HIGHEST_RATING
     return (not is_scale or (table.blanks and table.width > 3)) and is_distinct(table, 0)
 
