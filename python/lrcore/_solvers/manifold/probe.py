@@ -14,6 +14,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import assert_all_finite
 
 from ..._ops.csr import as_csr, densified, select_entries
+from ..._runtime.random import seed_from
+from ..tuning.search import is_clear
+from ..tuning.validation import folds
 from .smoothing import Penalty, Smoother, extend, pulls
 
 # Twice alpha, in steps of about √10, from barely any smoothing to a row that is all its neighbours.
@@ -98,19 +101,17 @@ def validated_strength(
 ) -> float:
     """The strength with the least held-out error, or 0 unless it clearly beats no smoothing."""
     n_rows = len(projections)
-    size = min(-(-n_rows // _FOLDS), _MOST_HELD_OUT)
-    fold_of = rng.permutation(n_rows) // size
-    folds = []
-    for fold in range(-(-min(n_rows, _ENOUGH_HELD_OUT) // size)):
-        held = fold_of == fold
+    share, tests = min(1 / _FOLDS, _MOST_HELD_OUT / n_rows), []
+    for fold in folds(seed_from(rng), share, n_rows, _ENOUGH_HELD_OUT, _FOLDS):
+        held = fold.holds_rows(n_rows)
         weights = weigh(select_entries(distances, ~held[distances.indices]))
-        folds.append(_Fold(projections, targets, held, weights, penalty, rng))
-    plain = np.concatenate([fold.errors(0) for fold in folds])
+        tests.append(_Fold(projections, targets, held, weights, penalty, rng))
+    plain = np.concatenate([fold.errors(0) for fold in tests])
     chosen = most = 0.0
     for strength in _STRENGTHS:
-        gains = plain - np.concatenate([fold.errors(strength) for fold in folds])
+        gains = plain - np.concatenate([fold.errors(strength) for fold in tests])
         gain, doubt = gains.mean(), gains.std() / np.sqrt(len(gains))
-        if gain > max(most, 2 * doubt):
+        if gain > most and is_clear(gains):
             chosen = strength
         most = max(most, gain)
         if gain < most - doubt:  # past the peak
