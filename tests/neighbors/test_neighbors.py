@@ -13,7 +13,8 @@ from lrcore._ops.csr import as_csr
 from lrcore._ops.graph import exact
 from lrcore._ops.graph.sketch import Sketcher
 from lrcore._runtime.threads import threads
-from lrcore.neighbors.index import NeighborIndex
+from lrcore.neighbors import index
+from lrcore.neighbors.copies import distinct_rows
 from tests.reference import manifold_mf as reference
 
 pytestmark = pytest.mark.kernels
@@ -117,16 +118,50 @@ def test_the_search_follows_the_data():
         assert isinstance(exact.exact_search(as_csr(sp.csr_array(noise)), 10), exact.TileSearch)
 
 
-@pytest.mark.parametrize("features", [3, 40])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_blocks_of_rows_searched_in_turn_give_the_same_lists(features, metric):
-    X, bounds = curved(900, features), [0, 3, 500, 900]
+@every_search
+def test_blocks_of_rows_searched_in_turn_give_the_same_lists(search):
+    X = curved(900, 12)
+    queries = as_csr(sp.csr_array(X[400:700])) if search == "sparse" else X[400:700]
     with threads():
         lists = exact.empty_lists(300, 8, X.dtype, first_query=400)
-        for begin, end in pairwise(bounds):
-            index = NeighborIndex(X[begin:end], metric)
-            index.improve(lists._replace(first_row=begin), X[400:700])
-    assert_nearest(*index.finish(lists), reference.distances(X, metric=metric)[400:700])
+        for begin, end in pairwise([0, 500, 900]):
+            SEARCHES[search](X[begin:end]).improve(queries, lists._replace(first_row=begin))
+    assert_nearest(lists.indices, np.sqrt(lists.squared), reference.distances(X)[400:700])
+
+
+@every_search
+@pytest.mark.parametrize(("dtype", "wild"), [("f4", 1e17), ("f8", 1e30), ("f8", 1e120)])
+@pytest.mark.parametrize("row", [0, 7])  # inside and outside the sample that sets the unit
+def test_a_wild_cell_leaves_the_other_rows_their_neighbours(search, dtype, wild, row):
+    X = curved(600, 12, dtype)
+    X[row, 3] = wild
+    assert_nearest(*run(search, X, 5), reference.distances(X))
+    assert_graph(lrcore.knn_graph(X, 5), reference.distances(X))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_spare_copies_are_not_searched_and_change_nothing(form, metric, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = (curved(300, 9) * (rng.random((300, 9)) < 0.7))[np.minimum(rng.zipf(1.3, 2500), 299)]
+    X[::2] = 0
+    searched = []
+    monkeypatch.setattr(
+        index, "exact_search", lambda *args: searched.append(args[0]) or exact.exact_search(*args)
+    )
+    found = [lrcore.knn_graph(form(X), 4, metric=metric, queries=some) for some in (None, X[:50])]
+    assert max(rows.shape[0] for rows in searched) < 5 * len(np.unique(X, axis=0))
+    monkeypatch.setattr(index, "spare_copies", lambda *_: None)
+    for graph, queries in zip(found, (None, X[:50]), strict=True):
+        expected = lrcore.knn_graph(form(X), 4, metric=metric, queries=queries)
+        assert_array_equal(graph.indices, expected.indices)
+        assert_allclose(graph.data, expected.data, atol=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda X: as_csr(sp.csr_array(X))])
+def test_only_equal_rows_are_copies(form):
+    X = np.array([[1e20, 1], [1e20, 2], [1, -1], [-1, 1], [0, 1], [1, 0], [-0.0, 1], [1e20, 1]])
+    assert distinct_rows(form(X))[1].tolist() == [0, 1, 2, 3, 4, 5, 4, 0]
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

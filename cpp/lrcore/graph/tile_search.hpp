@@ -18,6 +18,10 @@ inline float screening_slack(Index features) {
   return 8 * std::numeric_limits<float>::epsilon() * std::sqrt(float(features + 16));
 }
 
+// Screened values stop here, so that a wild cell's square stays finite. That only shortens
+// distances, and so keeps every lower bound.
+inline constexpr float screened_limit = 0x1p50f;
+
 // out = (rows − centre) · scale, and halves = half of each result's squared length.
 template <class T>
 void centre_rows(Dense<const T> rows, Span<const T> centre, T scale, Dense<float> out,
@@ -27,7 +31,10 @@ void centre_rows(Dense<const T> rows, Span<const T> centre, T scale, Dense<float
           "centre_rows: shapes do not match");
   parallel_for(rows.rows, rows_for_work(rows.cols), [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      for (Index j = 0; j < rows.cols; ++j) out(i, j) = float((rows(i, j) - centre[j]) * scale);
+      for (Index j = 0; j < rows.cols; ++j) {
+        const T value = (rows(i, j) - centre[j]) * scale;
+        out(i, j) = float(std::min<T>(std::max<T>(value, -screened_limit), screened_limit));
+      }
       halves[i] = dot(out.row(i), out.row(i), rows.cols) / 2;
     }
   });
@@ -110,7 +117,8 @@ class TileScan {
   float starting_floor(Index q, const float* product, const float* halves, Index count,
                        Buffer<float>& buffer) const {
     const Index needed = lists_.length() + 1, groups = round_up(2 * needed, 16);
-    if (std::isfinite(lists_.radius(q)) || count < groups) return no_floor;
+    const bool limited = 4 * queries_.halves[q] > screened_limit * screened_limit;
+    if (std::isfinite(lists_.radius(q)) || count < groups || limited) return no_floor;
     float* best = scratch(buffer, 1, groups).data;
     std::fill_n(best, groups, no_floor);
     for (Index first = 0; first < count; first += groups)

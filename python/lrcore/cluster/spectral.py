@@ -15,6 +15,7 @@ from .._runtime.random import generator
 from .._runtime.rules import AUTO, integer, real
 from ..base.estimator import Estimator, derived, fitting, using
 from ..base.matrix import MATRIX_STATE, as_features, checked_matrix, clamp
+from ..neighbors.copies import by_first_appearance, distinct_rows
 from ..neighbors.index import NeighborIndex, require_graph_room
 from .partition import Partition, nearest_rows, partition
 
@@ -106,11 +107,11 @@ class SpectralClustering(ClusterMixin, Estimator):
             count = clamp("n_landmarks", self.n_landmarks, n_rows, f"{n_rows} rows")
         require_memory(64 * X.shape[1], f"a search among {X.shape[1]:,} features")
         sample = as_features(X[np.sort(rng.choice(n_rows, count, replace=False))], finite=False)
-        firsts, copies = _distinct_rows(sample)
+        firsts, copies = distinct_rows(sample)
         self.landmarks_ = sample if len(firsts) == count else sample[firsts]
         self.n_landmarks_ = len(firsts)
         labels, self.bandwidth_ = self._partition(rng)
-        self.landmark_labels_ = _by_first_appearance(labels)[1]
+        self.landmark_labels_ = by_first_appearance(labels)[1]
         if (found := self.landmark_labels_.max() + 1) < self.n_clusters:
             message = f"found only {found} distinct clusters, not n_clusters={self.n_clusters}"
             warn(f"{message}, among {len(firsts)} distinct points", ConvergenceWarning)
@@ -144,22 +145,3 @@ class SpectralClustering(ClusterMixin, Estimator):
             for span in progress(chunks, "SpectralClustering", self.verbose)
         ]
         return self.landmark_labels_[np.concatenate(nearest)]
-
-
-def _by_first_appearance(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct key first appears, in order, and each key's number in that order."""
-    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    return np.sort(firsts), np.argsort(np.argsort(firsts)).astype(np.int32)[numbers]
-
-
-def _distinct_rows(rows: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Copies of a row would be one another's only neighbours, and break the graph apart."""
-    # Equal rows, and almost surely no others, have equal random projections.
-    rng = np.random.default_rng(0)
-    if sp.issparse(rows):
-        keys = rows @ rng.random((rows.shape[1], 2))
-    else:
-        words = np.add(rows, 0, order="C").view(np.uint32)  # adding turns −0 into 0
-        multipliers = rng.integers(2**64, size=(2, words.shape[1]), dtype=np.uint64)
-        keys = np.column_stack([np.einsum("ij,j->i", words, row) for row in multipliers])
-    return _by_first_appearance(keys.view("V16")[:, 0])

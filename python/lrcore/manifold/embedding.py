@@ -11,14 +11,14 @@ from sklearn.utils import Tags
 from .._linalg.eigen import require_room, smallest_eigenpairs
 from .._linalg.svd import leading_signs
 from .._ops import lapack
-from .._ops.csr import Matrix, entry_rows, from_pairs, select_entries
+from .._ops.csr import Matrix, select_entries
 from .._ops.products import aligned_empty, multiply
 from .._runtime.random import Seed, generator
 from ..base.estimator import Estimator, derived, fitting, using
 from ..base.matrix import TRANSFORMER_STATE, MatrixLike, checked_matrix, clamp, preserving_floats
 from ..neighbors.index import METRIC, Metric
 from ..neighbors.training import GRAPH_DOCS, TRAINING_STATE, TrainingRows
-from .pieces import Pieces, equal_rows
+from .pieces import Pieces
 
 
 class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -70,12 +70,10 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         n_rows = X.shape[0]
         self._require_room(n_rows, min(self.n_components, n_rows), X.dtype.itemsize)
         training, distances = TrainingRows.with_graph(X, self.n_neighbors, self.metric, graph)
+        training, distances, groups = training.distinct(distances)
         self.training_rows_, self.n_neighbors_, self._graph_unit = training.state
         self.n_components_ = clamp("n_components", self.n_components, n_rows - 1, f"{n_rows} rows")
-        self.distinct_indices_ = groups = np.arange(n_rows)
-        if not distances.data.all():
-            self.distinct_indices_, groups = equal_rows(distances)
-            distances = self._merge_equal_rows(distances, groups)
+        self.distinct_indices_ = np.unique(groups, return_index=True)[1]
         pieces = Pieces(distances)
         coordinates = self._embed(distances, pieces)
         self.piece_offsets_, self.piece_labels_ = pieces.offsets(coordinates), pieces.labels[groups]
@@ -128,27 +126,6 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self._extend(
             rows, distances if inside.all() else select_entries(distances, inside), pieces
         )
-
-    def _merge_equal_rows(self, distances: sp.csr_array, groups: np.ndarray) -> sp.csr_array:
-        """The graph of the distinct rows. Copies would crowd out true neighbours, and cut it."""
-        firsts, count = self.distinct_indices_, len(self.distinct_indices_)
-        self.training_rows_ = self.training_rows_[firsts]
-        listed = distances[firsts]
-        rows, columns = entry_rows(listed), groups[listed.indices]
-        apart = rows != columns
-        merged = from_pairs(rows[apart], columns[apart], listed.data[apart], (count, count))
-        short = np.diff(merged.indptr) < np.diff(listed.indptr)
-        if not short.any():
-            return merged
-        # Rows that have lost neighbours look for them again.
-        found = self._training.index.search(
-            min(self.n_neighbors_ + 1, count), self.training_rows_[short]
-        )
-        complete = ~short[rows]
-        rows = np.append(rows[complete], np.flatnonzero(short).repeat(found.indices.shape[1]))
-        columns = np.append(columns[complete], found.indices)
-        lengths, apart = np.append(listed.data[complete], found.distances), rows != columns
-        return from_pairs(rows[apart], columns[apart], lengths[apart], (count, count))
 
     def _zero_coordinates(self) -> np.ndarray:
         coordinates = aligned_empty((self.training_rows_.shape[0], self.n_components_), np.float64)

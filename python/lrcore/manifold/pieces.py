@@ -7,14 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
-from .._ops.csr import as_csr, row_range, select_entries, wrap
+from .._ops.csr import as_csr, row_range, wrap
 from .._ops.graph.weights import symmetrize
-
-
-def equal_rows(distances: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each group that edges of length 0 join, and each row's group."""
-    _, groups = connected_components(select_entries(distances, distances.data == 0), directed=False)
-    return np.unique(groups, return_index=True)[1], groups
 
 
 class Pieces:

@@ -7,13 +7,14 @@ import scipy.sparse as sp
 
 from .._linalg.blocks import Blocks
 from .._ops.csr import Matrix, as_csr, densified, with_values, wrap
-from .._ops.graph.approximate import approximate_lists
-from .._ops.graph.exact import TREE_FEATURES, Lists, Search, empty_lists, exact_search
-from .._ops.graph.sketch import spread_sample
+from .._ops.graph.approximate import approximate_lists, approximation_pays
+from .._ops.graph.exact import Lists, Search, empty_lists, exact_search
+from .._ops.graph.sketch import typical_exponent
 from .._ops.products import aligned_empty, row_major, squared_norms
 from .._runtime.memory import require_memory
 from .._runtime.random import Seed, generator
 from .._runtime.rules import one_of
+from .copies import spare_copies
 
 Metric = Literal["euclidean", "cosine"]
 METRIC = one_of("euclidean", "cosine")
@@ -67,8 +68,7 @@ def _directions(rows: Matrix) -> Matrix:
 
 def _safe_unit(rows: Matrix) -> float:
     """1, or the power of two that keeps squares of such values from overflow and underflow."""
-    values = rows.data if sp.issparse(rows) else spread_sample(rows, 32)
-    exponent = int(np.frexp(np.abs(values).max(initial=0))[1])
+    exponent = typical_exponent(rows if isinstance(rows, np.ndarray) else rows.data[:, None])
     limit = np.finfo(rows.dtype).maxexp
     return 2.0 ** min(exponent, limit - 1) if abs(exponent) > limit // 4 else 1.0
 
@@ -85,49 +85,62 @@ class NeighborIndex:
     ) -> None:
         self.metric, self.n_queries, self.unit = metric, n_queries, _safe_unit(rows)
         self.rows = self._prepare(rows)
-        self._exact: Search | None = None
+        self._searches: dict[int, Search] = {}
+        self._copies: dict[int, tuple[np.ndarray, np.ndarray] | None] = {}
 
     def _prepare(self, rows: Matrix) -> Matrix:
         rows = rows if self.unit == 1 else rows / rows.dtype.type(self.unit)
         return _directions(rows) if self.metric == "cosine" else rows
 
-    def improve(self, lists: Lists, queries: Matrix | None = None) -> None:
-        """Enter these rows in the lists of `queries`, by default the rows themselves."""
-        exact = self._exact or exact_search(self.rows, lists.indices.shape[1], self.n_queries)
-        self._exact = exact
-        exact.improve(
-            exact.rows if queries is None else stored_like(exact.rows, self._prepare(queries)),
-            lists,
-        )
+    def nearest(
+        self, k: int, queries: Matrix | None = None, rng: np.random.Generator | None = None
+    ) -> Neighbors:
+        """As `search`, with infinite distances where rows run out. `rng` allows approximation."""
+        if k not in self._copies:
+            # Ties go to the lower index, so later copies of a row are nobody's neighbours.
+            self._copies[k] = spare_copies(self.rows, k + 1)
+        kept, places = self._copies[k] or (None, None)
+        indices, squared = self._lists(k, kept, queries, rng)[:2]
+        if kept is not None:
+            asked = places if queries is None else slice(None)
+            indices, squared = kept[indices][asked], squared[asked]
+        return Neighbors(indices, self._distances(squared))
 
-    def finish(self, lists: Lists) -> Neighbors:
-        """The neighbours, once the lists have met every block of rows."""
-        return Neighbors(lists.indices, self.distances(lists.squared)).checked()
+    def _lists(
+        self,
+        k: int,
+        kept: np.ndarray | None,
+        queries: Matrix | None,
+        rng: np.random.Generator | None,
+    ) -> Lists:
+        if k not in self._searches:
+            rows = self.rows if kept is None else self.rows[kept]
+            if rng and isinstance(rows, np.ndarray) and approximation_pays(*rows.shape, k):
+                return approximate_lists(rows, k, rng)
+            self._searches[k] = exact_search(rows, k, self.n_queries)
+        exact = self._searches[k]
+        asking = exact.rows if queries is None else stored_like(exact.rows, self._prepare(queries))
+        lists = empty_lists(asking.shape[0], k, asking.dtype, 0 if queries is None else -1)
+        exact.improve(asking, lists)
+        return lists
 
-    def distances(self, squared: np.ndarray) -> np.ndarray:
+    def _distances(self, squared: np.ndarray) -> np.ndarray:
         return squared / 2 if self.metric == "cosine" else np.sqrt(squared) * self.unit
 
     def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The distance from row first[e] to row second[e], for each e."""
         gaps = self.rows[first] - self.rows[second]
-        return self.distances((gaps * gaps).sum(axis=1))
+        return self._distances((gaps * gaps).sum(axis=1))
 
     def search(self, k: int, queries: Matrix | None = None) -> Neighbors:
         """The `k` nearest rows of each query; without queries, of each row, itself left out."""
-        if queries is None:
-            lists = empty_lists(self.rows.shape[0], k, self.rows.dtype, first_query=0)
-        else:
-            lists = empty_lists(queries.shape[0], k, self.rows.dtype)
-        self.improve(lists, queries)
-        return self.finish(lists)
+        return self.nearest(k, queries).checked()
 
     def graph(
         self, k: int, approximate: bool | Literal["auto"] = "auto", random_state: Seed = 0
     ) -> sp.csr_array:
         """The rows' own graph, nearest first. It is exact wherever that is about as quick."""
-        n, features = self.rows.shape
-        wanted = n >= APPROXIMATE_ROWS if approximate == "auto" else approximate
-        is_large = features > TREE_FEATURES and n > 48 * k * max(k, 10)
-        if wanted and is_large and not sp.issparse(self.rows):
-            return self.finish(approximate_lists(self.rows, k, generator(random_state))).to_graph(n)
-        return self.search(k).to_graph(n)
+        n_rows = self.rows.shape[0]
+        wanted = n_rows >= APPROXIMATE_ROWS if approximate == "auto" else approximate
+        rng = generator(random_state) if wanted else None
+        return self.nearest(k, rng=rng).checked().to_graph(n_rows)

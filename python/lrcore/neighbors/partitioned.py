@@ -5,7 +5,6 @@ import scipy.sparse as sp
 
 from .._linalg.blocks import Blocks, Partitioned, collect_blocks, row_offsets, whole
 from .._ops.csr import Matrix
-from .._ops.graph.exact import empty_lists
 from .index import Metric, NeighborIndex, Neighbors
 
 
@@ -13,11 +12,10 @@ def _search_block(
     rows: Matrix, first_row: int, queries: Matrix, first_query: int, metric: Metric, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The queries' neighbours within one block, which may have fewer than `k` rows."""
-    lists = empty_lists(queries.shape[0], k, rows.dtype, first_query)._replace(first_row=first_row)
-    is_own = first_query == first_row
-    index = NeighborIndex(rows, metric, None if is_own else queries.shape[0])
-    index.improve(lists, None if is_own else queries)
-    return lists.indices, index.distances(lists.squared)
+    asking = None if first_query == first_row else queries
+    index = NeighborIndex(rows, metric, None if asking is None else asking.shape[0])
+    indices, distances = index.nearest(k, asking)
+    return indices + first_row, distances
 
 
 class PartitionedIndex:

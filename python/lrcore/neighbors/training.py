@@ -1,15 +1,18 @@
 """The part of an estimator that builds a neighbour graph of its rows and places new rows by it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 from .._linalg.blocks import Blocks, map_blocks, split_like, take_rows
-from .._ops.csr import Matrix, as_csr, entry_rows, select_entries, with_values
+from .._ops.csr import Matrix, as_csr, entry_rows, from_pairs, select_entries, with_values
 from ..base.matrix import clamp
+from .copies import by_first_appearance
 from .index import Metric, NeighborIndex, Neighbors, require_graph_room, stored_like
 from .partitioned import PartitionedIndex, detached, index_of
 
@@ -43,6 +46,10 @@ GRAPH_DOCS = {
 }
 # A given graph is compared with the rows on this many edges: a share is then known to about 0.04.
 _CHECKED_EDGES = 512
+# How much more often than not a neighbour must be nearer than a random row: 3 standard errors.
+_CHANCE_NEARNESS = 0.15
+# In standard errors, of how often the graph and the rows order two edges in opposite ways.
+_CLEAR_DISAGREEMENT = 4
 
 
 def checked_graph(graph: sp.sparray, n_rows: int, dtype: np.dtype) -> sp.csr_array:
@@ -65,28 +72,42 @@ def checked_graph(graph: sp.sparray, n_rows: int, dtype: np.dtype) -> sp.csr_arr
 
 def _unit_of(graph: sp.csr_array, X: Blocks, metric: Metric) -> float | None:
     """The graph's distances over the rows' own, if they differ, as when it comes from other
-    features. Refuses a nearest-neighbour graph whose edges join rows no nearer than chance does."""
-    rng = np.random.default_rng(0)
-    edges = rng.integers(graph.nnz, size=_CHECKED_EDGES)
+    features. Refuses a graph that disagrees with the rows."""
+    rng, counts = np.random.default_rng(0), np.diff(graph.indptr)
+    edges = rng.choice(graph.nnz, min(_CHECKED_EDGES, graph.nnz), replace=False)
     sources = np.searchsorted(graph.indptr, edges, "right") - 1
-    strangers = rng.integers(X.shape[0], size=len(edges))
-    sample = take_rows(X, np.r_[sources, graph.indices[edges], strangers])
-    first, second, third = np.arange(3 * len(edges)).reshape(3, -1)
-    index = NeighborIndex(sample, metric)
-    stated, lengths = graph.data[edges], index.between(first, second)
-    if np.allclose(stated, lengths, rtol=1e-2, atol=1e-2 * lengths.mean()):
+    # Each edge is compared with another of its row, or if it has no other with any edge.
+    steps = edges - graph.indptr[sources] + rng.integers(1, np.maximum(counts[sources], 2))
+    rivals = np.where(
+        counts[sources] > 1, graph.indptr[sources] + steps % counts[sources], edges[::-1]
+    )
+    ends = [sources, graph.indices[edges], rng.integers(X.shape[0], size=len(edges))]
+    ends += [np.where(counts[sources] > 1, sources, sources[::-1]), graph.indices[rivals]]
+    sample = take_rows(X, np.concatenate(ends))
+    source, target, stranger, *rival = np.arange(sample.shape[0]).reshape(len(ends), -1)
+    indexes = {name: NeighborIndex(sample, name) for name in get_args(Metric)}
+    stated, lengths = graph.data[edges], indexes[metric].between(source, target)
+    if np.allclose(stated, lengths, rtol=1e-2, atol=1e-2 * np.median(lengths)):
         return None
-    like_knn = graph.shape[0] >= 100 and not np.ptp(np.diff(graph.indptr)) and np.ptp(stated)
-    indexes = (NeighborIndex(sample, name) for name in ("euclidean", "cosine"))
-    if like_knn and all(
-        np.sign(index.between(first, third) - index.between(first, second)).mean() < 0.15
-        for index in indexes
-    ):
+    nearness, agreement = [], []
+    for index in indexes.values():
+        own = index.between(source, target)
+        nearness.append(np.sign(index.between(source, stranger) - own).mean())
+        votes = np.sign(index.between(*rival) - own) * np.sign(graph.data[rivals] - stated)
+        agreement.append(votes.sum() / np.sqrt(max(np.count_nonzero(votes), 1)))
+    if min(agreement) < -max(_CLEAR_DISAGREEMENT, max(agreement)):
+        raise ValueError(
+            "the graph does not match the rows of X: its values fall as rows lie farther apart, as "
+            "similarities do; pass distances, as knn_graph gives them"
+        )
+    like_knn = graph.shape[0] >= 100 and not np.ptp(counts) and np.ptp(stated)
+    if like_knn and max(nearness) < _CHANCE_NEARNESS:
         raise ValueError(
             "the graph does not match the rows of X: its neighbours are no nearer than random "
             "rows; build it from exactly these rows, in this order"
         )
-    return float(stated.mean() / lengths.mean()) if stated.any() and lengths.any() else None
+    both = (stated > 0) & (lengths > 0)
+    return float(np.median(stated[both] / lengths[both])) if both.any() else None
 
 
 @dataclass
@@ -130,6 +151,33 @@ class TrainingRows:
     @cached_property
     def index(self) -> NeighborIndex | PartitionedIndex:
         return index_of(self.rows, self.metric)
+
+    def distinct(self, distances: sp.csr_array) -> tuple["TrainingRows", sp.csr_array, np.ndarray]:
+        """The first of each group of rows that edges of length 0 join, their graph, and each row's
+        group. Copies would crowd out true neighbours, and cut the graph."""
+        if distances.data.all():
+            return self, distances, np.arange(distances.shape[0])
+        equal = select_entries(distances, distances.data == 0)
+        firsts, groups = by_first_appearance(connected_components(equal, directed=False)[1])
+        kept, listed, shape = (
+            replace(self, rows=self.rows[firsts]),
+            distances[firsts],
+            (len(firsts),) * 2,
+        )
+        rows, columns, lengths = entry_rows(listed), groups[listed.indices], listed.data
+        apart = rows != columns
+        merged = from_pairs(rows[apart], columns[apart], lengths[apart], shape)
+        short = np.diff(merged.indptr) < np.diff(listed.indptr)
+        if short.any():  # rows that have lost neighbours look for them again
+            found = kept.index.search(min(self.n_neighbors + 1, len(firsts)), kept.rows[short])
+            complete = ~short[rows]
+            rows = np.append(rows[complete], np.flatnonzero(short).repeat(found.indices.shape[1]))
+            columns = np.append(columns[complete], found.indices)
+            lengths = np.append(lengths[complete], found.distances * (self.unit or 1))
+            merged = from_pairs(
+                *(side[rows != columns] for side in (rows, columns, lengths)), shape
+            )
+        return kept, merged, groups
 
     def search(self, queries: Blocks) -> Neighbors:
         return self.index.search(int(np.clip(self.n_neighbors, 1, self.rows.shape[0])), queries)

@@ -10,7 +10,7 @@ import numpy as np
 from ..._runtime.backend import kernels
 from ..._runtime.random import seed_from
 from ..products import aligned_empty, multiply
-from .exact import Lists, empty_lists, kd_order
+from .exact import TREE_FEATURES, Lists, empty_lists, kd_order
 from .sketch import Sketcher
 
 # The share of a near pair's squared distance that principal coordinates must hold to stand in.
@@ -19,6 +19,11 @@ _TREES = 4
 _MOST_ROUNDS = 24
 # The descent ends once a round has replaced no more than this share of the entries.
 _SETTLED_SHARE = 0.02
+
+
+def approximation_pays(n_rows: int, features: int, k: int) -> bool:
+    """Whether it beats a tree, and the descent's k² pairs a round beat all pairs."""
+    return features > TREE_FEATURES and n_rows > 48 * k * max(k, 10)
 
 
 def _points(rows: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:

@@ -10,19 +10,26 @@ from ..products import aligned_empty, cross, gram, multiply
 _DEPTHS = (15, 32, 64, 128, 256)
 
 
-def spread_sample(rows: np.ndarray, count: int) -> np.ndarray:
+def _spread_sample(rows: np.ndarray, count: int = 32) -> np.ndarray:
     """At most `count` rows, evenly spaced."""
-    return rows[:: -(-len(rows) // count)]
+    return rows[:: max(-(-len(rows) // count), 1)]
+
+
+def typical_exponent(rows: np.ndarray) -> int:
+    """The binary exponent of an ordinary row's largest value, which no wild cell moves."""
+    largest = np.sort(np.abs(_spread_sample(rows)).max(axis=1))
+    largest = largest[largest > 0]
+    return int(np.frexp(largest[len(largest) // 2])[1]) if len(largest) else 0
 
 
 class Frame:
     """An origin and a unit in which float32 products of rows lose little to rounding."""
 
     def __init__(self, rows: np.ndarray) -> None:
-        sample = spread_sample(rows, 32)
-        self.centre = sample.mean(axis=0)
+        sample = np.sort(_spread_sample(rows), axis=0)
+        self.centre = sample[len(sample) // 2]
         # Not the spread, which is mere rounding if the sampled rows happen to be equal.
-        self.scale = 2.0 ** -int(np.frexp(np.abs(sample).max())[1])
+        self.scale = 2.0 ** -typical_exponent(rows)
 
     def screen(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, their float32 copy in this frame, and half its squared lengths."""
