@@ -1,6 +1,9 @@
 import io
+import subprocess
+import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -54,3 +57,28 @@ def test_wrong_shapes_are_named():
         plot.components(np.ones((2, 7)))
     with pytest.raises(ValueError, match="3 labels"):
         plot.embedding(np.ones((3, 2)), [1])
+
+
+def test_comparison_draws_the_intervals_of_a_table(ax):
+    table = pd.DataFrame({"ndcg": [0.3], "ndcg_low": [0.25], "ndcg_high": [0.4]}, ["als"])
+    table.attrs["metric"] = "ndcg"
+    [[bar]] = [lines.get_segments() for lines in plot.comparison(table, ax=ax).collections]
+    assert bar[:, 0] == pytest.approx([0.25, 0.4])
+
+
+def test_tradeoff_joins_the_settings(ax):
+    plot.tradeoff({0: {"novelty": 2, "ndcg": 0.3}, 0.5: {"novelty": 3, "ndcg": 0.2}}, ax=ax)
+    assert ax.lines[0].get_xydata().tolist() == [[2, 0.3], [3, 0.2]]
+
+
+def test_only_drawing_needs_matplotlib():
+    code = """
+import pydoc, sys
+sys.modules["matplotlib"] = None
+import lrcore
+from lrcore import *
+print("LLE" in pydoc.render_doc(lrcore))
+plot.spectrum([2, 1])
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "True\n" and "pip install 'lrcore[plot]'" in done.stderr

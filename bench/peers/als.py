@@ -4,6 +4,7 @@ import copy
 import functools
 import warnings
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ import lrcore
 from bench.data import ratings_split
 from bench.harness import Case
 from lrcore._runtime.threads import thread_count
-from lrcore.evaluation.measures import ndcg_of_lists
 
 warnings.filterwarnings("ignore", ".*unknown user or item")
 
@@ -78,7 +78,8 @@ def ndcg_on(name: str) -> Callable[[Any], float]:
         else:
             items = model.recommend(users, train[users])[0].ravel()
         rows, places = np.divmod(np.arange(len(items)), 10)
-        return ndcg_of_lists(rows, items, places + 1, sp.csr_array(test[users]), 10)
+        top = SimpleNamespace(users=rows, items=items, ranks=places + 1)
+        return lrcore.metrics.ndcg(top, test[users], 10)
 
     return ndcg
 

@@ -53,3 +53,21 @@ def test_list_measures_agree_with_dense_arithmetic(seed, n):
         reference.ndcg_score(relevant, scores[judged], k=n)
     )
     assert metrics.coverage(top, 12) == len(np.unique(best)) / 12
+
+
+@given(st.integers(0, 1000), st.integers(1, 6))
+def test_first_hits_and_average_precision_agree_with_a_loop(seed, n):
+    rng = np.random.default_rng(seed)
+    lists = np.array([rng.permutation(9)[:6] for _ in range(5)])
+    wanted = {user: rng.permutation(9)[: rng.integers(1, 5)] for user in range(5)}
+    # The rows come in any order.
+    rows, places = np.divmod(rng.permutation(30), 6)
+    top = SimpleNamespace(users=rows, items=lists[rows, places], ranks=places + 1)
+    expected = []
+    for user, listed in enumerate(lists[:, :n]):
+        ranks = np.flatnonzero(np.isin(listed, wanted[user])) + 1
+        precisions = sum((hit + 1) / rank for hit, rank in enumerate(ranks))
+        first = 1 / ranks[0] if len(ranks) else 0
+        expected.append([len(ranks) > 0, first, precisions / min(n, len(wanted[user]))])
+    measures = (metrics.hit_rate, metrics.mrr, metrics.mean_average_precision)
+    assert [measure(top, wanted, n) for measure in measures] == pytest.approx(np.mean(expected, 0))

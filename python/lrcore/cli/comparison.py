@@ -88,7 +88,7 @@ def _compare(
         try:
             with warnings.catch_warnings(record=True) as caught:
                 runs = [
-                    fit_and_evaluate(models[name], train, test, n, min_rating)
+                    fit_and_evaluate(models[name], train, test, {}, n=n, min_rating=min_rating)
                     for train, test in splits
                 ]
         except (ValueError, MemoryError) as error:
@@ -98,7 +98,7 @@ def _compare(
             continue
         result: dict[str, Any] = {"model": name}
         for key in runs[0]:
-            values = [run[key] for run in runs]
+            values = [run[key] for run in runs if key in run]
             result[key] = sum(values) if key.startswith("n_") else float(np.mean(values))
             if len(runs) > 1 and not key.startswith("n_"):
                 result[f"{key}_std"] = float(np.std(values))

@@ -130,13 +130,14 @@ def some_pairs(given: Given, name: str, roles: Roles | None = None) -> Given:
 
 def some_edges(graph: Given, name: str) -> Ratings:
     """A graph's edges, with sources as users, targets as items and weights as values."""
-    edges = graph._selected("item") if isinstance(graph, Selectable) else some_pairs(graph, name)
+    edges: Given = graph._selected("item") if isinstance(graph, Selectable) else graph
+    edges = some_pairs(edges, name)
     if isinstance(edges, list):
         edges = np.array(edges or np.empty((0, 2)), dtype=object)
     if isinstance(edges, np.ndarray) and edges.ndim == 2 and edges.shape[1] in (2, 3):
         return Ratings(*edges.T)
     if is_table(edges):
-        table = nw.from_native(edges, eager_only=True)
+        table: nw.DataFrame[Any] = nw.from_native(edges, eager_only=True)
         roles = {label: role_named(label, {}) for label in table.columns}
         kept = [label for label in roles if not is_row_number(label)]
         if len(kept) > 2:
@@ -172,7 +173,8 @@ def _of_mapping(given: Mapping[Any, Any], name: str, roles: Roles) -> Given:
     if len(given) <= _MOST_COLUMNS and {"user", "item"} <= {role_named(k, roles) for k in given}:
         return _frame(given if holds_groups(given) else [given])
     if given and all(isinstance(key, tuple) and len(key) == 2 for key in given):
-        return Ratings(*zip(*given, strict=True), list(given.values()))
+        users, items = zip(*given, strict=True)
+        return Ratings(users, items, list(given.values()))
     if given and not holds_groups(given):
         refuse(name, given, "pass {user: [items]} or {user: {item: rating}}")
     return _of_groups(given, name, roles)

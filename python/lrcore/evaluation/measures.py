@@ -1,24 +1,38 @@
 """Errors of predicted ratings, and the quality of ranked lists."""
 
-from typing import Any
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._ops.csr import entry_rows, from_pairs
 from .._runtime.rules import NONE, integer, real
 from ..data.columns import as_values
 from ..data.ids import IdIndex, factorize
+from ..data.pairs import Given, some_pairs
 from ..data.ratings import Ratings, as_ratings
+from .docs import documented
 
-LIST_MEASURES = ("precision", "recall", "f1", "ndcg")
+ERRORS = ("rmse", "mae", "nmae")
+LIST_MEASURES = ("precision", "recall", "f1", "ndcg", "hit_rate", "mrr", "map")
+CUTOFF, MIN_RATING = integer(), real() | NONE
 
 
-def _truth(truth: Any) -> np.ndarray:
+class Lists(Protocol):
+    """Ranked lists, as aligned columns."""
+
+    users: ArrayLike
+    items: ArrayLike
+    ranks: ArrayLike
+
+
+def _truth(truth: ArrayLike | Ratings) -> np.ndarray:
     return truth.values if isinstance(truth, Ratings) else as_values(truth, "true rating")
 
 
-def _errors(truth: Any, predicted: Any) -> np.ndarray:
+def errors_of(truth: ArrayLike | Ratings, predicted: ArrayLike) -> np.ndarray:
+    """Each true rating less its prediction."""
     truth, predicted = _truth(truth), as_values(predicted, "prediction")
     if len(truth) != len(predicted) or not len(truth):
         raise ValueError(
@@ -28,28 +42,56 @@ def _errors(truth: Any, predicted: Any) -> np.ndarray:
     return np.subtract(truth, predicted, dtype=np.float64)
 
 
-def rmse(truth: Any, predicted: Any) -> float:
-    """The root of the mean squared error. `truth` is an array or `Ratings`.
+@documented
+def rmse(truth: ArrayLike | Ratings, predicted: ArrayLike) -> float:
+    """The root of the mean squared error.
 
+    Parameters
+    ----------
+    $errors
+
+    $returns_error
+
+    Examples
+    --------
     >>> rmse([1, 2, 3, 4], [1, 2, 3, 5])
     0.5
     """
-    errors = _errors(truth, predicted)
+    errors = errors_of(truth, predicted)
     return float(np.sqrt(np.square(errors, out=errors).mean()))
 
 
-def mae(truth: Any, predicted: Any) -> float:
+@documented
+def mae(truth: ArrayLike | Ratings, predicted: ArrayLike) -> float:
     """The mean absolute error.
 
-    >>> mae([1, 2, 3, 4], [1, 2, 3, 5])
-    0.25
+    Parameters
+    ----------
+    $errors
+
+    $returns_error
     """
-    return float(np.abs(_errors(truth, predicted)).mean())
+    return float(np.abs(errors_of(truth, predicted)).mean())
 
 
-def nmae(truth: Any, predicted: Any, rating_range: tuple[float, float] | None = None) -> float:
-    """The MAE over the width of `rating_range`, by default that of `truth`; NaN if it is 0.
+@documented
+def nmae(
+    truth: ArrayLike | Ratings,
+    predicted: ArrayLike,
+    rating_range: tuple[float, float] | None = None,
+) -> float:
+    """The mean absolute error, over the width of the scale; NaN if that is 0.
 
+    Parameters
+    ----------
+    $errors
+    rating_range : (float, float), optional
+        The ends of the scale; by default those of `truth`.
+
+    $returns_error
+
+    Examples
+    --------
     >>> nmae([1, 2, 3, 4], [1, 2, 3, 5], (1, 5))
     0.0625
     """
@@ -58,108 +100,143 @@ def nmae(truth: Any, predicted: Any, rating_range: tuple[float, float] | None = 
     return error / width if width else np.nan
 
 
-def measure_lists(
-    rows: np.ndarray, items: np.ndarray, ranks: np.ndarray, relevant: sp.csr_array, n: int
-) -> dict[str, float]:
-    """Precision, recall, F1 and NDCG at `n`, as means over the rows with something relevant.
-
-    The lists are aligned columns of indices into `relevant`, with ranks from 1. Each stored
-    entry of `relevant` counts as 1, whatever its value. Without any, the results are NaN.
-    """
-    n_rows, n_items = relevant.shape
-    n_relevant = np.diff(relevant.indptr)
-    if not relevant.nnz:
-        return dict.fromkeys(LIST_MEASURES, np.nan)
-    wanted = entry_rows(relevant) * np.int64(n_items) + relevant.indices
-    if not relevant.has_sorted_indices:
-        wanted.sort()
-    listed = rows * np.int64(n_items) + items
-    hit = (wanted.take(np.searchsorted(wanted, listed), mode="clip") == listed) & (ranks <= n)
-
-    judged = n_relevant > 0
-    n_relevant = n_relevant[judged].astype(np.int64)
-    hits = np.bincount(rows[hit], minlength=n_rows)[judged]
-    gain = np.bincount(rows[hit], 1 / np.log2(ranks[hit] + 1.0), minlength=n_rows)[judged]
-    ideal = np.cumsum(1 / np.log2(np.arange(min(n, n_relevant.max())) + 2))
-    return {
-        "precision": float(hits.mean() / n),
-        "recall": float(np.mean(hits / n_relevant)),
-        "f1": float(np.mean(2 * hits / (n + n_relevant))),
-        "ndcg": float(np.mean(gain / ideal[np.minimum(n_relevant, n) - 1])),
-    }
-
-
-def ndcg_of_lists(
-    rows: np.ndarray, items: np.ndarray, ranks: np.ndarray, relevant: sp.csr_array, n: int
-) -> float:
-    """NDCG at `n` of lists of indices; see `measure_lists`."""
-    return measure_lists(rows, items, ranks, relevant, n)["ndcg"]
-
-
-def check_cutoffs(n: int, min_rating: float | None) -> None:
-    integer().check("n", n)
-    (real() | NONE).check("min_rating", min_rating)
-
-
 def are_likes(values: np.ndarray, min_rating: float | None) -> np.ndarray:
     """Which values teach a ranker, and are relevant: from `min_rating` up, or else above 0."""
     return values > 0 if min_rating is None else values >= float(min_rating)
 
 
-def relevant_pairs(
-    test: Ratings, users: IdIndex, items: IdIndex, min_rating: float | None
-) -> sp.csr_array:
-    """The relevant test pairs of `users`. Items that `items` lacks follow it, and count too."""
+def relevant_rows(test: Ratings, min_rating: float | None) -> np.ndarray:
+    """Which test rows a list should hold."""
+    MIN_RATING.check("min_rating", min_rating)
     if min_rating is not None and not test.has_values:
         raise ValueError("min_rating needs ratings, but the test set holds clicks")
-    rows = users.lookup(test.user_index)[test.user_codes]
+    return are_likes(test.values, min_rating)
+
+
+def item_columns(test: Ratings, items: IdIndex) -> tuple[np.ndarray, int]:
+    """Each row's position in `items`, which the items that it lacks follow; and how many in all."""
     columns = items.lookup(test.item_index)
     unknown = np.flatnonzero(columns < 0)
     columns[unknown] = len(items) + np.arange(len(unknown))
-    kept = (rows >= 0) & are_likes(test.values, min_rating)
-    shape = (len(users), len(items) + len(unknown))
-    return from_pairs(rows[kept], columns[test.item_codes[kept]], test.values[kept], shape)
+    return columns[test.item_codes], len(items) + len(unknown)
 
 
-def _measure(name: str, top: Any, test: Any, n: int | None, min_rating: float | None) -> float:
-    (users, rows), (items, columns) = factorize(top.users), factorize(top.items)
+def pattern(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
+    """A matrix with one entry for each distinct pair."""
+    return from_pairs(rows, columns, np.ones(len(rows), np.float32), shape)
+
+
+def holds(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Which of these cells a matrix with sorted rows stores."""
+    width = np.int64(matrix.shape[1])
+    stored, asked = (
+        np.append(entry_rows(matrix) * width + matrix.indices, -1),
+        rows * width + columns,
+    )
+    return stored[np.searchsorted(stored[:-1], asked)] == asked
+
+
+class Places(NamedTuple):
+    """Places in lists, sorted by row and then by rank, which starts at 1."""
+
+    rows: np.ndarray
+    items: np.ndarray
+    ranks: np.ndarray
+
+    def where(self, kept: np.ndarray) -> "Places":
+        return Places(*(column[kept] for column in self))
+
+    def within(self, n: int) -> "Places":
+        return self if self.ranks.max(initial=0) <= n else self.where(self.ranks <= n)
+
+    def among(self, relevant: sp.csr_array) -> "Places":
+        return self.where(holds(relevant, self.rows, self.items))
+
+
+def list_measures(hits: Places, n_relevant: np.ndarray, n: int) -> dict[str, np.ndarray]:
+    """Each of `LIST_MEASURES` at `n`, for each row. They are 0 where nothing is relevant."""
+    rows, _, ranks = hits.within(n)
+    n_relevant = np.maximum(n_relevant, 1, dtype=np.int64)
+    reachable = np.minimum(n_relevant, n)
+
+    def total(terms: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(rows, terms, len(n_relevant))
+
+    count = total()
+    hits_so_far = np.arange(1, len(rows) + 1) - (np.cumsum(count) - count)[rows]
+    ideal = np.cumsum(1 / np.log2(np.arange(reachable.max(initial=1)) + 2))
+    return {
+        "precision": count / n,
+        "recall": count / n_relevant,
+        "f1": 2 * count / (n + n_relevant),
+        "ndcg": total(1 / np.log2(ranks + 1.0)) / ideal[reachable - 1],
+        "hit_rate": np.sign(count).astype(np.float64),
+        "mrr": total((hits_so_far == 1) / ranks),
+        "map": total(hits_so_far / ranks) / reachable,
+    }
+
+
+def _measure(name: str, top: Lists, test: Given, n: int | None, min_rating: float | None) -> float:
+    (users, rows), (items, listed) = factorize(top.users), factorize(top.items)
     ranks = np.asarray(top.ranks)
     n = int(ranks.max(initial=1)) if n is None else n
-    check_cutoffs(n, min_rating)
-    relevant = relevant_pairs(as_ratings(test), users, items, min_rating)
-    return measure_lists(rows, columns, ranks, relevant, n)[name]
+    CUTOFF.check("n", n)
+    roles = getattr(top, "_roles", None)
+    test = as_ratings(some_pairs(test, "a test set", roles), roles=roles)
+    owners, (columns, width) = (
+        users.lookup(test.user_index)[test.user_codes],
+        item_columns(test, items),
+    )
+    kept = (owners >= 0) & relevant_rows(test, min_rating)
+    relevant = pattern(owners[kept], columns[kept], (len(users), width))
+    # A user who was asked for twice has the same list twice.
+    _, first = np.unique(rows * np.int64(ranks.max(initial=0) + 1) + ranks, return_index=True)
+    hits, n_relevant = (
+        Places(rows, listed, ranks).where(first).among(relevant),
+        np.diff(relevant.indptr),
+    )
+    values = list_measures(hits, n_relevant, n)[name][n_relevant > 0]
+    return float(values.mean()) if len(values) else np.nan
 
 
-def precision(top: Any, test: Any, n: int | None = None, min_rating: float | None = None) -> float:
-    """The mean of hits / n. The arguments are those of `ndcg`."""
+@documented
+def precision(
+    top: Lists, test: Given, n: int | None = None, min_rating: float | None = None
+) -> float:
+    """The hits over n.
+
+    $lists
+    """
     return _measure("precision", top, test, n, min_rating)
 
 
-def recall(top: Any, test: Any, n: int | None = None, min_rating: float | None = None) -> float:
-    """The mean of hits / relevant items. The arguments are those of `ndcg`."""
+@documented
+def recall(top: Lists, test: Given, n: int | None = None, min_rating: float | None = None) -> float:
+    """The hits over the relevant items.
+
+    $lists
+    """
     return _measure("recall", top, test, n, min_rating)
 
 
-def f1(top: Any, test: Any, n: int | None = None, min_rating: float | None = None) -> float:
-    """The mean of each user's F1, 2 hits / (n + relevant). The arguments are those of `ndcg`."""
+@documented
+def f1(top: Lists, test: Given, n: int | None = None, min_rating: float | None = None) -> float:
+    """Each user's F1, which is 2 hits / (n + relevant).
+
+    $lists
+    """
     return _measure("f1", top, test, n, min_rating)
 
 
-def ndcg(top: Any, test: Any, n: int | None = None, min_rating: float | None = None) -> float:
-    """The mean of Σ hit / log₂(rank + 1), over its value for a list of min(n, relevant) hits.
+@documented
+def ndcg(top: Lists, test: Given, n: int | None = None, min_rating: float | None = None) -> float:
+    """Σ hit / log₂(rank + 1), over its value for a list of min(n, relevant) hits.
 
-    The mean is over the users of `top` who have a relevant test row (Järvelin and Kekäläinen 2002).
+    $lists
 
-    Parameters
+    References
     ----------
-    top : result of `recommend`
-        Anything with aligned `users`, `items` and `ranks`.
-    test : Ratings, dataframe or sparse matrix
-        The held-out rows.
-    n : int, optional
-        Where the lists are cut; by default the longest list.
-    min_rating : float, optional
-        The least relevant rating; by default every test row is relevant.
+    Järvelin and Kekäläinen (2002), Cumulated gain-based evaluation of IR techniques.
 
     Examples
     --------
@@ -171,7 +248,51 @@ def ndcg(top: Any, test: Any, n: int | None = None, min_rating: float | None = N
     return _measure("ndcg", top, test, n, min_rating)
 
 
-def coverage(top: Any, n_items: int) -> float:
-    """The share of a catalogue of `n_items` that occurs in the lists `top`."""
+@documented
+def hit_rate(
+    top: Lists, test: Given, n: int | None = None, min_rating: float | None = None
+) -> float:
+    """Whether a list has any hit.
+
+    $lists
+    """
+    return _measure("hit_rate", top, test, n, min_rating)
+
+
+@documented
+def mrr(top: Lists, test: Given, n: int | None = None, min_rating: float | None = None) -> float:
+    """The reciprocal of the rank of the first hit, or 0 without one.
+
+    $lists
+    """
+    return _measure("mrr", top, test, n, min_rating)
+
+
+@documented
+def mean_average_precision(
+    top: Lists, test: Given, n: int | None = None, min_rating: float | None = None
+) -> float:
+    """The precision at each hit, summed, over min(n, relevant). `evaluate` calls it "map".
+
+    $lists
+    """
+    return _measure("map", top, test, n, min_rating)
+
+
+def coverage(top: Lists, n_items: int) -> float:
+    """The share of the catalogue that occurs in some list.
+
+    Parameters
+    ----------
+    top : result of `recommend`
+        Anything with `items`.
+    n_items : int
+        The size of the catalogue.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+    """
     integer().check("n_items", n_items)
     return len(factorize(top.items)[0]) / n_items

@@ -1,22 +1,104 @@
 """A fitted recommender's quality on held-out ratings."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import TypeVar
 
 import numpy as np
 
 from .._runtime.progress import warn
 from .._runtime.rules import one_of
-from ..data.ratings import Ratings, as_ratings
-from .measures import LIST_MEASURES, check_cutoffs, mae, measure_lists, nmae, relevant_pairs, rmse
+from ..data.pairs import Given
+from .docs import documented
+from .measures import CUTOFF, ERRORS, LIST_MEASURES, MIN_RATING, Places
+from .results import Breakdown, Evaluation, Tally
+from .trial import Model, Trial
 
-ERRORS = ("rmse", "mae", "nmae")
-RANKING = (*LIST_MEASURES, "coverage")
+T = TypeVar("T")
+RANKING = (*LIST_MEASURES, "coverage", "novelty", "diversity", "concentration")
+# What is reported for new users, for new items and for the rest.
+_BY_NEWNESS = ("recall", "ndcg")
 
 
+def _cutoffs(n: int | Sequence[int]) -> dict[int, str]:
+    """Each cut-off, with what follows the names of its measures."""
+    several = isinstance(n, Sequence | np.ndarray) and not isinstance(n, str) and len(n) > 0
+    cutoffs: Iterable[Integral] = n if several else [n]  # type: ignore[assignment, list-item]
+    for cutoff in cutoffs:
+        CUTOFF.check("n", cutoff)
+    return {int(cutoff): f"@{cutoff}" * several for cutoff in cutoffs}
+
+
+def _named(values: dict[str, T], ending: str) -> dict[str, T]:
+    return {name + ending: value for name, value in values.items()}
+
+
+def _overall(tallies: dict[str, Tally]) -> dict[str, float]:
+    return {name: tally.overall() for name, tally in tallies.items()}
+
+
+class _Ranking:
+    """The lists of a trial. Only those of known users count, but for the report of new ones."""
+
+    def __init__(self, trial: Trial, n: int, min_rating: float | None, **options: Given) -> None:
+        self.trial, self.min_rating = trial, min_rating
+        self.relevant = trial.relevant(min_rating)
+        self.n_relevant = np.diff(self.relevant.indptr) * (trial.users >= 0)
+        if not self.n_relevant.any():
+            warn("no known user has a relevant test row, so the ranking measures are NaN")
+        self.all_lists = trial.lists(self.relevant, n, **options)
+        self.listed = self.all_lists.where(trial.users[self.all_lists.rows] >= 0)
+        self.hits = self.listed.among(self.relevant)
+
+    def by_user(self, n: int) -> dict[str, Tally]:
+        novelty = {"novelty": self.trial.novelty(self.listed.within(n))}
+        return self.trial.list_tallies(self.hits, self.n_relevant, n) | novelty
+
+    def by_item(self, n: int) -> dict[str, Tally]:
+        return self.trial.item_tallies(self.listed.within(n), self.hits.within(n), self.relevant)
+
+    def of_all_lists(self, n: int) -> dict[str, float]:
+        listed = self.listed.within(n)
+        return {"diversity": self.trial.diversity(listed)} | self.trial.spread(listed)
+
+    def by_newness(self, cutoffs: dict[int, str]) -> dict[str, float]:
+        """Apart: the rows of users, and of items, without training interactions, and the rest."""
+        trial = self.trial
+        report: dict[str, float] = {}
+        new_user, new_item = (
+            trial.activity[trial.test.user_codes] == 0,
+            trial.exposure[trial.columns] == 0,
+        )
+        kinds = {"new_user": new_user, "new_item": new_item, "warm": ~(new_user | new_item)}
+        for kind, rows in kinds.items() if not kinds["warm"].all() else ():
+            if not rows.any():
+                continue
+            report[f"n_{kind}_rows"] = int(np.count_nonzero(rows))
+            if trial.is_rated:
+                report[f"{kind}_rmse"] = float(np.sqrt(np.mean(trial.errors[rows] ** 2)))
+            relevant = trial.relevant(self.min_rating, rows)
+            lists: Places = self.all_lists
+            if kind == "new_item":
+                is_new = trial.exposure[: trial.n_items] == 0
+                lists = trial.lists(relevant, max(cutoffs), candidates=is_new)
+            hits = lists.among(relevant)
+            for n, ending in cutoffs.items():
+                tallies = trial.list_tallies(hits, np.diff(relevant.indptr), n)
+                report |= {
+                    f"{kind}_{name}{ending}": tallies[name].overall() for name in _BY_NEWNESS
+                }
+        return report
+
+
+@documented
 def evaluate(
-    model: Any, test: Any, n: int = 10, min_rating: float | None = None
-) -> dict[str, float]:
+    model: Model,
+    test: Given,
+    n: int | Sequence[int] = 10,
+    min_rating: float | None = None,
+    **options: Given,
+) -> Evaluation:
     """Measure a fitted recommender's predictions and its top-`n` lists.
 
     Lists are drawn from the whole catalogue less the user's training items. Their measures are
@@ -25,19 +107,27 @@ def evaluate(
     Parameters
     ----------
     model : fitted recommender
-    test : Ratings, dataframe or sparse matrix
+        Or a fitted scikit-learn search, whose best estimator is then measured.
+    test : Ratings, dataframe, path, sparse matrix, pairs or dict
         Held-out rows.
-    n : int
-        The length of the lists.
-    min_rating : float, optional
-        The least relevant rating; by default every test row is relevant.
+    n : int or list of int
+        The length of the lists. With several, the longest lists are cut at each, and the names of
+        their measures end in it, as in "ndcg@5".
+    $min_rating
+    **options
+        Options of `recommend`: `exclude_seen`, `exclude`, `candidates`, `groups`,
+        `max_per_group`, `novelty` and `diversity`.
 
     Returns
     -------
-    dict
-        `rmse`, `mae` and `nmae` over all rows (NaN for a model that only ranks, and for clicks);
-        `precision`, `recall`, `f1`, `ndcg` and `coverage` over `n_users_ranked` users;
-        `n_cold_users`, who are unknown to the model, and `n_cold_rows`, whose user or item is.
+    Evaluation
+        A dict. It has `rmse`, `mae` and `nmae` over all rows (NaN for a model that only ranks, and
+        for clicks); `precision`, `recall`, `f1`, `ndcg`, `hit_rate`, `mrr`, `map`, `novelty`,
+        `diversity`, `coverage` and `concentration` over `n_users_ranked` users; `n_cold_users`,
+        who are unknown to the model, and `n_cold_rows`, whose user or item is. If some users or
+        items have no training interactions, keys that start with `new_user_`, `new_item_` and
+        `warm_` report those rows and the rest apart. Its methods `per_user`, `by_activity` and
+        `by_popularity` give dataframes.
 
     Examples
     --------
@@ -46,53 +136,31 @@ def evaluate(
     >>> evaluate(lrcore.Baseline().fit(train), test)["rmse"] < 1
     True
     """
-    check_cutoffs(n, min_rating)
-    test = as_ratings(test)
-    cold = _count_cold(model, test)
-    rated = model.predicts_ratings and test.has_values
-    errors = _errors(model, test) if rated else dict.fromkeys(ERRORS, np.nan)
-    return errors | _ranking(model, test, n, min_rating) | cold
-
-
-def _count_cold(model: Any, test: Ratings) -> dict[str, int]:
-    model._require_fitted()
-    if not len(test):
-        raise ValueError("the test set is empty")
-    cold_user, cold_item = (
-        codes < 0 for codes in test.codes_in(model._user_index, model._item_index)
+    cutoffs, trial = _cutoffs(n), Trial(model, test)
+    trial.check(test, False, not (options.get("exclude_seen", True) or trial.is_rated))
+    ranking = _Ranking(trial, max(cutoffs), min_rating, **options)
+    users, items = trial.error_tallies(), trial.error_tallies(by_item=True)
+    result = Evaluation(dict.fromkeys(ERRORS, np.nan) | _overall(users))
+    for cutoff, ending in cutoffs.items():
+        tallies = ranking.by_user(cutoff)
+        result.update(_named(_overall(tallies) | ranking.of_all_lists(cutoff), ending))
+        users |= _named(tallies, ending)
+        items |= _named(ranking.by_item(cutoff), ending)
+    n_rows = np.bincount(trial.test.user_codes, minlength=trial.shape[0])
+    result.update(
+        n_users_ranked=int(np.count_nonzero(ranking.n_relevant)),
+        n_cold_users=int(np.count_nonzero(n_rows[trial.users < 0])),
+        n_cold_rows=int(np.count_nonzero(~trial.is_known)),
+        **ranking.by_newness(cutoffs),
     )
-    n_users = int(np.count_nonzero(np.bincount(test.user_codes[cold_user])))
-    n_rows = int(np.count_nonzero(cold_user | cold_item))
-    if 2 * n_rows > len(test):
-        warn(
-            f"the test set is mostly cold: {n_rows:,} of {len(test):,} rows have a user or item "
-            f"that the model has never seen ({n_users:,} users are unknown). If the rows are "
-            "sorted, split them at random, as with cv=lrcore.model_selection.KFold(5)"
-        )
-    return {"n_cold_users": n_users, "n_cold_rows": n_rows}
-
-
-def _errors(model: Any, test: Ratings) -> dict[str, float]:
-    # Unlike `predict`, this does not warn of unknown ids: the result counts them.
-    predicted = model._predict_codes(*test.codes_in(model._user_index, model._item_index))
-    return {
-        "rmse": rmse(test, predicted),
-        "mae": mae(test, predicted),
-        "nmae": nmae(test, predicted, model.rating_range_),
-    }
-
-
-def _ranking(model: Any, test: Ratings, n: int, min_rating: float | None) -> dict[str, float]:
-    relevant = relevant_pairs(test, model._user_index, model._item_index, min_rating)
-    users = np.flatnonzero(np.diff(relevant.indptr))
-    if not len(users):
-        warn("no known user has a relevant test row, so the ranking measures are NaN")
-        return dict.fromkeys(RANKING, np.nan) | {"n_users_ranked": 0}
-    top = model.recommend(model._user_index.ids[users], n=n)
-    return measure_lists(users[top.rows], top.item_codes, top.ranks, relevant, n) | {
-        "coverage": int(np.count_nonzero(np.bincount(top.item_codes))) / len(model._item_index),
-        "n_users_ranked": len(users),
-    }
+    measured = np.flatnonzero(n_rows if trial.is_rated else ranking.n_relevant)
+    users = {name: tally.summed(lambda values: values[measured]) for name, tally in users.items()}
+    result._user_index = trial.test.user_index[measured]
+    result._users = Breakdown(users, trial.activity[measured], np.ones(len(measured)))
+    result._items = Breakdown(
+        items, trial.exposure, np.bincount(trial.columns, minlength=trial.shape[1])
+    )
+    return result
 
 
 @dataclass(frozen=True)
@@ -103,26 +171,50 @@ class Scorer:
     n: int
     min_rating: float | None
 
-    def __call__(self, model: Any, X: Any, y: Any = None) -> float:
-        test = as_ratings(X, y)
-        _count_cold(model, test)
+    def __call__(self, model: Model, X: Given, y: Given = None) -> float:
+        trial = Trial(model, X, y)
+        trial.check(X, True)
         if self.name in RANKING:
-            return _ranking(model, test, self.n, self.min_rating)[self.name]
-        if not model.predicts_ratings:
-            raise ValueError(f"{type(model).__name__} only ranks, so it has no {self.name}")
-        if not test.has_values:
+            ranking = _Ranking(trial, self.n, self.min_rating)
+            tally = ranking.by_user(self.n).get(self.name)
+            value = tally.overall() if tally else ranking.of_all_lists(self.n)[self.name]
+        elif not trial.model.predicts_ratings:
+            raise ValueError(f"{type(trial.model).__name__} only ranks, so it has no {self.name}")
+        elif not trial.is_rated:
             raise ValueError(f"{self.name} needs true ratings, but the test set holds clicks")
-        return -_errors(model, test)[self.name]
+        else:
+            value = trial.error_tallies()[self.name].overall()
+        return -value if is_lower_better(self.name) else value
 
 
+def is_lower_better(measure: str) -> bool:
+    """Whether a key of `evaluate` or `cross_validate` is an error, a time or a concentration."""
+    return measure.partition("@")[0].endswith((*ERRORS, "_time", "concentration"))
+
+
+@documented
 def scorer(name: str, n: int = 10, min_rating: float | None = None) -> Scorer:
     """One measure of `evaluate`, as scikit-learn's `scoring=`.
 
-    Higher is better, so errors are negated.
+    Parameters
+    ----------
+    name : str
+        The measure, such as "rmse" or "ndcg".
+    n : int
+        The length of the lists.
+    $min_rating
 
+    Returns
+    -------
+    callable
+        Of (model, X, y). Higher is better, so errors and concentration are negated.
+
+    Examples
+    --------
     >>> scorer("ndcg", n=20)
     Scorer(name='ndcg', n=20, min_rating=None)
     """
     one_of(*ERRORS, *RANKING).check("the measure", name)
-    check_cutoffs(n, min_rating)
+    CUTOFF.check("n", n)
+    MIN_RATING.check("min_rating", min_rating)
     return Scorer(name, n, min_rating)

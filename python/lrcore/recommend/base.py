@@ -519,7 +519,7 @@ class Recommender(Estimator, ABC):
             purpose = f"{n_lists:,} lists of {pool.length:,} items"
             require_memory(_BYTES_PER_PLACE * n_lists * pool.length, purpose)
         if is_plain:
-            return Recommendations(rank(pool), askers, items)
+            return Recommendations(rank(pool), askers, items, self._roles)
         final = Request(min(n, pool.length))
         if cap := int(shaping.max_per_group or 0):
             # Under a cap that is as much wider as the pool is, the pool holds a full list.
@@ -538,7 +538,7 @@ class Recommender(Estimator, ABC):
                 float(shaping.diversity),
             )
             lists = reranked(lists, final, *leanings)
-        return Recommendations(lists, askers, items)
+        return Recommendations(lists, askers, items, self._roles)
 
     def _rank_users(self, users: np.ndarray, exclude_seen: bool, request: Request) -> TopLists:
         if exclude_seen:

@@ -150,9 +150,9 @@ def _read_filter(
     found = selector.ids_or_pairs(given, name, "item", askers.role, ids)
     if isinstance(found, Ratings):
         found = found[:]  # without the ids that no row has
-    listed = found.item_index if isinstance(found, Ratings) else found
+    listed = found.item_index.ids if isinstance(found, Ratings) else found
     codes = items.lookup(listed)
-    warn_unknown(name, "item", getattr(listed, "ids", listed), codes < 0)
+    warn_unknown(name, "item", listed, codes < 0)
     if not (askers.role and isinstance(found, Ratings)):
         return _Flags.of(codes, len(items))
     rows = found.user_index.lookup(askers.ids)

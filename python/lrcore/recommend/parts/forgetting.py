@@ -22,7 +22,7 @@ def without(
     kept, changed = dict(kept), {}
     for name, (kind, target, axes, _) in entries.items():
         if kind == "index" and target in kept:
-            (axis,) = axes
+            (axis,) = axes or []
             stays = kept[target][state[name]]
             renumbered = (np.cumsum(kept[target]) - 1)[state[name]].astype(state[name].dtype)
             if axis == "*":

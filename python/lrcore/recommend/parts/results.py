@@ -14,6 +14,7 @@ from ...data.columns import make_frame
 from ...data.ids import IdIndex
 from ...data.pairs import Given, Ids, Role, Selectable
 from ...data.ratings import Ratings
+from ...data.roles import Roles
 from ...data.tables.titles import titles_by_code
 from .filters import Askers
 
@@ -36,6 +37,7 @@ class Recommendations(Selectable):
     _lists: TopLists
     _askers: Askers
     _item_index: IdIndex
+    _roles: Roles | None = None  # by which `lrcore.metrics` reads a test set
 
     def _listed(self, cells: np.ndarray) -> np.ndarray:
         return cells[self._lists.items >= 0]
