@@ -12,6 +12,7 @@ from .decomposition.cur import CUR as CUR
 from .decomposition.emd import EMD as EMD
 from .decomposition.nmf import NMF as NMF
 from .decomposition.truncated_svd import TruncatedSVD as TruncatedSVD
+from .evaluation.comparison import compare as compare
 from .evaluation.scoring import evaluate as evaluate
 from .impute.completion import MatrixCompletion as MatrixCompletion
 from .io.readers.matrix import read_matrix as read_matrix

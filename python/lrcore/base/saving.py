@@ -11,6 +11,7 @@ import lrcore
 
 from .._linalg.blocks import whole
 from ..io.archive import Record, read_archive, write_archive
+from ..io.npz import damage_named
 from .schema import check_state
 
 
@@ -66,12 +67,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     with Path(path).expanduser().open("rb") as file:
         try:
-            return read_archive(file, _model)
-        except MemoryError:
-            raise
+            with damage_named("lrcore model"):
+                return read_archive(file, _model)
         except ValueError as error:
             raise ValueError(f"cannot load {path} as an lrcore model: {error}") from error
-        except Exception as error:  # damage surfaces as whatever zipfile or NumPy first trips on
-            raise ValueError(
-                f"cannot load {path}: it is truncated, damaged or not an lrcore model ({error!r})"
-            ) from error
