@@ -4,6 +4,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable
+from datetime import timedelta
 from importlib.metadata import version
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -36,6 +37,8 @@ def _encode(value: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
     def each(values: dict[str, Any]) -> dict[str, Any]:
         return {name: _encode(part, f"{key}.{name}", arrays) for name, part in values.items()}
 
+    if isinstance(value, timedelta | np.timedelta64):
+        return {"seconds": float(value / np.timedelta64(1, "s"))}
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int | float):
@@ -99,6 +102,8 @@ def read_archive(file: BinaryIO, build: Build[T]) -> T:
             ((kind, content),) = node.items()
             if kind == "array":
                 return np.require(array(content), requirements="C")
+            if kind == "seconds":
+                return timedelta(seconds=content)
             if kind == "objects":
                 return np.array(content, object)
             if kind == "estimator":
