@@ -54,7 +54,7 @@ Parameters = Annotated[
 
 
 @dataclass
-class _TextOptions:
+class TextOptions:
     sep: Annotated[str | None, Option("--sep", metavar="TEXT", help="What separates cells.")] = None
     encoding: Encoding = "utf-8"
     header: Annotated[bool | None, Option(help="Whether the first row holds names.")] = None
@@ -68,7 +68,7 @@ class _TextOptions:
 
 
 @dataclass
-class PairsOptions(_TextOptions):
+class PairsOptions(TextOptions):
     user: Annotated[str | None, _column("user")] = None
     item: Annotated[str | None, _column("item")] = None
     layout: Annotated[
@@ -103,7 +103,7 @@ class RatingsOptions(PairsOptions):
 
 
 @dataclass
-class MatrixOptions(_TextOptions):
+class MatrixOptions(TextOptions):
     transpose: Annotated[bool, Option("--transpose", help="Samples are the columns.")] = False
     index: Annotated[str | None, _column("index")] = None
     label: Annotated[str | None, _column("label")] = None

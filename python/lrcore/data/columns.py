@@ -50,6 +50,21 @@ def plain_integers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return mask.to_numpy(zero_copy_only=False), text.filter(mask).cast(pa.int64()).to_numpy()
 
 
+def written_as_floats(text: pa.Array) -> np.ndarray | None:
+    """The integers that Arrow strings spell with a decimal point, if all do so in full."""
+    if not pc.any(pc.match_substring(text, ".")).as_py():
+        return None
+    fits, integers = plain_integers(pc.replace_substring_regex(text, r"\.0+$", ""))
+    if fits.all():
+        return integers
+    if not pc.all(pc.match_substring_regex(text, r"^-?\d\.\d+[eE]\+\d\d$")).as_py():
+        return None
+    numbers = text.cast(pa.float64()).to_numpy()
+    digits = pc.binary_length(text).to_numpy() - len(".e+00")
+    is_exact = (numbers == np.rint(numbers)) & (np.abs(numbers) < 10.0 ** np.minimum(digits, 15))
+    return numbers.astype(np.int64) if is_exact.all() else None
+
+
 def is_missing(cell: object) -> bool:
     """Missing markers are unequal to themselves, or, like pandas.NA, not plainly equal."""
     return cell is None or (not isinstance(cell, Sized) and str(cell == cell) != "True")
@@ -67,6 +82,8 @@ def any_column(column: ColumnLike, name: str = "id") -> Column:
         column = column.to_list()
     if getattr(column, "ndim", 1) != 1:
         raise ValueError(f"{name}s must be one column, but have shape {column.shape}")
+    if hasattr(getattr(column, "dtype", None), "freq"):
+        column = column.array.to_timestamp()
     if isinstance(column, np.ma.MaskedArray):
         column = column.tolist() if column.mask.any() else column.data
     dtype = getattr(column, "dtype", None)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from .._ops.csr import CACHED_ENTRIES, spans
 from .._runtime.interrupts import long_call
-from .columns import as_column, id_text, plain_integers
+from .columns import as_column, id_text, plain_integers, written_as_floats
 
 # Below this many ids, dictionary look-ups beat the fixed cost of a vectorised one.
 _FEW_IDS = 32
@@ -104,13 +104,11 @@ class IdIndex:
     def plain(self) -> tuple[IdIndex, np.ndarray | None]:
         """The ids as a file has them: int64 if all are spelt as integers, and otherwise text.
 
-        Integers that once shared a column with a NaN are spelt 7.0. Reading those may move ids,
+        Integers that were kept as floats are spelt 7.0 or 7.000e+00. Reading those may move ids,
         and then their new positions come second.
         """
-        if not self._is_integer and pc.any(pc.ends_with(self._keys, ".0")).as_py():
-            fits, integers = plain_integers(pc.replace_substring_regex(self._keys, r"\.0$", ""))
-            if fits.all():
-                return factorize(integers)
+        if not self._is_integer and (integers := written_as_floats(self._keys)) is not None:
+            return factorize(integers)
         return IdIndex._trusted(_to_numpy(self._keys), self._keys), None
 
     def to_arrays(self) -> dict[str, np.ndarray]:

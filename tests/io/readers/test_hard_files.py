@@ -207,4 +207,51 @@ def test_a_table_between_lines_that_start_with_an_exclamation_mark():
 
 def test_the_numbers_that_pandas_gives_unnamed_columns_are_no_row():
     assert rows(read(FRAME.set_axis(range(3), axis=1).to_csv(index=False))) == ROWS
+    assert rows(read(FRAME.set_axis(range(3), axis=1).to_csv())) == ROWS
     assert len(read("0,1,2\n0,2,5\n")) == 2
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("name", ["user", None])
+def test_a_saved_pivot_with_numbered_items_is_wide(name, turned):
+    wide = FRAME.assign(item=[10, 10, 20]).pivot(index="user", columns="item", values="rating")
+    content = (wide.T if turned else wide.rename_axis(name)).to_csv()
+    with pytest.raises(ValueError, match=r"wide|header"):
+        read(content)
+    found = rows(read(content, layout="wide"))
+    assert sorted(found) == [("a", 10, 5), ("a", 20, 4), ("b", 10, 3)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "0\t12,7\n1\t5,6\n",
+        'user,items\n0,"[12, 7]"\n1,"[5, 6]"\n',
+        "0,12 7\n1,5 6\n",
+        "0 12 7\n1 5 6\n",
+    ],
+)
+def test_lists_of_items_in_other_dress(content):
+    with pytest.raises(ValueError, match='layout="lists"'):
+        read(content)
+    assert rows(read(content, layout="lists")) == [(0, 12, 1), (0, 7, 1), (1, 5, 1), (1, 6, 1)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,user_id,item_id\n8,1,2\n9,1,3\n",
+        "user,item\n1,2\nuser,item\n1,3\n",
+        '"user" "item"\n"1" 1 2\n"2" 1 3\n',
+        "1.000e+00 2.000e+00\n1.000e+00 3.000e+00\n",
+    ],
+)
+def test_what_an_export_adds_is_no_data(content):
+    assert rows(read(content)) == [(1, 2, 1), (1, 3, 1)]
+
+
+def test_rounded_ids_are_announced():
+    with pytest.warns(UserWarning, match="line 2.*rounded"):
+        read("user,isbn\n1,9.78E+12\n2,123\n")
+    with pytest.warns(UserWarning, match="rounded"):
+        lrcore.Ratings.from_frame(pd.DataFrame({"user": [2.0**60], "item": [1]}))

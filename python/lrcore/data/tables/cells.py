@@ -23,14 +23,17 @@ MISSING = ("", "NA", "NaN", "nan", "null", "NULL", "\\N", "<NA>", "NaT")
 TRUTHS = ("true", "false")
 # So many dates show whether some recur, and are best parsed once each.
 _PROBE = 1000
+_FEW = 10
+_LIST = re.compile(r"\[.*\]|\d+([ ,;|]+\d+)+")
 _NUMBER = r"^[+-]?((\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?$"
 _GROUPING = {".": "[,' \u00a0\u202f]", ",": "[.' \u00a0\u202f]"}
 _NUMBERS = {
     mark: _NUMBER.format(group=group, mark=f"[{mark}]") for mark, group in _GROUPING.items()
 }
+_ROUNDED = re.compile(r"\d(\.\d+)?E\+\d\d")
 _ANY_NUMBER = re.compile("|".join(_NUMBERS.values()))
 # These words, as a dataframe's `astype(str)` or a spreadsheet writes them, are no numbered ids.
-_NO_NUMBERS = (*MISSING, "None", "N/A", "#N/A", "n/a")
+_NO_NUMBERS = (*MISSING, "None", "N/A", "n/a", "inf", "#N/A", "#DIV/0!", "#REF!", "#VALUE!")
 
 
 class PlacedError(ValueError):
@@ -39,6 +42,12 @@ class PlacedError(ValueError):
 
 def is_number(cell: str) -> bool:
     return _ANY_NUMBER.match(cell) is not None
+
+
+def warn_of_total(place: str, name: object) -> None:
+    """For the name of a table's last row or column."""
+    if str(name).lower() in ("total", "totals", "sum", "grand total", "all"):
+        warn(f"{place}: the last row or column, {name!r}, is read as data")
 
 
 def spellings(missing: Markers | None) -> tuple[str, ...]:
@@ -123,6 +132,12 @@ class Cells:
         )
         return any(test(self.values.type) for test in kinds)
 
+    @property
+    def holds_lists(self) -> bool:
+        """Whether most of the first cells are several numbers, or anything in square brackets."""
+        first = self.values[:_FEW].to_pylist() if self.is_text else []
+        return 2 * sum(bool(_LIST.fullmatch(cell)) for cell in first) > len(first)
+
     def by_row(self, per_value: np.ndarray) -> np.ndarray:
         return per_value if self.codes is None else by_code(per_value, self.codes)
 
@@ -149,9 +164,11 @@ class Cells:
 
     def lacking_ids(self, markers: Collection[str] = ()) -> np.ndarray:
         """Which values are no id. NA and its like are names, unless the others are numbers."""
-        lacking = self.among(["", *(marker for marker in markers if not is_number(marker))])
+        lacking = self.among(
+            ["", "\\N", "<NA>", *(marker for marker in markers if not is_number(marker))]
+        )
         if self.is_text and (marked := self.among(_NO_NUMBERS) & ~lacking).any():
-            numbered = self._matches(r"^-?\d+(\.0)?$")
+            numbered = self._matches(r"^-?\d+(\.\d+([eE]\+\d+)?)?$")
             if numbered.any() and (numbered | marked | lacking).all():
                 return lacking | marked
         return lacking
@@ -184,15 +201,27 @@ class Cells:
         if not own_types:
             index, positions = index.plain()
             codes = codes if positions is None else by_code(positions, codes)
-        if self.is_text and (
-            self.originals is not None or not pc.all(pc.string_is_ascii(self.values)).as_py()
-        ):
-            if len(pc.unique(pc.utf8_normalize(self.values, "NFD"))) < len(index):
-                odd = [one != normalize("NFC", one).strip() for one in map(str, index.ids)]
-                row = int(self.by_row(np.array(odd)[codes]).argmax())
-                problem = "differ only in blanks, or in how accents are stored"
-                warn(f"{self.place(row)}: {role}s that {problem}, stay apart")
+        if problem := self._doubt(index):
+            flags, words = problem
+            warn(f"{self.place(int(self.by_row(flags[codes]).argmax()))}: {role}s {words}")
         return index, self.by_row(codes)
+
+    def _doubt(self, index: IdIndex) -> tuple[np.ndarray, str] | None:
+        """Which ids may have been merged or split by the way they were stored, and how."""
+        rounded = np.zeros(0, bool)
+        if pa.types.is_floating(self.values.type):
+            rounded = np.abs(index.ids) > 2.0 ** (53 if self.values.type == pa.float64() else 24)
+        elif self.is_text and pc.any(pc.match_substring(self.values, "E+")).as_py():
+            rounded = np.array([bool(_ROUNDED.fullmatch(str(one))) for one in index.ids])
+        if rounded.any():
+            return rounded, "have been rounded as floats, so that several may have become one"
+        is_ascii = not self.is_text or pc.all(pc.string_is_ascii(self.values)).as_py()
+        if (is_ascii and self.originals is None) or len(
+            pc.unique(pc.utf8_normalize(self.values, "NFD"))
+        ) >= len(index):
+            return None
+        odd = [one != normalize("NFC", one).strip() for one in map(str, index.ids)]
+        return np.array(odd), "that differ only in blanks, or in how accents are stored, stay apart"
 
     def numbers(
         self, missing: np.ndarray | None, decimal: Decimal, semicolons: bool, advice: str

@@ -14,11 +14,20 @@ from ..._runtime.rules import BOOLEAN, one_of
 from ..._runtime.threads import thread_count
 from ..columns import any_column
 from ..ids import IdIndex
-from ..roles import Choice, Roles, chosen_columns, named_roles, recalled, remembered
-from .cells import MISSING, Cells, Decimal, Markers, PlacedError, is_number, spellings
+from ..roles import Choice, Roles, chosen_columns, recalled, remembered
+from .cells import (
+    MISSING,
+    Cells,
+    Decimal,
+    Markers,
+    PlacedError,
+    is_number,
+    spellings,
+    warn_of_total,
+)
 from .dates import is_date
 from .frames import Tabular
-from .layout import cannot_tell, find_roles
+from .layout import find_roles, find_wide_key
 
 T = TypeVar("T")
 Layout = Literal["long", "wide", "lists"] | None
@@ -99,6 +108,17 @@ def convert_columns(
     )
     columns = {"user": users, "item": items}
     columns |= {role: table.cells(positions[role], read.pop(role)) for role in list(read)}
+    if reading.layout is None and items.holds_lists and len(users.values.unique()) == len(users):
+        advice = 'pass layout="lists" for a text file, or layout="long" if these are ids'
+        raise PlacedError(f"{items.place(0)}: each user seems to have a list of items; {advice}")
+    if table.parsed and table.has_names:
+        # Files that were joined repeat their header.
+        again = [
+            columns[role].among([str(table.names[positions[role]])]) for role in ("user", "item")
+        ]
+        if again[0].any() and again[1].any():
+            kept = np.flatnonzero(~(users.by_row(again[0]) & items.by_row(again[1])))
+            columns = {role: cells.take(kept) for role, cells in columns.items()}
     del users, items
     roles = remembered(table.names, positions, reading.choices_for(table))
     return _interpret(
@@ -175,18 +195,9 @@ def _interpret(
 
 def _melted(table: Tabular, reading: Reading) -> dict[str, Cells]:
     """The filled cells of a table with a row per user and a column per item, row by row."""
-    choices = dict.fromkeys(("item", "rating", "time"), False) | {
-        "user": reading.choices.get("user")
-    }
-    apart, key = table.bookkeeping(), named_roles(table.names, choices).get("user")
-    if key is None and choices["user"] is None:
-        is_name = table.names[0] == "id" or not all(
-            is_number(one) or one in reading.markers for one in table.sample(0)
-        )
-        key = 0 if is_name else min(apart, default=None)
-        if key is None and table.is_file and table.has_names:
-            raise cannot_tell("user", table)
-    items = [at for at, name in enumerate(table.names) if at not in {key, *apart} and name != ""]
+    key, role = find_wide_key(table, reading.choices)
+    apart = {key, *table.bookkeeping()}
+    items = [at for at, name in enumerate(table.names) if at not in apart and name != ""]
     if not items:
         raise ValueError("a wide table needs a column for each item")
     advice = "pass missing= if it stands for no rating"
@@ -203,8 +214,10 @@ def _melted(table: Tabular, reading: Reading) -> dict[str, Cells]:
         else table.cells(key, table.read([key])[0])
     )
     rows, columns = np.nonzero(filled)
+    for name in (table.names[items[-1]], *users.take(rows[-1:]).values):
+        warn_of_total(table.name, str(name))
     names = Cells.of(any_column([table.names[at] for at in items]), lambda _: "the header")
-    melted = {"user": users.take(rows), "item": names.take(columns)}
+    melted = {role: users.take(rows), "item" if role == "user" else "user": names.take(columns)}
     if reading.choices.get("rating") is not False:
         melted["rating"] = Cells.of(matrix[filled], str)
     return _complete(table, melted, replace(reading, missing=()), warn)

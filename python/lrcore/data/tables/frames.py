@@ -58,6 +58,7 @@ class Tabular(ABC):
     def bookkeeping(self) -> set[int]:
         """The stored columns, and those in which an earlier export left its row numbers."""
         numbered = {at for at, name in enumerate(self.names) if is_row_number(name, at)}
+        numbered |= {1} if self.names[:2] == ["", ""] else set()
         return {*numbered, *self.stored, *self.keys}
 
     def _note_index(self, schema: pa.Schema, n_rows: int) -> dict[str, range]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ..._runtime.progress import warn
-from ..roles import ROLES, Choice, is_row_number, named_roles, role_of
+from ..roles import ROLES, Choice, chosen_columns, is_row_number, named_roles, role_of
 from .cells import MISSING, is_number
 from .dates import is_date
 from .frames import Tabular
@@ -12,6 +12,8 @@ from .frames import Tabular
 # Nine digits or more are taken for seconds since 1970.
 _EPOCH = re.compile(r"[1-9]\d{8,}(\.\d+)?")
 _FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
+# A column with such a name is no rating.
+_KEY = re.compile(r"(?i:(.+[ _])?id)|.*[a-z]I[dD]")
 # A column of item numbers outgrows the ratings beside it; in a wide table, columns are alike.
 _MOST_ALIKE = 3
 _WIDE = 'layout="wide" if each column is an item'
@@ -32,6 +34,8 @@ def find_roles(
     spare = [
         at for at, name in enumerate(names) if at not in taken and name != "" and not role_of(name)
     ]
+    if not {"user", "item"} & set(wanted):
+        spare = [at for at in spare if not _KEY.fullmatch(str(names[at]))]
     own = [at for at in range(len(names)) if at not in apart]
     if table.has_names and found and "time" in wanted:
         wanted.remove("time")
@@ -97,7 +101,7 @@ def _refuse_as_ids(table: Tabular, found: Mapping[str, int], role: str) -> None:
         raise ValueError(
             f"no name says which column holds the {role} ids, and {table.names[at]!r}, which "
             f"starts with {table.sample(at)[0]!r}, does not look like them; pass user=, item= "
-            f"and rating= with names or positions from 0, or {_WIDE}"
+            f"and rating= with names or positions from 0, or {_other_layouts(table)}"
         )
 
 
@@ -117,7 +121,8 @@ def _refuse_other_layouts(
     keys = [
         at
         for at in sorted(table.bookkeeping() - set(found.values()))
-        if not (is_row_number(names[at], at) and all(map(is_number, table.sample(at))))
+        if not is_row_number(names[at], at)
+        or not all(is_number(one) or is_date(one) for one in table.sample(at))
     ]
     key = found.get("user", found.get("item", [*keys, *spare][0]))
     others = [at for at in spare if at != key]
@@ -130,7 +135,7 @@ def _refuse_other_layouts(
             is_wide = (alike or key in found.values()) and is_distinct(table, key)
     if is_wide:
         raise ValueError(
-            f"this looks like a wide table, with a row for each {names[key]!r}; pass {_WIDE} "
+            f"this looks like a wide table of users × items; pass {_WIDE} "
             "(and missing=0 if 0 stands for no rating), or else user=, item= and rating="
         )
     few = len(names) - len(table.bookkeeping()) < 3
@@ -142,10 +147,31 @@ def _size(number: str) -> int:
     return int(re.sub(r"\D.*", "", "0" + number.lstrip("+-"))[:20])
 
 
+def find_wide_key(table: Tabular, choices: Mapping[str, Choice]) -> tuple[int | None, str]:
+    """The column that names a wide table's rows, or None for their numbers, and its role."""
+    names, apart = table.names, sorted(table.bookkeeping())
+    chosen = chosen_columns(names, {role: choices.get(role) for role in ("user", "item")})
+    for role, at in chosen.items():
+        return at, role
+    if choices.get("user") is False:
+        return None, "user"
+    keys = [at for at in apart if not is_row_number(names[at], at)]
+    keys += [at for at, name in enumerate(names) if (role_of(name) or ("",))[0] == "user"]
+    is_text = not all(is_number(cell) or cell in MISSING for cell in table.sample(0))
+    keys += [0] * bool(is_text or role_of(names[0]) or _KEY.fullmatch(str(names[0]))) + apart
+    if not keys and table.is_file and table.has_names:
+        raise cannot_tell("user", table)
+    is_item = keys and (role_of(names[keys[0]]) or ("",))[0] == "item"
+    return next(iter(keys), None), "item" if is_item else "user"
+
+
+def _other_layouts(table: Tabular) -> str:
+    lists = ', or layout="lists" if each line is a user and its items'
+    return _WIDE + lists * (table.parsed and not table.has_names)
+
+
 def cannot_tell(role: str, table: Tabular) -> ValueError:
-    other = {"rating": ", or rating=False for clicks", "time": ""}.get(role, f", or {_WIDE}")
-    if table.parsed and not table.has_names:
-        other += ', or layout="lists" if each line is a user and its items'
+    other = f", or {'rating=False for clicks' if role == 'rating' else _other_layouts(table)}"
     names = [name for name in table.names if not str(name).startswith("__index_level")]
     return ValueError(
         f"cannot tell which of the columns {names!r:.400} holds the {role}; "

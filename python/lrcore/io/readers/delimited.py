@@ -44,7 +44,7 @@ class Delimited(Tabular):
         sep = _find_separator(lines) if sep is None else sep.replace("\\t", "\t")
         if not sep or set(sep) & set('\n\r"\0'):
             raise ValueError(f"sep={sep!r} cannot separate cells")
-        self.semicolons, self.blanks = sep == ";", sep == " "
+        self.sep, self.semicolons = sep, sep == ";"
         # Only CSV is sure to mean a quotation mark as one; a title in a TSV may just have some.
         self._quoted = sep in ",;" or (sep != "::" and _is_well_quoted(lines, sep))
         self._content, self._sep = _simplify(content, sep, self._quoted)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.columns import Column
+from ...data.roles import role_of
 from ...data.tables.cells import PlacedError
 from ...data.tables.frames import Frame, Tabular
 from .delimited import Delimited
@@ -58,15 +59,24 @@ class Netflix(Tabular):
 
 def read_lists(content: bytes, name: str, sep: str | None, header: bool | None) -> Frame:
     """A user and then its items on each line, as a table of clicks."""
-    if sep is None:
-        found = re.search(rb"\t(?=.*\t)|[,;|]", content.partition(b"\n")[0]) or re.search(
-            b"[,;|]", content
-        )
-        sep = found[0].decode() if found else " "
     lines = pc.utf8_trim_whitespace(pa.array(content.split(b"\n"), pa.large_string()))
-    lines = lines.filter(pc.match_substring_regex(lines, "^[^#]"))[bool(header) :]
-    lists = pc.split_pattern(pc.replace_substring(lines, "\t", sep), sep.replace("\\t", "\t"))
+    lines = lines.filter(pc.match_substring_regex(lines, "^[^#]"))
+    if header is None:
+        header = (
+            len({role_of(word) for word in re.findall(r"\w+", str(lines[:1].to_pylist()))} - {None})
+            > 1
+        )
+    lines = lines[int(header) :]
+    if sep is not None:
+        between = re.escape(sep.replace("\\t", "\t"))
+    elif pc.any(pc.match_substring_regex(lines, r"\t.*\t")).as_py():
+        between = r"\t"
+    elif pc.any(pc.match_substring_regex(lines, r"\pL.*[,;|]|[,;|].*\pL")).as_py():
+        between = r"[\t,;|]"  # names may hold blanks
+    else:
+        between = r"[\s,;|]+"
+    lists = pc.split_pattern_regex(lines, between)
     items = pc.list_slice(lists, 1)
     columns = (pc.list_element(lists, 0).take(pc.list_parent_indices(items)), items.flatten())
-    table = pa.table([pc.utf8_trim(column, ' "') for column in columns], ["user", "item"])
+    table = pa.table([pc.utf8_trim(column, " \"'[]") for column in columns], ["user", "item"])
     return Frame(table.filter(pc.not_equal(table["item"], "")), name)

@@ -12,7 +12,7 @@ from ..._ops.csr import Matrix
 from ..._runtime.progress import warn
 from ...data.columns import Column
 from ...data.roles import Choice, chosen_columns, is_row_number
-from ...data.tables.cells import MISSING, TRUTHS, Cells, PlacedError, is_number
+from ...data.tables.cells import MISSING, TRUTHS, Cells, PlacedError, is_number, warn_of_total
 from ...data.tables.convert import Reading
 from ...data.tables.frames import SAMPLE_ROWS, Tabular, as_sample
 from .delimited import Delimited
@@ -104,8 +104,7 @@ def from_table(table: Tabular, reading: Reading) -> NamedMatrix:
     result.column_names = [names[at] for at in numeric] if has_names else None
     if "index" in roles:
         result.row_names = _names(text(roles["index"]).take(np.flatnonzero(kept)))
-        if str(result.row_names[-1]).lower() in ("total", "totals", "sum", "grand total"):
-            warn(f"{table.name}: the last row, {result.row_names[-1]!r}, is read as a sample")
+        warn_of_total(table.name, result.row_names[-1])
         named = has_names and not is_row_number(names[roles["index"]])
         result.index_name = names[roles["index"]] if named else None
     if "label" in roles:

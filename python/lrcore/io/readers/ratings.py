@@ -208,7 +208,9 @@ def _may_be_lists(table: Delimited) -> bool:
         ):
             return False
     is_scale = max(map(int, table.sample(2)), default=0) <= _HIGHEST_RATING
-    return (not is_scale or (table.blanks and table.width > 3)) and is_distinct(table, 0)
+    counted = table.sample(0) == [str(number) for number in range(max(len(table.head), 2))]
+    signs = (table.sep == " ") + (table.width > 3) + counted
+    return (not is_scale or signs > 1) and is_distinct(table, 0)
 
 
 def _find_header(table: Delimited, header: bool | None, choices: list[Choice]) -> None:
@@ -233,26 +235,41 @@ def _find_header(table: Delimited, header: bool | None, choices: list[Choice]) -
             if len(cells) >= table.width - 1 and (
                 len(cells) <= table.width or not at or not cells[-1]
             ):
-                return table.begin(at, True)
+                return table.begin(at, True, row_names=table.sep != ",")
         if at >= _MOST_TITLES or (len(cells) == table.width > 2 and any(map(is_number, cells[2:]))):
             break
 
     at = table.first_full_row()
+    table.begin(
+        at, _is_header(table, at, known_names(table.head[at][1]) > 0) if header is None else header
+    )
+
+
+def _is_header(table: Delimited, at: int, has_known_name: bool) -> bool:
+    """Whether a row that does not name two roles is a header all the same."""
     line, cells = table.head[at]
-    if header is None:
-        below = list(zip(*(row for _, row in table.head[at + 1 :]), strict=False))
-        recurs = any(cell and cell in column for cell, column in zip(cells, below, strict=False))
-        wordy = not recurs and not any(is_number(cell) or is_date(cell) for cell in cells)
-        wordy &= not set(cells[2:3]) & set(MISSING)
-        header = wordy and any(all(map(is_number, filter(None, one))) and any(one) for one in below)
-        if header and not known_names(cells):
-            warn(f"{table.name}, line {line}: {cells} is taken as a header; pass header= to say")
-        if cells == [str(at) for at in range(len(cells))] and below:
-            # pandas numbers the columns that have no names; a row's cells are like those below.
-            header = any(not any(re.fullmatch(r"\d{1,8}", cell) for cell in one) for one in below)
-        if wordy and not header and known_names(cells):
-            raise PlacedError(
-                f"{table.name}, line {line}: {cells} may be a header or a row; "
-                "pass header=True or header=False"
-            )
-    table.begin(at, header)
+    place = f"{table.name}, line {line}: {cells!r:.100}"
+    below = list(zip(*(row for _, row in table.head[at + 1 :]), strict=False))
+    # pandas numbers the columns that have no names; a row's cells are like those below it.
+    numbers = [str(number) for number in range(len(cells))]
+    if cells == ["", *numbers[:-1]] or cells == numbers:
+        unlike = (not any(re.fullmatch(r"\d{1,8}", cell) for cell in one) for one in below)
+        return not cells[0] or any(unlike)
+    # A wide table's items may be numbers, beside a name for its users or an empty corner.
+    corner, *items = cells
+    is_corner = corner.lower() in ("", "id", "name") or (len(corner) > 1 and role_of(corner))
+    is_corner = is_corner and not (below and corner in below[0])
+    if is_corner and 1 < len(set(items)) == len(items) and all(map(str.isdecimal, items)):
+        raise PlacedError(
+            f'{place} may be a header or a row; pass layout="wide" if each column is an item, '
+            "or header=False"
+        )
+    recurs = any(cell and cell in column for cell, column in zip(cells, below, strict=False))
+    if recurs or any(is_number(one) or is_date(one) for one in cells) or {*cells[2:3]} & {*MISSING}:
+        return False
+    is_header = any(all(map(is_number, filter(None, one))) and any(one) for one in below)
+    if is_header and not has_known_name:
+        warn(f"{place} is taken as a header; pass header= to say")
+    if has_known_name and not is_header:
+        raise PlacedError(f"{place} may be a header or a row; pass header=True or header=False")
+    return is_header
