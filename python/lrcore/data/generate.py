@@ -43,6 +43,11 @@ def make_ratings(
     random_state : int or None
         The seed.
 
+    Returns
+    -------
+    Ratings
+        The generated rows, without times.
+
     Examples
     --------
     >>> make_ratings(300, 200, 5000)
@@ -93,7 +98,21 @@ def make_low_rank(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A matrix of the given rank, with entries of variance 1: as observed, and whole.
 
-    The observed copy has Gaussian noise of deviation `noise`, and NaN in a `missing` share.
+    Parameters
+    ----------
+    n_rows, n_columns, rank : int
+        The matrix's shape and rank.
+    missing : float
+        The share of the observed cells that are NaN.
+    noise : float
+        The standard deviation of the Gaussian noise in the observed cells.
+    random_state : int or None
+        The seed.
+
+    Returns
+    -------
+    observed, whole : ndarray of shape (n_rows, n_columns)
+        The matrix with its noise and gaps, and without them.
 
     Examples
     --------

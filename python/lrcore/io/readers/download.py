@@ -3,7 +3,7 @@
 import os
 import tarfile
 import zipfile
-from typing import Any
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from .matrix import read_matrix
 from .ratings import read_ratings, read_titles
 
 Folder = str | os.PathLike[str] | None
+Size = Literal["100k", "1m", "10m", "20m", "25m"]
+Part = Literal["train", "test", "all"]
 _MOVIELENS = "https://files.grouplens.org/datasets/movielens"
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist"
 _CIFAR = "https://www.cs.toronto.edu/~kriz"
@@ -36,7 +38,7 @@ _MOVIELENS_FILES = {
     "20m": ("ratings.csv", "movies.csv", "utf-8"),
     "25m": ("ratings.csv", "movies.csv", "utf-8"),
 }
-_PART = one_of("train", "test", "all")
+_PART = one_of(*get_args(Part))
 
 
 def _fetch(name: str, base_url: str, cache: Folder) -> str:
@@ -47,19 +49,25 @@ def _fetch(name: str, base_url: str, cache: Folder) -> str:
 
 
 def fetch_movielens(
-    size: str = "100k", *, titles: bool = False, cache: Folder = None, base_url: str = _MOVIELENS
-) -> Ratings | tuple[Ratings, dict[Any, str]]:
+    size: Size = "100k", *, titles: bool = False, cache: Folder = None, base_url: str = _MOVIELENS
+) -> Ratings | tuple[Ratings, dict[int | str, str]]:
     """MovieLens ratings (GroupLens; Harper and Konstan 2015), for research use.
 
     Parameters
     ----------
     size : "100k", "1m", "10m", "20m" or "25m"
+        The release, by its number of ratings.
     titles : bool
         Return `(ratings, titles)`, with a mapping from item ids to titles.
     cache : path, optional
         Where downloads are kept: by default `$LRCORE_CACHE`, or the user's cache folder.
     base_url : str
         A mirror that holds the same files.
+
+    Returns
+    -------
+    Ratings, or (Ratings, dict)
+        The ratings with their times, and the titles if they are asked for.
     """
     one_of(*_MOVIELENS_FILES).check("size", size)
     ratings_file, titles_file, encoding = _MOVIELENS_FILES[size]
@@ -72,11 +80,23 @@ def fetch_movielens(
 
 
 def fetch_mnist(
-    part: str = "train", *, cache: Folder = None, base_url: str = _MNIST
+    part: Part = "train", *, cache: Folder = None, base_url: str = _MNIST
 ) -> tuple[np.ndarray, np.ndarray]:
-    """MNIST digits (LeCun, Cortes and Burges): uint8 pixels of shape (n, 784), and labels.
+    """MNIST digits (LeCun, Cortes and Burges).
 
-    `part` is "train" (60,000), "test" (10,000) or "all". The rest is as for `fetch_movielens`.
+    Parameters
+    ----------
+    part : "train", "test" or "all"
+        The 60,000 training images, the 10,000 test images, or both.
+    cache, base_url
+        As for `fetch_movielens`.
+
+    Returns
+    -------
+    images : uint8 ndarray of shape (n_images, 784)
+        Each row reshapes to (28, 28).
+    labels : uint8 ndarray of shape (n_images,)
+        The classes, from 0 to 9.
     """
     _PART.check("part", part)
     stems = {"train": ["train"], "test": ["t10k"], "all": ["train", "t10k"]}[part]
@@ -89,21 +109,31 @@ def fetch_mnist(
 
 
 def fetch_cifar10(
-    part: str = "train", *, cache: Folder = None, base_url: str = _CIFAR
+    part: Part = "train", *, cache: Folder = None, base_url: str = _CIFAR
 ) -> tuple[np.ndarray, np.ndarray]:
-    """CIFAR-10 (Krizhevsky 2009): uint8 rows that reshape to (32, 32, 3), and labels.
+    """CIFAR-10 (Krizhevsky 2009).
 
-    `part` is "train" (50,000), "test" (10,000) or "all". The rest is as for `fetch_movielens`.
+    Parameters
+    ----------
+    part : "train", "test" or "all"
+        The 50,000 training images, the 10,000 test images, or both.
+    cache, base_url
+        As for `fetch_movielens`.
+
+    Returns
+    -------
+    images : uint8 ndarray of shape (n_images, 3072)
+        Each row reshapes to (32, 32, 3).
+    labels : uint8 ndarray of shape (n_images,)
+        The classes, from 0 to 9.
     """
     _PART.check("part", part)
-    prefix = {"train": "data_batch", "test": "test_batch", "all": ("data_batch", "test_batch")}[
-        part
-    ]
+    prefix = {"train": ("data_",), "test": ("test_",), "all": ("data_", "test_")}[part]
     with tarfile.open(_fetch("cifar-10-binary.tar.gz", base_url, cache)) as archive:
         batches = {
             member.name: np.frombuffer(file.read(), np.uint8).reshape(-1, 1 + 3 * 32 * 32)
             for member in archive
-            if os.path.basename(member.name).startswith(prefix)  # type: ignore[arg-type]
+            if os.path.basename(member.name).startswith(prefix)
             and (file := archive.extractfile(member))
         }
     records = np.concatenate([batches[name] for name in sorted(batches)])
