@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from .._ops.csr import as_csr
 from .._ops.floats import compute_dtype
+from .._runtime.progress import warn
+from .columns import Column, FrameLike
 from .ids import IdIndex
+from .roles import Choice, find_column, role_of
+from .tables.cells import Cells, Decimal, PlacedError
+from .tables.fields import Columns, Field, encode, is_list, learn_fields, vector_field, vector_rows
+from .tables.frames import Frame, Tabular, is_frame
 
 
 class Features:
-    """A matrix with one row per id.
+    """A matrix with one row per id, which describes users or items.
+
+    `from_frame` and `lrcore.read_features` make one from a table. The columns of a matrix that is
+    given here may be in any units: a model scales them.
 
     Parameters
     ----------
@@ -36,6 +48,10 @@ class Features:
     Features(2 ids, 3 columns)
     """
 
+    # Of features from a table: what it held, and how that became the matrix.
+    _columns: Columns | None = None
+    _fields: Sequence[Field] = ()
+
     def __init__(self, ids: ArrayLike | IdIndex, matrix: ArrayLike | sp.sparray) -> None:
         self.index = ids if isinstance(ids, IdIndex) else IdIndex(ids)
         rows = as_csr(matrix) if sp.issparse(matrix) else np.asarray(matrix)
@@ -48,6 +64,47 @@ class Features:
         if not np.isfinite(self.matrix.data if sp.issparse(rows) else self.matrix).all():
             raise ValueError("features must be finite, but some are NaN or infinite")
 
+    @classmethod
+    def from_frame(cls, frame: FrameLike, *, id: Choice = None) -> Features:
+        """Encode a table that has a row for each user or item.
+
+        A column may hold numbers, dates, categories, tags (as lists, or as in "Action|Comedy"),
+        free text or embeddings, and any cell may be empty.
+
+        Parameters
+        ----------
+        frame : pandas or Polars dataframe, or Arrow table
+            The ids, and any other columns.
+        id : str or int, optional
+            The name or position of the column of ids. By default it is a named index, a column
+            with a name such as id, movieId or user_id, or else the first column.
+
+        Returns
+        -------
+        Features
+            A model that is given them keeps their encoding, and applies it to later tables.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> films = pd.DataFrame({"id": ["up", "heat"], "genres": ["Family|Comedy", "Crime"]})
+        >>> Features.from_frame(films).names
+        ['genres=comedy', 'genres=crime', 'genres=family']
+        """
+        if not is_frame(frame):
+            raise TypeError(
+                f"expected a dataframe; got {type(frame).__name__}. For a matrix, "
+                "use Features(ids, matrix)"
+            )
+        return features_of(columns_in(Frame(frame), id))
+
+    @property
+    def names(self) -> list[str]:
+        """What each column of the matrix stands for."""
+        width = self.matrix.shape[1]
+        whole = Field("vector", (), range(width), np.empty(0), width=width)
+        return [name for field in self._fields or [whole] for name in field.names]
+
     @property
     def ids(self) -> np.ndarray:
         """The id of each row."""
@@ -58,3 +115,110 @@ class Features:
 
     def __repr__(self) -> str:
         return f"Features({len(self):,} ids, {self.matrix.shape[1]:,} columns)"
+
+
+def features_of(columns: Columns) -> Features:
+    """A table's features, by an encoding that is learned from it."""
+    if not (fields := learn_fields(columns)):
+        raise ValueError("the features need a column besides the ids, and values that differ")
+    features = Features(columns.index, encode(fields, columns))
+    features._columns, features._fields = columns, fields
+    return features
+
+
+def encoded(
+    given: Features | Columns, fields: Sequence[Field] | None
+) -> tuple[Sequence[Field], sp.csr_array]:
+    """A model's fields and the float32 rows that they give. Without any, they are learned."""
+    if isinstance(given, Columns):
+        given = features_of(given) if not (fields and fields[0].sources) else given
+    if not fields:
+        assert isinstance(given, Features)
+        if given._fields:
+            return given._fields, given.matrix
+        if not len((fields := [vector_field(given.matrix)])[0].terms):
+            raise ValueError("the features are all zero")
+    columns = given if isinstance(given, Columns) else given._columns
+    if columns is not None and fields[0].sources:
+        return fields, encode(fields, columns)
+    assert isinstance(given, Features)
+    width = sum(len(field.terms) for field in fields) if fields[0].sources else fields[0].width
+    if given.matrix.shape[1] != width:
+        raise ValueError(
+            f"the model was fitted on {width:,} columns of features, but these have "
+            f"{given.matrix.shape[1]:,}; give them in the same form as at fit"
+        )
+    rows = given.matrix if fields[0].sources else vector_rows(fields[0], given.matrix)
+    return fields, as_csr(sp.csr_array(rows), np.float32)
+
+
+def is_id_name(name: object, position: int, role: str | None = None) -> bool:
+    """Whether a column's name says that it holds ids. A bare "artist" does so only at the start."""
+    found, weakness = role_of(name) or (None, 0)
+    is_named = found in ((role,) if role else ("user", "item")) and weakness < 2 + (position == 0)
+    return is_named or str(name).strip().lower() == "id"
+
+
+def _id_column(table: Tabular, role: str | None) -> int:
+    apart = table.bookkeeping()
+    own = [at for at in range(len(table.names)) if at not in apart]
+    keys = [at for at in table.stored if not str(table.names[at]).startswith("__")]
+    named = [at for place, at in enumerate(own) if is_id_name(table.names[at], place, role)]
+    if keys or named:
+        return (keys or named)[0]
+    # An index without a name may hold the ids, or what is left of row numbers after a filter.
+    for at in sorted(apart - set(table.keys))[:1]:
+        first = table.sample(own[0]) if own else []
+        is_numbered = all(map(str.isdecimal, table.sample(at)))
+        could_be_ids = len(set(first)) == len(first) and not any("." in cell for cell in first)
+        if not (own and is_numbered and could_be_ids):
+            return at
+        warn(f"{table.name}: column {table.names[own[0]]!r} is taken as the ids; pass id= to say")
+    return own[0] if own else 0
+
+
+def _as_arrow(column: Column, name: str) -> pa.ChunkedArray:
+    if isinstance(column, np.ndarray) and column.dtype == object:
+        is_many = [isinstance(cell, list | tuple | set | np.ndarray) for cell in column]
+        if any(isinstance(cell, dict) for cell in column):
+            raise ValueError(f"column {name!r} holds dicts; give each key a column of its own")
+        if not any(is_many):
+            return Cells.of(column, str).values
+        rows = [
+            (sorted(cell, key=str) if isinstance(cell, set) else cell) if many else [cell]
+            for cell, many in zip(column, is_many, strict=True)
+        ]
+        gaps = Cells.of(np.where(is_many, "list", column), str).among([""])
+        try:
+            column = pa.array(rows, mask=gaps, from_pandas=True)
+        except pa.ArrowException:
+            column = pa.array([list(map(str, row)) for row in rows], mask=gaps)
+    array = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+    if pa.types.is_nested(array.type.value_type if is_list(array.type) else array.type):
+        raise ValueError(f"column {name!r} holds {array.type}; give each value a column of its own")
+    return array
+
+
+def columns_in(
+    table: Tabular, id: Choice = None, role: str | None = None, decimal: Decimal = None
+) -> Columns:
+    """A table's ids and other columns. Without `id`, `role` says whose ids are looked for."""
+    at = _id_column(table, role) if id is None else find_column(table.names, id, "id")
+    apart = table.bookkeeping() - set(table.keys) | {at}
+    others = [other for other in range(len(table.names)) if other not in apart]
+    ids, *arrays = table.read([at, *others])
+    cells = table.cells(at, ids)
+    cells.refuse(cells.lacking_ids(), "is no id")
+    index, codes = cells.ids("id", not table.is_file)
+    if len(index) < len(codes):
+        row = int(np.setdiff1d(np.arange(len(codes)), np.unique(codes, return_index=True)[1])[0])
+        raise PlacedError(
+            f"{cells.place(row)}: the id {index.ids.tolist()[codes[row]]!r:.60} is repeated; "
+            "give each id one row, or pass id= if another column holds the ids"
+        )
+    names = [table.names[other] for other in others]
+    names = [f"column {name}" if isinstance(name, int) else str(name) for name in names]
+    arrays = list(map(_as_arrow, arrays, names))
+    if len(set(names)) < len(names):
+        names = [f"{name}.{at}" if names.count(name) > 1 else name for at, name in enumerate(names)]
+    return Columns(index[codes], dict(zip(names, arrays, strict=True)), decimal, table.semicolons)
