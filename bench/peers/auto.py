@@ -43,7 +43,12 @@ CASES = {
         (lrcore.ManifoldMF(20), "alpha", "labelled digits", _digits),
         (lrcore.ManifoldMF(), "alpha", "labelled COIL-20", data.coil20),
         (lrcore.ManifoldMF(), "alpha", "10,000 labelled MNIST rows", partial(data.mnist, "test")),
-        (lrcore.MatrixCompletion(), "alpha", "digits", lambda: _with_gaps(_digits()[0])),
+        (
+            lrcore.MatrixCompletion(method="low-rank"),
+            "alpha",
+            "digits",
+            lambda: _with_gaps(_digits()[0]),
+        ),
         (lrcore.NMF(10), "missing_weight", "digits with gaps", lambda: _with_gaps(_digits()[0])),
         (lrcore.SpectralClustering(10), "bandwidth", "digits", _digits),
     ]

@@ -15,6 +15,7 @@ from .decomposition.truncated_svd import TruncatedSVD as TruncatedSVD
 from .evaluation.comparison import compare as compare
 from .evaluation.scoring import evaluate as evaluate
 from .impute.completion import MatrixCompletion as MatrixCompletion
+from .io.readers.features import read_features as read_features
 from .io.readers.matrix import read_matrix as read_matrix
 from .io.readers.ratings import read_ratings as read_ratings
 from .io.readers.ratings import read_titles as read_titles
