@@ -1,4 +1,4 @@
-// Converts lrcore._ops.ratings.top_lists.KernelLists.
+// Converts lrcore._ops.ratings.top_lists.KernelLists, a plain tuple.
 #pragma once
 
 #include "bindings/binding.hpp"

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from lrcore._ops.csr import as_csr
-from lrcore._ops.ratings.top_lists import Request, top_products
+from lrcore._ops.ratings.top_lists import Catalogue, Request, top_of_rounded, top_products
 
 
 @pytest.mark.kernels
@@ -16,9 +16,8 @@ from lrcore._ops.ratings.top_lists import Request, top_products
     st.integers(0, 19),
     st.sampled_from([1, 10, 300]),
     st.booleans(),
-    st.booleans(),
 )
-def test_stopping_early_changes_no_list(n_rows, n_items, rank, length, filtered, measured):
+def test_stopping_early_changes_no_list(n_rows, n_items, rank, length, filtered):
     # Small integers make every product exact, and give many ties.
     rng = np.random.default_rng(rank)
     queries = rng.integers(-2, 3, (n_rows, rank)).astype(np.float32)
@@ -29,8 +28,31 @@ def test_stopping_early_changes_no_list(n_rows, n_items, rank, length, filtered,
         blocked, available = rng.random(scores.shape) < 0.1, rng.random(n_items) < 0.8
         request = Request(request.length, as_csr(sp.csr_array(blocked)), None, available)
         scores[blocked | ~available] = -np.inf
-    lengths = np.linalg.norm(vectors, axis=1) if measured else None
-    lists = top_products(queries, vectors, request, lengths)
+    lists = top_products(queries, vectors, request)
     best = np.argsort(-scores, axis=1, kind="stable")[:, :length]
     listed = np.isfinite(np.take_along_axis(scores, best, 1))
     assert_array_equal(lists.items, np.where(listed, best, -1))
+
+
+@pytest.mark.kernels
+@settings(max_examples=150)
+@given(st.integers(0, 10**6), st.integers(1, 70), st.sampled_from([1e-25, 1e-8, 1, 1e9, 1e19]))
+def test_rounded_vectors_change_no_bit_of_a_list(seed, rank, scale):
+    rng = np.random.default_rng(seed)
+    n_items = rng.integers(1, 900)
+    # Near copies differ by less than the rounding, and one wide column coarsens all the others.
+    vectors = rng.normal(size=(30, rank))[rng.integers(0, 30, n_items)]
+    vectors += rng.normal(size=vectors.shape) * rng.choice([0, 1e-3, 1])
+    vectors[:, 0] *= rng.choice([1, 100])
+    vectors = (vectors * rng.choice([0, 1, 1, 3], (n_items, 1)) * scale).astype(np.float32)
+    query = (rng.normal(size=rank) * rng.choice([0, 1e-6, 1, 1])).astype(np.float32)
+    seen, blocked, allowed, available = rng.random((4, n_items)) < [[0.1], [0.1], [0.9], [0.9]]
+    groups = rng.integers(-1, 9, n_items, dtype=np.int32) if seed % 2 else None
+    blocked, allowed, seen_row = (
+        as_csr(sp.csr_array(one[None])) for one in (blocked, allowed, seen)
+    )
+    request = Request(rng.integers(1, 30), blocked, allowed, available, groups, 2)
+    found = top_of_rounded(query[None], 0.0, seen_row.indices, Catalogue.of(vectors), request)
+    expected = top_products(query[None], vectors, request.blocking(seen_row))
+    assert_array_equal(found.items, expected.items)
+    assert_array_equal(found.scores, expected.scores)

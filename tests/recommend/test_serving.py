@@ -58,7 +58,7 @@ def test_reranking_is_maximal_marginal_relevance(seed, novelty, diversity):
     query, vectors = (rng.normal(size=(size, 11)).astype("f4") for size in (1, 300))
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     popularity, groups = rng.random(300, "f4") * 99, rng.integers(0, 8, 300, dtype=np.int32)
-    pool = top_products(query, vectors, Request(40, groups=groups, cap=8))
+    pool = top_products(query, vectors, Request(30, groups=groups, cap=6))
     final = Request(10, groups=groups, cap=2)
     lists = reranked(pool, final, -np.log1p(popularity), novelty, units, diversity)
     scores = vectors @ query[0]
@@ -80,8 +80,9 @@ def test_shaped_lists_equal_a_plain_version(cls, novelty, diversity):
         top = call(n=6, exclude=[4, 5], **options)
         assert top.items.tolist() == shaped(everything.items, scores, 6, *shaping)
         assert_allclose(top.scores, scores[top.items], atol=1e-5)
-    batch = model.recommend(n=6, exclude=[4, 5], **options).to_dict()
-    assert batch[1] == model.recommend(1, n=6, exclude=[4, 5], **options).items.tolist()
+    for users in (None, [3, 1]):
+        batch = model.recommend(users, n=6, exclude=[4, 5], **options).to_dict()
+        assert batch[1] == model.recommend(1, n=6, exclude=[4, 5], **options).items.tolist()
 
 
 @pytest.mark.parametrize("leaning", [{}, {"novelty": 1}, {"diversity": 1}])

@@ -21,7 +21,7 @@ def in_unit_range(values):
 
 def shaped(order, scores, n, groups, cap, popularity, novelty, directions, diversity):
     """The list from `order`, the qualifying items from the best down. The rest is by item."""
-    wider = max(4, -(-40 // n)) if novelty or diversity else 1
+    wider = max(3, -(-30 // n)) if novelty or diversity else 1
     pool = np.array(within_caps(order, groups, cap * wider, n * wider))
     rarity = in_unit_range(-np.log1p(popularity[pool]))
     worth = (1 - novelty) * in_unit_range(scores[pool]) + novelty * rarity

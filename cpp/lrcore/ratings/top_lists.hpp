@@ -9,6 +9,14 @@
 
 namespace lrcore {
 
+// A binary search without branches, whose outcome no predictor could learn.
+inline bool has_sorted(const Code* first, const Code* last, Code item) {
+  if (first == last) return false;
+  for (Index count = last - first; count > 1; count -= count / 2)
+    first += first[count / 2] <= item ? count / 2 : 0;
+  return *first == item;
+}
+
 // The filters, and the result: rows × n, best first, with item −1 after a short list's end.
 struct TopLists {
   std::optional<Pattern> blocked;             // pairs that may not be listed
@@ -30,6 +38,14 @@ struct TopLists {
                 fits(blocked) && fits(allowed) && (!available || available->size == n_items) &&
                 (!groups || (groups->size == n_items && cap > 0)),
             "top lists: shapes do not match");
+  }
+
+  bool permits(Index row, Code item) const {
+    const auto holds = [&](const Pattern& pairs) {
+      return has_sorted(pairs.indices + pairs.begin(row), pairs.indices + pairs.end(row), item);
+    };
+    return (!available || (*available)[item]) && !(blocked && holds(*blocked)) &&
+           (!allowed || holds(*allowed));
   }
 
   // Offers one row's scores for items [first, first + count), overwriting the blocked ones.

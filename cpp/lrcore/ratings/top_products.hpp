@@ -107,45 +107,19 @@ inline void top_of_long_products(Dense<const float> queries, Dense<const float> 
       });
 }
 
-// For a query or two, where BLAS would spend longer packing the items than multiplying. Given the
-// vectors' `lengths`, it reads only those that could enter the list.
+// For a query or two, where BLAS would spend longer packing the items than multiplying.
 inline void top_of_few_products(Dense<const float> queries, Dense<const float> vectors,
-                                std::optional<Span<const float>> lengths, TopLists lists) {
-  lists.check(queries.rows, vectors.rows);
-  require(!lengths || lengths->size == vectors.rows, "top_products: shapes do not match");
-  constexpr Index tile = 256;
-  Buffer<float> scores(lengths ? tile : vectors.rows);
-  TopK<float> best;
-  for (Index i = 0; i < queries.rows; ++i) {
-    const float* query = queries.row(i);
-    lists.start(best);
-    if (!lengths) {
-      parallel_for(vectors.rows, rows_for_work(vectors.cols, 1 << 17), [&](Index begin, Index end) {
-        for (Index j = begin; j < end; ++j) scores[j] = dot(query, vectors.row(j), vectors.cols);
-      });
-      lists.offer(i, scores.data(), 0, vectors.rows, best);
-    }
-    const float reach = length_bound(query, queries.cols);
-    for (Index first = 0; lengths && first < vectors.rows; first += tile) {
-      const Index count = std::min(tile, vectors.rows - first);
-      Code candidates[tile], found = 0;
-      for (Code j = 0; j < count; ++j) {
-        candidates[found] = j;
-        found += !(reach * (*lengths)[first + j] < best.threshold());
-      }
-      std::fill_n(scores.data(), count, -std::numeric_limits<float>::infinity());
-      for (const Code j : Span<Code>{candidates, found})
-        scores[j] = dot(query, vectors.row(first + j), vectors.cols);
-      lists.offer(i, scores.data(), first, count, best);
-    }
-    lists.write(i, best);
-  }
+                                TopLists lists) {
+  fill_top_lists<char>(queries.rows, vectors.rows, 1, 1024, lists,
+                       [&](Index row, Index first, Dense<float> tile, char&) {
+                         for (Index j = 0; j < tile.cols; ++j)
+                           tile(0, j) = dot(queries.row(row), vectors.row(first + j), vectors.cols);
+                       });
 }
 
-inline void top_products(Dense<const float> queries, Dense<const float> vectors, TopLists lists,
-                         std::optional<Span<const float>> lengths = {}) {
+inline void top_products(Dense<const float> queries, Dense<const float> vectors, TopLists lists) {
   require(queries.cols == vectors.cols, "top_products: shapes do not match");
-  if (queries.rows <= 2) return top_of_few_products(queries, vectors, lengths, lists);
+  if (queries.rows <= 2) return top_of_few_products(queries, vectors, lists);
   const bool worth_sorting = queries.rows >= 512 && vectors.rows >= 512 && !lists.allowed;
   (worth_sorting ? top_of_long_products : top_of_every_product)(queries, vectors, lists);
 }

@@ -20,10 +20,18 @@ from .._linalg.blocks import (
     whole,
 )
 from .._ops.csr import column_counts, merged, with_values, wrap
-from .._ops.ratings.top_lists import Request, TopLists, reranked, top_products, top_sparse_products
+from .._ops.ratings.top_lists import (
+    NO_ITEMS,
+    Request,
+    TopLists,
+    reranked,
+    top_products,
+    top_sparse_products,
+)
 from .._runtime.memory import require_memory
 from .._runtime.progress import warn
 from .._runtime.rules import integer, one_of
+from .._runtime.threads import threads
 from ..base.estimator import Estimator, derived, fitting, updating, using
 from ..data.features import Features
 from ..data.ids import IdIndex, factorize
@@ -163,8 +171,9 @@ class Recommender(Estimator, ABC):
 
     @derived
     def _directions_of_items(self) -> np.ndarray:
-        own = self._scorer.directions()
-        return usage_directions(self._unit_usage) if own is None else own
+        with threads(self.n_jobs):
+            own = self._scorer.directions()
+            return usage_directions(self._unit_usage) if own is None else own
 
     @fitting
     def fit(self, X: Given, y: Given = None) -> Self:
@@ -290,7 +299,6 @@ class Recommender(Estimator, ABC):
         """
         return metrics.scorer("rmse" if self.predicts_ratings else "ndcg")(self, X, y)
 
-    @using
     def recommend(
         self,
         users: Given = None,
@@ -321,15 +329,19 @@ class Recommender(Estimator, ABC):
         $returns_lists
         """
         _UNKNOWN.check("unknown", unknown)
+        model, quickly = self._fitted(), None
         if users is None:
-            askers = Askers(self.user_ids_, "user")
-            rank = partial(self._rank_everyone, exclude_seen)
+            askers = Askers(model.user_ids_, "user")
+            rank = partial(model._rank_everyone, exclude_seen)
         else:
             hint = '; use recommend_new, or unknown="popular"' if unknown == "raise" else None
-            codes, askers = self._find(users, "user", hint)
-            rank = partial(self._rank_users, codes, exclude_seen)
+            codes, askers = model._find(users, "user", hint)
+            rank = partial(model._rank_users, codes, exclude_seen)
+            if len(codes) == 1 and (user := codes.item()) >= 0:
+                seen = model._seen_by(user) if exclude_seen else NO_ITEMS
+                quickly = partial(model._scorer.rank_one, user, seen)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
-        return self._lists(rank, askers, n, exclude, candidates, shaping)
+        return model._lists(rank, askers, n, exclude, candidates, shaping, quickly)
 
     @using
     def recommend_new(
@@ -364,7 +376,6 @@ class Recommender(Estimator, ABC):
         shaping = Shaping(groups, max_per_group, novelty, diversity)
         return self._lists(rank, STRANGER, n, exclude, candidates, shaping)
 
-    @using
     def similar_items(
         self,
         items: Given = None,
@@ -389,11 +400,13 @@ class Recommender(Estimator, ABC):
 
         $returns_lists
         """
-        codes, askers = self._find(self._item_index if items is None else items, "item")
+        model, quickly = self._fitted(), None
+        codes, askers = model._find(model._item_index if items is None else items, "item")
+        if len(codes) == 1:
+            quickly = partial(model._scorer.rank_one_similar, codes.item(), codes)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
-        return self._lists(
-            partial(self._rank_similar, codes), askers, n, exclude, candidates, shaping
-        )
+        rank = partial(model._rank_similar, codes)
+        return model._lists(rank, askers, n, exclude, candidates, shaping, quickly)
 
     @using
     def explain(self, user: Given, item: Given, n: int = 5) -> Recommendations:
@@ -480,6 +493,18 @@ class Recommender(Estimator, ABC):
             )
         return Features(self._user_index, found[0]), Features(self._item_index, found[1])
 
+    def _fitted(self) -> Self:
+        """What `using` gives a method, less the threads, which cost as much as one list does."""
+        model = self._snapshot()
+        model._require_fitted()
+        return model
+
+    def _seen_by(self, user: int) -> np.ndarray:
+        seen = self._seen
+        if type(seen) is sp.csr_array:
+            return seen.indices[seen.indptr[user] : seen.indptr[user + 1]]
+        return rows_of(seen, np.array([user])).indices
+
     def _find(self, given: Given, role: Role, hint: str | None = "") -> tuple[np.ndarray, Askers]:
         """Some ids' positions, and the ids. Unknown ones raise, or with `hint=None` get −1."""
         index = self._selector.ids_by_role(role)
@@ -507,38 +532,39 @@ class Recommender(Estimator, ABC):
         exclude: Given,
         candidates: Given,
         shaping: Shaping,
+        quickly: Callable[[Request], TopLists | None] | None = None,
     ) -> Recommendations:
-        """Reads the options that all kinds of list share, and has `rank` fill the lists."""
-        _LIST_LENGTH.check("n", n)
-        selector, items, wider = self._selector, self._item_index, 1
-        if not (is_plain := shaping.is_plain):
-            shaping.check()
-            wider = shaping.pool_per_place(n := int(n))
-        pool = read_request(n * wider, exclude, candidates, askers, selector)
-        if (n_lists := len(askers.ids)) > 1:
-            purpose = f"{n_lists:,} lists of {pool.length:,} items"
-            require_memory(_BYTES_PER_PLACE * n_lists * pool.length, purpose)
-        if is_plain:
-            return Recommendations(rank(pool), askers, items, self._roles)
-        final = Request(min(n, pool.length))
-        if cap := int(shaping.max_per_group or 0):
-            # Under a cap that is as much wider as the pool is, the pool holds a full list.
-            groups = read_groups(shaping.groups, selector)
-            pool, final = (
-                capped(pool, groups, items, cap * wider),
-                capped(final, groups, items, cap),
-            )
-        lists = rank(pool)
+        """Reads the options that all lists share. `quickly`, or else `rank`, then fills them."""
+        if type(n) is not int or n < 1:
+            _LIST_LENGTH.check("n", n)
+        n, selector, wider = (
+            int(n),
+            self._selector,
+            1 if shaping.is_plain else shaping.pool_per_place(n),
+        )
+        pool = final = read_request(n * wider, exclude, candidates, askers, selector)
         if wider > 1:
-            directions = self._directions_of_items if shaping.diversity else None
-            leanings = (
-                self._rarities,
-                float(shaping.novelty),
-                directions,
-                float(shaping.diversity),
-            )
-            lists = reranked(lists, final, *leanings)
-        return Recommendations(lists, askers, items, self._roles)
+            final = Request(min(n, pool.length))
+        if shaping.max_per_group:
+            # Under a cap that is as much wider as the pool is, the pool holds a full list.
+            groups, cap = read_groups(shaping.groups, selector), int(shaping.max_per_group)
+            pool = capped(pool, groups, selector.items, cap * wider)
+            final = capped(final, groups, selector.items, cap) if wider > 1 else pool
+        if quickly and (lists := quickly(pool)):
+            lists = self._leaning(lists, final, shaping) if wider > 1 else lists
+        else:
+            size = f"{len(askers.ids):,} lists of {pool.length:,} items"
+            require_memory(_BYTES_PER_PLACE * len(askers.ids) * pool.length, size)
+            with threads(self.n_jobs):
+                lists = self._leaning(rank(pool), final, shaping) if wider > 1 else rank(pool)
+        return Recommendations(lists, askers, selector.items, self._roles)
+
+    def _leaning(self, pools: TopLists, request: Request, shaping: Shaping) -> TopLists:
+        _, _, novelty, diversity = shaping
+        directions = self._directions_of_items if diversity else None
+        return reranked(
+            pools, request, self._rarities, float(novelty), directions, float(diversity)
+        )
 
     def _rank_users(self, users: np.ndarray, exclude_seen: bool, request: Request) -> TopLists:
         if exclude_seen:

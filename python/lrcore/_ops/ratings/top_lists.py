@@ -1,13 +1,19 @@
 """Top-n lists, with scoring, masking and selection fused. A request goes in, and lists come out."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..._runtime.backend import kernels
 from ..csr import merged, select_rows
+from ..products import aligned_empty, squared_norms
+
+# The layout of the rounded vectors in top_rounded.hpp: items per block, and entries per run.
+_BLOCK, _RUN = 32, 4
+NO_ITEMS = np.empty(0, np.int32)
 
 
 class Request(NamedTuple):
@@ -46,33 +52,50 @@ class TopLists(NamedTuple):
         return self
 
 
-class KernelLists(NamedTuple):
-    """Mirrors the C++ struct TopLists."""
-
-    blocked: sp.csr_array | None
-    allowed: sp.csr_array | None
-    available: np.ndarray | None
-    groups: np.ndarray | None
-    cap: int
-    items: np.ndarray
-    scores: np.ndarray
+# The fields of the C++ struct TopLists: those of a `Request` after its length, and the lists.
+KernelLists: TypeAlias = tuple[object, ...]
 
 
 def fill_lists(request: Request, n_lists: int, kernel: Callable[[KernelLists], None]) -> TopLists:
     """Allocates the lists and has `kernel` fill them. Every operation that ranks ends here."""
     shape = (n_lists, request.length)
     lists = TopLists(np.empty(shape, np.int32), np.empty(shape, np.float32))
-    kernel(KernelLists(*request[1:], *lists))
+    kernel(request[1:] + lists)
     return lists
 
 
-def top_products(
-    queries: np.ndarray, vectors: np.ndarray, request: Request, lengths: np.ndarray | None = None
+def top_products(queries: np.ndarray, vectors: np.ndarray, request: Request) -> TopLists:
+    """Lists by queries @ vectorsᵀ, in float32."""
+    return fill_lists(request, len(queries), partial(kernels.top_products, queries, vectors))
+
+
+class Catalogue(NamedTuple):
+    """Float32 vectors, with a copy in a quarter of the bytes, by which a search skips most."""
+
+    vectors: np.ndarray
+    order: np.ndarray
+    rounded: np.ndarray
+    terms: np.ndarray
+
+    @classmethod
+    def of(cls, vectors: np.ndarray) -> "Catalogue":
+        n_blocks, width = -(-len(vectors) // _BLOCK), -(-vectors.shape[1] // _RUN) * _RUN
+        rounded = aligned_empty((n_blocks, _BLOCK * width), np.uint8)
+        terms = aligned_empty((n_blocks, 3 * _BLOCK), np.float32)
+        order = np.argsort(-squared_norms(vectors)).astype(np.int32)
+        kernels.round_vectors(vectors, order, rounded, terms)
+        return cls(vectors, order, rounded, terms)
+
+
+def top_of_rounded(
+    queries: np.ndarray, offset: float, seen: np.ndarray, items: Catalogue, request: Request
 ) -> TopLists:
-    """Lists by queries @ vectorsᵀ, in float32. The vectors' `lengths` speed up a single query."""
-    known = () if lengths is None else (lengths,)
+    """A few lists by offset + query · vector, less the sorted items `seen`, on one thread.
+
+    Float32 `queries` that are shorter than the vectors are taken to end in ones.
+    """
     return fill_lists(
-        request, len(queries), lambda lists: kernels.top_products(queries, vectors, lists, *known)
+        request, len(queries), partial(kernels.top_of_rounded, queries, offset, seen, *items)
     )
 
 

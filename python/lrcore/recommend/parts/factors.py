@@ -2,17 +2,27 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.products import aligned_empty, pair_products, squared_norms
+from ..._ops.products import aligned_empty, pair_products
 from ..._ops.ratings.side import ITEM, USER
-from ..._ops.ratings.top_lists import Request, TopLists, top_products
+from ..._ops.ratings.top_lists import (
+    NO_ITEMS,
+    Catalogue,
+    Request,
+    TopLists,
+    top_of_rounded,
+    top_products,
+)
 from ..._solvers.factors import Factors, FoldIn, with_ones
 from ...base.estimator import Estimator
 from .scorer import Scorer, unit_rows
 
+# Up to this many lists, reading the rounded vectors once for each beats one matrix product.
+_FEW_LISTS = 32
 FACTOR_STATE = {
     "global_mean_": "real",
     "user_factors_": "float32[users, rank]",
@@ -48,15 +58,40 @@ class FactorScorer(Scorer):
         return scores
 
     def rank(self, users: np.ndarray, request: Request) -> TopLists:
-        fit = self.fold_in.fit
-        return self._rank(fit.vectors[USER][users], fit.biases[USER][users], request)
+        factors, offsets = self._users
+        if len(users) <= _FEW_LISTS:
+            lists = top_of_rounded(factors[users], 0.0, NO_ITEMS, self._catalogue, request)
+        else:
+            queries = np.ones((len(users), self._item_vectors.shape[1]), np.float32)
+            queries[:, : factors.shape[1]] = factors[users]
+            lists = top_products(queries, self._item_vectors, request)
+        return lists.shifted(offsets[users])
+
+    def rank_one(self, user: int, seen: np.ndarray, request: Request) -> TopLists:
+        factors, offsets = self._users
+        return top_of_rounded(
+            factors[user : user + 1], offsets.item(user), seen, self._catalogue, request
+        )
 
     def rank_new(self, history: sp.csr_array, request: Request) -> TopLists:
-        return self._rank(*self.fold_in.solve(USER, history, None), request)
+        factors, biases = self.fold_in.solve(USER, history, None)
+        query, offset = (
+            np.ascontiguousarray(factors, np.float32),
+            float(biases[0] + self.fold_in.fit.mean),
+        )
+        return top_of_rounded(query, offset, NO_ITEMS, self._catalogue, request)
 
     def rank_similar(self, items: np.ndarray, request: Request) -> TopLists | None:
         units = self._unit_items
+        if units is not None and len(items) <= _FEW_LISTS:
+            return top_of_rounded(units[items], 0.0, NO_ITEMS, self._unit_catalogue, request)
         return None if units is None else top_products(units[items], units, request)
+
+    def rank_one_similar(self, item: int, itself: np.ndarray, request: Request) -> TopLists | None:
+        if self._unit_items is None:
+            return None
+        query = self._unit_items[item : item + 1]
+        return top_of_rounded(query, 0.0, itself, self._unit_catalogue, request)
 
     def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray | None:
         return self.fold_in.contributions(user, history, item)
@@ -70,12 +105,6 @@ class FactorScorer(Scorer):
 
     def directions(self) -> np.ndarray | None:
         return self._unit_items
-
-    def _rank(self, factors: np.ndarray, biases: np.ndarray, request: Request) -> TopLists:
-        queries = np.ones((len(factors), self._item_vectors.shape[1]), np.float32)
-        queries[:, : factors.shape[1]] = factors
-        lists = top_products(queries, self._item_vectors, request, self._item_lengths)
-        return lists.shifted(biases + self.fold_in.fit.mean)
 
     @cached_property
     def _offsets(self) -> tuple[np.ndarray, np.ndarray]:
@@ -95,8 +124,18 @@ class FactorScorer(Scorer):
         return vectors
 
     @cached_property
-    def _item_lengths(self) -> np.ndarray:
-        return np.sqrt(squared_norms(self._item_vectors)).astype(np.float32)
+    def _users(self) -> tuple[np.ndarray, np.ndarray]:
+        """The users' factors, and what is added to all of a user's scores."""
+        fit = self.fold_in.fit
+        return np.ascontiguousarray(fit.vectors[USER], np.float32), fit.biases[USER] + fit.mean
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue.of(self._item_vectors)
+
+    @cached_property
+    def _unit_catalogue(self) -> Catalogue:
+        return Catalogue.of(cast(np.ndarray, self._unit_items))
 
     @cached_property
     def _unit_items(self) -> np.ndarray | None:

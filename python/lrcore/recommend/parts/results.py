@@ -40,7 +40,9 @@ class Recommendations(Selectable):
     _roles: Roles | None = None  # by which `lrcore.metrics` reads a test set
 
     def _listed(self, cells: np.ndarray) -> np.ndarray:
-        return cells[self._lists.items >= 0]
+        codes = self._lists.items
+        is_one_full_list = len(codes) == 1 and codes.size and codes.item(-1) >= 0
+        return cells[0] if is_one_full_list else cells[codes >= 0]
 
     @cached_property
     def rows(self) -> np.ndarray:

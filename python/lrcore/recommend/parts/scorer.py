@@ -37,6 +37,17 @@ class Scorer(ABC):
         """Lists of items like these; None leaves it to the cosine of who used them."""
         return None
 
+    def rank_one(self, user: int, seen: np.ndarray, request: Request) -> TopLists | None:
+        """A quicker way to one list without the sorted items `seen`; None leaves it to `rank`.
+
+        It is called outside `threads`, so it must not use BLAS.
+        """
+        return None
+
+    def rank_one_similar(self, item: int, itself: np.ndarray, request: Request) -> TopLists | None:
+        """The same for `rank_similar`."""
+        return None
+
     def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray | None:
         """What each entry of the user's history adds to the item's score; None if it is no sum."""
         return None

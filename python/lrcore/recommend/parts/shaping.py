@@ -12,8 +12,9 @@ from ...data.pairs import Given
 from .scorer import unit_rows
 
 # Novelty and diversity choose among this many of the best items per place, and at least among
-# the second number. Larger pools added cost, and hardly improved the trade on validation rows.
-_POOL_PER_PLACE, _SMALLEST_POOL = 4, 40
+# the second number. On validation rows of two sets, a pool of 10 per place gave about the same
+# lists up to a leaning of 0.3, and beyond that only let accuracy fall further.
+_POOL_PER_PLACE, _SMALLEST_POOL = 3, 30
 # Items are compared in this many directions of their usage, found in this many steps: a rough
 # likeness is enough to tell near copies from the rest.
 _DIRECTIONS, _STEPS = 56, 2
@@ -32,18 +33,16 @@ class Shaping(NamedTuple):
     def is_plain(self) -> bool:
         return self.groups is self.max_per_group is None and self.novelty == self.diversity == 0
 
-    def check(self) -> None:
+    def pool_per_place(self, n: int) -> int:
+        """Checks the options, and says how many times longer than the list its pool is."""
         if (self.groups is None) != (self.max_per_group is None):
             raise ValueError("groups and max_per_group go together: pass both, or neither")
         if self.groups is not None:
             _CAP.check("max_per_group", self.max_per_group)
         _LEANING.check("novelty", self.novelty)
         _LEANING.check("diversity", self.diversity)
-
-    def pool_per_place(self, n: int) -> int:
-        """How many times longer than the list its pool is."""
         leans = self.novelty or self.diversity
-        return max(_POOL_PER_PLACE, -(-_SMALLEST_POOL // n)) if leans else 1
+        return max(_POOL_PER_PLACE, -(-_SMALLEST_POOL // int(n))) if leans else 1
 
 
 def usage_directions(unit_usage: sp.csr_array) -> np.ndarray:
