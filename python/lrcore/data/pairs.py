@@ -13,11 +13,13 @@ from typing import Any, Literal, NoReturn, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_like_index, is_pandas_like_series
+import pyarrow as pa
+from narwhals.dependencies import is_pandas_like_index, is_pandas_like_series
 
 from .ids import IdIndex
 from .ratings import Ratings
 from .roles import Roles, is_row_number, recalled, role_of
+from .tables.frames import is_frame
 
 Role = Literal["user", "item"]
 # What a caller passed. The libraries that it may come from share no base class.
@@ -61,7 +63,9 @@ def is_container(given: Given) -> bool:
 
 
 def is_table(given: Given) -> bool:
-    return is_into_dataframe(given) and not hasattr(given, "__dask_graph__")
+    return is_frame(given) and not (
+        is_pandas_like_series(given) or hasattr(given, "__dask_graph__")
+    )
 
 
 def is_nested(entries: Given) -> bool:
@@ -100,14 +104,16 @@ def role_named(label: object, roles: Roles) -> str | None:
     return next(iter(recalled([label], roles)), None) or (role_of(label) or (None,))[0]
 
 
-def with_id_index(table: Given, roles: Roles) -> Given:
-    """A table, with a pandas index that is named for users or items among its columns."""
-    levels = getattr(getattr(table, "index", None), "names", ())
-    if not any(levels):
-        return table
-    missing = {"user", "item"} - {role_named(label, roles) for label in table.columns}
-    ids = [level for level in levels if role_named(level, roles) in missing]
-    return table.reset_index(ids) if ids else table
+def as_table(table: Given, roles: Roles) -> nw.DataFrame[Any]:
+    """A dataframe, with a pandas index that is named for users or items among its columns."""
+    if isinstance(table, pa.RecordBatch | pa.RecordBatchReader):
+        table = pa.table(table)
+    elif any(levels := getattr(getattr(table, "index", None), "names", ())):
+        missing = {"user", "item"} - {role_named(label, roles) for label in table.columns}
+        ids = [level for level in levels if role_named(level, roles) in missing]
+        table = table.reset_index(ids) if ids else table
+    found = nw.from_native(table)
+    return found.collect() if isinstance(found, nw.LazyFrame) else found
 
 
 def some_pairs(given: Given, name: str, roles: Roles | None = None) -> Given:
@@ -125,7 +131,7 @@ def some_pairs(given: Given, name: str, roles: Roles | None = None) -> Given:
         return given.to_frame(index=False)
     if is_pandas_like_series(given):
         return _of_series(given, name, roles)
-    return with_id_index(given, roles) if is_table(given) else given
+    return given
 
 
 def some_edges(graph: Given, name: str) -> Ratings:
@@ -137,7 +143,7 @@ def some_edges(graph: Given, name: str) -> Ratings:
     if isinstance(edges, np.ndarray) and edges.ndim == 2 and edges.shape[1] in (2, 3):
         return Ratings(*edges.T)
     if is_table(edges):
-        table: nw.DataFrame[Any] = nw.from_native(edges, eager_only=True)
+        table = as_table(edges, {})
         roles = {label: role_named(label, {}) for label in table.columns}
         kept = [label for label in roles if not is_row_number(label)]
         if len(kept) > 2:
@@ -182,11 +188,12 @@ def _of_mapping(given: Mapping[Any, Any], name: str, roles: Roles) -> Given:
 
 def _of_series(series: Given, name: str, roles: Roles) -> Given:
     if series.index.nlevels == 2:
+        series = series if any(series.index.names) else series.rename_axis(["user", "item"])
         if series.dtype.kind == "b":
             return series[series].index.to_frame(index=False)
         return series.dropna().rename(roles.get("rating") or "rating").reset_index()
     if not is_nested(series):
-        return with_id_index(series.to_frame(), roles)
+        return series.to_frame()
     if isinstance(series.iloc[0], tuple) and series.index.name is None:
         return _of_rows(series.tolist(), name)
     if role_named(series.index.name, roles) == "item":

@@ -21,6 +21,7 @@ from .pairs import (
     Ids,
     Role,
     Selectable,
+    as_table,
     holds_groups,
     is_container,
     is_flag,
@@ -31,7 +32,6 @@ from .pairs import (
     refuse,
     role_named,
     some_pairs,
-    with_id_index,
 )
 from .ratings import Ratings, as_ratings
 from .roles import Roles, is_row_number, role_of
@@ -69,7 +69,7 @@ class Selector(NamedTuple):
         if is_one_id(given):
             return [given]
         if is_table(given):
-            return self._id_column(self._table(given), role, name)
+            return self._id_column(as_table(given, self.roles), role, name)
         found = self.ids_or_pairs(given, name, role)
         if isinstance(found, Ratings):
             refuse(name, given, f"it holds pairs; pass a list of {role} ids")
@@ -90,7 +90,7 @@ class Selector(NamedTuple):
             if sp.issparse(given):
                 return self._of_sparse(given, name, role, owner, askers)
             if is_table(given):
-                return self._of_table(self._table(given), name, owner)
+                return self._of_table(as_table(given, self.roles), name, owner)
             if _is_flat_series(given):
                 return self._of_series(given, name, role, owner)
             if isinstance(given, Mapping) and not holds_groups(given):
@@ -126,7 +126,7 @@ class Selector(NamedTuple):
             given = some_pairs(given, _HISTORY)
             if isinstance(given, list | np.ndarray):
                 return self._rated_rows(given)
-        if is_table(given) and len((table := self._table(given)).columns) > 1:
+        if is_table(given) and len((table := as_table(given, self.roles)).columns) > 1:
             found: Ids | Ratings = as_ratings(self._with_a_user(table), roles=self.roles)
         elif is_pandas_like_series(given) and not _is_flat_series(given):
             found = as_ratings(some_pairs(given, _HISTORY, self.roles), roles=self.roles)
@@ -142,7 +142,7 @@ class Selector(NamedTuple):
         """(items, a label for each), without the items whose label is missing."""
         if isinstance(given, Mapping):
             items, labels = list(given), list(given.values())
-        elif is_table(given) and len((table := self._table(given)).columns) == 2:
+        elif is_table(given) and len((table := as_table(given, self.roles)).columns) == 2:
             key, label = sorted(table.columns, key=lambda c: role_named(c, self.roles) != "item")
             items, labels = table[key].to_list(), table[label].to_list()
         elif is_pandas_like_series(given):
@@ -222,9 +222,6 @@ class Selector(NamedTuple):
         refuse(_HISTORY, rows, "its rows may be (user, item); pass {item: rating}, or items")
 
     # Tables
-
-    def _table(self, given: Given) -> nw.DataFrame[Any]:
-        return nw.from_native(with_id_index(given, self.roles), eager_only=True)
 
     def _id_column(self, table: nw.DataFrame[Any], role: Role, name: str) -> Ids:
         """The only column, or the one whose name speaks most clearly for `role`."""
