@@ -5,6 +5,7 @@ It imports Dask only once the rows turn out to be there.
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..data.columns import ColumnLike
 from ..data.ratings import Ratings, RatingsLike, as_ratings, options_of, reading_for
 from ..data.roles import Roles
 from ..data.table import Table
+from ..data.tables.convert import Reading
 
 
 def _is_dask_frame(X: object) -> bool:
@@ -35,14 +37,14 @@ def local_ratings(
 
 def _on_workers(folder: Path) -> Table:
     """The rows of a folder of Parquet parts, which the workers read."""
-    from ..io.readers.folders import Parts
-    from ..io.readers.ratings import open_ratings
+    from ..io.readers.folders import Parts, open_table
+    from ..io.readers.ratings import ratings_text
     from ..io.readers.source import Source
     from .ratings import partition_folder
 
     source = Source.of(folder)
     with options_of("read_ratings"), source.blamed():
-        parts = open_ratings(source, reading_for(False, False, None))
+        parts = open_table(source, "utf-8", partial(ratings_text, reading=Reading()))
         assert isinstance(parts, Parts)
         return partition_folder(parts)
 

@@ -61,20 +61,17 @@ def test_an_unused_category_is_no_item(tmp_path):
     assert read_ratings(tmp_path / "file").item_index.ids.tolist() == [7, 8]
 
 
-def test_only_the_live_parts_of_a_delta_table_are_read(tmp_path):
-    FRAME.assign(rating=1).to_parquet(tmp_path / "old.parquet")
-    FRAME.to_parquet(tmp_path / "new one.parquet")
-    commits = [
-        [{"protocol": {"minReaderVersion": 1}}, {"add": {"path": "old.parquet"}}],
-        [{"remove": {"path": "old.parquet"}}, {"add": {"path": "new%20one.parquet"}}],
-    ]
+def test_a_delta_table_is_refused_once_rows_were_replaced(tmp_path):
+    FRAME.to_parquet(tmp_path / "old.parquet")
     (log := tmp_path / "_delta_log").mkdir()
-    for number, actions in enumerate(commits):
-        (log / f"{number:020}.json").write_text("\n".join(map(json.dumps, actions)))
+    (log / f"{0:020}.json").write_text(json.dumps({"add": {"path": "old.parquet"}}))
     assert rows(read_ratings(tmp_path)) == ROWS
-    (log / f"{0:020}.json").unlink()
-    with pytest.raises(ValueError, match="Delta Lake"):
-        read_ratings(tmp_path)
+    FRAME.assign(rating=1).to_parquet(tmp_path / "new.parquet")
+    actions = [{"remove": {"path": "old.parquet"}}, {"add": {"path": "new.parquet"}}]
+    (log / f"{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
+    for reader in (read_ratings, read_matrix):
+        with pytest.raises(ValueError, match="Delta Lake"):
+            reader(tmp_path)
 
 
 @pytest.mark.parametrize("orient", [None, "index", "values"])

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}(?!\d)|\d\d?[ -][A-Za-z]{3}[ -]\d{4}")
+_WEEKDAY = r"(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\pL*"
 _HOURS = {str(hour).rjust(2, filler): hour for hour in range(24) for filler in "0 T"}
 _AFTER_HOUR = (
     r"^(?P<rest>[0-5]\d(?::[0-5]\d(?:\.\d{1,6})?)?)\d* ?(?P<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?"
@@ -63,24 +64,19 @@ def date_readings(text: pa.ChunkedArray) -> list[np.ndarray]:
     halves = pc.split_pattern(text, ":", max_splits=1)
     before, after = pc.list_element(halves, 0), pc.list_element(halves, 1)
     hour, after = pc.utf8_slice_codeunits(before, -2).dictionary_encode(), after.dictionary_encode()
-    hours = np.array([_HOURS.get(one) for one in hour.dictionary.to_pylist()], "m8[h]")[
-        hour.indices
-    ]
+    hours = np.array([_HOURS.get(one) for one in hour.dictionary.to_pylist()], "m8[h]")
+    hours = hours[hour.indices]
 
     rest, half, zone, year = pc.extract_regex(after.dictionary, _AFTER_HOUR).flatten()
-    minutes = _join("1970-01-01T00:", rest, pc.utf8_rpad(zone, 1, "Z")).cast(
-        pa.timestamp("us", "UTC")
-    )
-    clocks = minutes.to_numpy(zero_copy_only=False).view("m8[us]")[after.indices]
+    minutes = _join("1970-01-01T00:", rest, pc.utf8_rpad(zone, 1, "Z"))
+    clocks = np.asarray(minutes.cast(pa.timestamp("us", "UTC"))).view("m8[us]")[after.indices]
     for word, start in (("am", 0), ("pm", 12)):
         is_half = np.asarray(pc.equal(pc.ascii_lower(half), word).fill_null(False))[after.indices]
         hours[is_half] = hours[is_half] % np.timedelta64(12, "h") + start
 
     day = _join(pc.utf8_slice_codeunits(before, 0, -2), year.fill_null("").take(after.indices))
     day = day.dictionary_encode()
-    days = pc.replace_substring_regex(
-        day.dictionary, r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\pL*,? |[T ,]+$", ""
-    )
+    days = pc.replace_substring_regex(day.dictionary, f"^{_WEEKDAY},? |[T ,]+$", "")
     days = pc.replace_substring_regex(days, r"(\pL{3})\pL+", r"\1")
     words = pc.replace_substring_regex(days, r"[-/., ]+", " ")
     readings = np.full((2, len(days)), "NaT", "M8[us]")

@@ -1,7 +1,7 @@
 """What the rules need of a table, and dataframes in that form. The readers add files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -52,7 +52,8 @@ class Tabular(ABC):
 
     @property
     def has_names(self) -> bool:
-        own = [str(name) for at, name in enumerate(self.names) if at not in self.bookkeeping()]
+        apart = self.bookkeeping()
+        own = [str(name) for at, name in enumerate(self.names) if at not in apart]
         return own != [str(at) for at in range(len(own))]
 
     def bookkeeping(self) -> set[int]:
@@ -88,8 +89,10 @@ def is_frame(X: object) -> bool:
 class Frame(Tabular):
     """A table in memory. A pandas index follows the columns, as it does in a Parquet file."""
 
-    def __init__(self, frame: FrameLike, name: str | None = None) -> None:
-        self.name, self.is_file = name or self.name, name is not None
+    def __init__(
+        self, frame: FrameLike, name: str | None = None, place: Callable[[int], str] | None = None
+    ) -> None:
+        self.name, self.is_file, self._place = name or self.name, name is not None, place
         if isinstance(frame, pa.RecordBatch | pa.RecordBatchReader):
             frame = pa.table(frame)
         if isinstance(frame, pa.Table):
@@ -119,7 +122,9 @@ class Frame(Tabular):
         return as_sample(any_column(getattr(column, "iloc", column)[:SAMPLE_ROWS]))
 
     def place(self, row: int) -> str:
-        return super().place(row) if self.is_file else f"{self.name}, row {row} (from 0)"
+        if self.is_file:
+            return (self._place or super().place)(row)
+        return f"{self.name}, row {row} (from 0)"
 
 
 def as_sample(column: Column) -> list[str]:

@@ -31,9 +31,8 @@ def read_idx(content: bytes) -> np.ndarray:
         raise ValueError(
             f"an IDX array of {shape} takes {size:,} bytes, not {len(content) - start:,}"
         )
-    return (
-        np.frombuffer(content, dtype, offset=start).reshape(shape).astype(dtype.newbyteorder("="))
-    )
+    values = np.frombuffer(content, dtype, offset=start)
+    return values.reshape(shape).astype(dtype.newbyteorder("="))
 
 
 def read_npz(stream: IO[bytes], name: str) -> NamedMatrix:

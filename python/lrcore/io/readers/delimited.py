@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from ...data.columns import Column
 from ...data.tables.cells import MISSING, PlacedError, is_number
@@ -44,7 +44,7 @@ class Delimited(Tabular):
         sep = _find_separator(lines) if sep is None else sep.replace("\\t", "\t")
         if not sep or set(sep) & set('\n\r"\0'):
             raise ValueError(f"sep={sep!r} cannot separate cells")
-        self.sep, self.semicolons = sep, sep == ";"
+        self.sep, self.semicolons, self.starts_quoted = sep, sep == ";", lines.startswith('"')
         # Only CSV is sure to mean a quotation mark as one; a title in a TSV may just have some.
         self._quoted = sep in ",;" or (sep != "::" and _is_well_quoted(lines, sep))
         self._content, self._sep = _simplify(content, sep, self._quoted)
@@ -83,13 +83,10 @@ class Delimited(Tabular):
         if is_header:
             self._skipped = line + sum(cell.count("\n") for cell in cells)
             width = _usual_width([row for _, row in self.head])[0]
+            firsts = [row[0] for _, row in self.head]
             if not any(row[-1] for _, row in self.head):
                 cells = cells + [""] * (width - len(cells))
-            elif (
-                row_names
-                and width == len(cells) + 1
-                and _are_names([row[0] for _, row in self.head])
-            ):
+            elif row_names and width == len(cells) + 1 and _are_names(firsts):
                 cells = ["", *cells]  # R names no column for its row names
             while len(cells) > width and not cells[-1]:
                 cells = cells[:-1]
@@ -105,28 +102,16 @@ class Delimited(Tabular):
         quotes = self._quoted and self._content.find(b'"', len(self._content) - len(body)) >= 0
         encoded = pa.dictionary(pa.int32(), pa.string())
         types = {str(at): encoded if at in repetitive else pa.string() for at in positions}
-        names = [str(at) for at in range(self.width)]
+        names, block_size = list(map(str, range(self.width))), max(2**22, 64 * self.width)
 
         def parse(types: dict[str, Any] = types, **handler: Any) -> Any:
-            return pyarrow.csv.read_csv(
+            marks = {"quote_char": quotes and '"', "newlines_in_values": quotes}
+            wanted = {"column_types": types, "include_columns": list(types)}
+            return read_csv(
                 body,
-                pyarrow.csv.ReadOptions(
-                    use_threads=not handler,
-                    block_size=max(2**22, 64 * self.width),
-                    column_names=names,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self._sep,
-                    quote_char=quotes and '"',
-                    newlines_in_values=quotes,
-                    **handler,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=types,
-                    null_values=MISSING,
-                    include_columns=list(types),
-                ),
+                ReadOptions(use_threads=not handler, block_size=block_size, column_names=names),
+                ParseOptions(delimiter=self._sep, **marks, **handler),
+                ConvertOptions(check_utf8=False, null_values=MISSING, **wanted),
             )
 
         def skip_blank(row: Any) -> str:

@@ -1,7 +1,6 @@
 """Which table a file holds, and which files of a folder are the parts of one."""
 
 import glob
-import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -18,9 +17,11 @@ from ...data.tables.cells import Cells, PlacedError
 from ...data.tables.frames import Tabular
 from .lines import NETFLIX_RATINGS
 from .source import NoRows, Source
-from .tables import ARROW, JSON, PARQUET, Parquet, read_arrow, read_json
+from .tables import ARROW, JSON, PARQUET, Parquet, open_json, read_arrow
 
 T = TypeVar("T")
+_DELTA_CHANGES = rb'"(remove|deletionVector)" *: *\{|columnMapping'
+_HISTORY = "this {} table may keep old rows in its files; load it with its own library instead"
 
 
 def open_table(source: Source, encoding: str, from_text: Callable[[bytes, str], T]) -> Tabular | T:
@@ -42,37 +43,33 @@ def open_table(source: Source, encoding: str, from_text: Callable[[bytes, str], 
     if source.starts_with(ARROW):
         return read_arrow(source)
     content = source.text(encoding)
-    return (read_json if re.match(JSON, content) else from_text)(content, source.name)
+    return (open_json if re.match(JSON, content) else from_text)(content, source.name)
 
 
 def _keys_of(file: str) -> dict[str, str]:
     """The columns that Hive's layout keeps in folders' names, such as year=2024."""
-    pairs = [part.split("=", 1) for part in file.split("/")[:-1] if "=" in part]
-    return {
-        unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
-        for key, value in pairs
-    }
+    pairs = re.findall("([^/=]+)=([^/]*)/", file.replace("__HIVE_DEFAULT_PARTITION__", ""))
+    return {unquote(key): unquote(value) for key, value in pairs}
 
 
-def _natural_order(file: str) -> tuple[str, str]:
-    """part.2 comes before part.10."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), file), file
-
-
-def _files_in(folder: Path) -> list[str]:
-    """The paths within a folder, less hidden files and its bookkeeping, such as _SUCCESS."""
-    if (folder / "_delta_log").is_dir():
-        return _live_in_delta_log(folder)
+def _refuse_history(folder: Path) -> None:
+    """Formats that keep replaced rows in their files. A Delta table that only grew has none."""
+    commits = sorted(folder.glob("_delta_log/*.json"))
+    log = b"".join(commit.read_bytes() for commit in commits)
+    only_grew = commits and not commits[0].stem.strip("0") and not re.search(_DELTA_CHANGES, log)
+    if (folder / "_delta_log").is_dir() and not only_grew:
+        raise ValueError(_HISTORY.format("Delta Lake"))
     if (folder / ".hoodie").is_dir() or any(folder.glob("metadata/*.metadata.json")):
-        raise ValueError("an Iceberg or Hudi table keeps old rows in its files; export it first")
-    files = glob.glob("**", root_dir=folder, recursive=True)
-    return [file for file in files if not re.search(r"(^|/)_[^=/]*(/|$)", file)]
+        raise ValueError(_HISTORY.format("Iceberg or Hudi"))
 
 
 def _parts_of(folder: Path, name: str) -> dict[str, Source]:
-    """The files of a folder that make up its table, by their paths within it, in order."""
-    paths = {file: folder / file for file in sorted(_files_in(folder), key=_natural_order)}
-    files = {file: Source(str(path), path) for file, path in paths.items() if not path.is_dir()}
+    """The files that make up a folder's table, by their paths within it; part.2 before part.10."""
+    _refuse_history(folder)
+    listed = sorted(glob.glob("**", root_dir=folder, recursive=True))
+    listed.sort(key=lambda file: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), file))
+    paths = {file: folder / file for file in listed if not re.search(r"(^|/)_[^=/]*(/|$)", file)}
+    files = {file: Source(str(path), path) for file, path in paths.items() if path.is_file()}
     numbered = {file for file in files if re.search(r"(^|/)part[-_.\d][^/]*$|\.parquet$", file)}
     if typed := {file for file, one in files.items() if one.starts_with(PARQUET + b"|" + ARROW)}:
         parts = typed | numbered
@@ -81,41 +78,12 @@ def _parts_of(folder: Path, name: str) -> dict[str, Source]:
     else:
         parts = {file for file, one in files.items() if one.unpacked().starts_with(NETFLIX_RATINGS)}
     if not (parts := parts or numbered):
-        raise ValueError(
-            "a folder must hold the parts of one table: Parquet, Netflix Prize files, or text "
-            "files whose names differ only by a number"
-        )
+        raise ValueError("a folder must hold the parts of one table, in Parquet or numbered files")
     if others := [file for file in files if file not in parts]:
         warn(f"{name}: {len(others)} files are no parts of its table, and left out: {others[:5]}")
     if {"train", "test"} <= set(re.findall("[a-z]+", " ".join(parts))):
         warn(f"{name}: its train and test files are read together, as one table")
     return {file: source for file, source in files.items() if file in parts}
-
-
-def _live_in_delta_log(folder: Path) -> list[str]:
-    """The files that a Delta Lake table has added and not removed, if its log says it plainly."""
-    commits = sorted(folder.glob("_delta_log/" + "[0-9]" * 20 + ".json"))
-    live: set[str] = set()
-    lines = [
-        line for commit in commits for line in commit.read_bytes().splitlines() if line.strip()
-    ]
-    is_plain = bool(commits) and int(commits[-1].stem) == len(commits) - 1
-    try:
-        for action in map(json.loads, lines):
-            is_plain &= action.get("protocol", {}).get("minReaderVersion", 1) == 1
-            if removed := action.get("remove"):
-                live.discard(unquote(removed["path"]))
-            if added := action.get("add"):
-                live.add(unquote(added["path"]))
-        is_plain &= all((folder / one).resolve().is_relative_to(folder.resolve()) for one in live)
-    except (AttributeError, KeyError, TypeError, ValueError):
-        is_plain = False
-    if not (is_plain and live):
-        raise ValueError(
-            "this Delta Lake table is empty, or its log is cut short or needs a full reader; "
-            "load it with the deltalake package, and pass the table"
-        )
-    return list(live)
 
 
 class Parts(Tabular):
@@ -138,28 +106,25 @@ class Parts(Tabular):
         return alone
 
     def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Column]:
-        parts = []
-        for table, keys in zip(self.tables, self._keys, strict=True):
-            where = {column: at for at, column in enumerate(table.names)}
-            own = {at: where[self.names[at]] for at in positions if self.names[at] in where}
-            table.likely_types = {
-                own[at]: kind for at, kind in self.likely_types.items() if at in own
-            }
-            with Source(table.name, None).blamed():
-                read = table.read(
-                    [*own.values()] or [0], [own[at] for at in repetitive if at in own]
-                )
-            found, n_rows = dict(zip(own, read, strict=False)), len(read[0])
-            for at in set(positions) - own.keys():
-                if n_rows and self.names[at] not in keys and at not in self.stored:
-                    raise PlacedError(f"{table.name} lacks the column {self.names[at]!r}")
-                key = pa.array([keys.get(self.names[at])], pa.string())
-                found[at] = pa.DictionaryArray.from_arrays(np.zeros(n_rows, np.int32), key).cast(
-                    pa.string()
-                )
-            parts.append([found[at] for at in positions])
+        parts = [self._read_part(at, positions, repetitive) for at in range(len(self.tables))]
         self._starts = np.cumsum([0, *(len(part[0]) for part in parts)])
         return [_joined(pieces) for pieces in zip(*parts, strict=True)]
+
+    def _read_part(
+        self, part: int, positions: Sequence[int], repetitive: Collection[int]
+    ) -> list[Column]:
+        table, keys = self.tables[part], self._keys[part]
+        where = {column: at for at, column in enumerate(table.names)}
+        own = {at: where[self.names[at]] for at in positions if self.names[at] in where}
+        table.likely_types = {own[at]: one for at, one in self.likely_types.items() if at in own}
+        with Source(table.name, None).blamed():
+            read = table.read([*own.values()] or [0], [own[at] for at in own.keys() & repetitive])
+        found, n_rows = dict(zip(own, read, strict=False)), len(read[0])
+        for at in set(positions) - own.keys():
+            if n_rows and self.names[at] not in keys and at not in self.stored:
+                raise PlacedError(f"{table.name} lacks the column {self.names[at]!r}")
+            found[at] = pa.repeat(keys.get(self.names[at]), n_rows)
+        return [found[at] for at in positions]
 
     def sample(self, position: int) -> list[str]:
         name = self.names[position]
@@ -176,10 +141,7 @@ def _joined(pieces: Sequence[Column]) -> pa.ChunkedArray:
     pieces = [piece for piece in pieces if len(piece)] or pieces[:1]
     pieces = [Cells.of(one, str).values if isinstance(one, np.ndarray) else one for one in pieces]
     if len({piece.type for piece in pieces}) > 1:
-        pieces = [
-            one.cast(one.type.value_type) if pa.types.is_dictionary(one.type) else one
-            for one in pieces
-        ]
+        pieces = [one.cast(getattr(one.type, "value_type", one.type)) for one in pieces]
     with suppress(pa.ArrowException):
         tables = [pa.table([piece], [""]) for piece in pieces]
         return pa.concat_tables(tables, promote_options="permissive")[0]

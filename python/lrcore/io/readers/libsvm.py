@@ -56,14 +56,10 @@ def _whole(labels: np.ndarray) -> np.ndarray:
 
 def _companions(path: Path) -> Iterator[bytes]:
     """The other LIBSVM files of a data set: a9a.t beside a9a, or test.svm beside train.svm."""
+    stem = _SPLIT.sub("", path.name)
     for file in path.parent.glob("*"):
-        if (
-            file != path
-            and _SPLIT.sub("", file.name) == _SPLIT.sub("", path.name)
-            and file.is_file()
-        ):
-            source = Source.of(file)
+        if file != path and _SPLIT.sub("", file.name) == stem and file.is_file():
             # One that cannot be read cannot disagree either.
-            with suppress(ValueError, OSError, MemoryError), source.blamed():
+            with suppress(ValueError, OSError, MemoryError), (source := Source.of(file)).blamed():
                 if re.match(LIBSVM, content := source.unpacked().text("latin-1")):
                     yield content

@@ -12,11 +12,10 @@ from ...data.tables.cells import Decimal, Markers
 from ...data.tables.convert import Reading
 from ...data.tables.frames import Tabular
 from .arrays import IDX, NPY, ZIP, read_idx, read_npy, read_npz
-from .delimited import Delimited
 from .folders import open_table
 from .libsvm import LIBSVM, read_libsvm
 from .market import MARKET, read_market
-from .matrix_table import NamedMatrix, from_table, has_header
+from .matrix_table import NamedMatrix, from_table, open_wide
 from .source import File, Source
 
 
@@ -72,28 +71,14 @@ def read_matrix(
     >>> table.loc["s2"].to_dict()
     {'TP53': 2.0, 'EGFR': 4.0}
     """
-    found = read_named_matrix(
-        path,
-        transpose,
-        index,
-        label,
-        sep,
-        encoding,
-        header,
-        decimal,
-        missing,
-        n_features,
-        zero_based,
-    )
+    options = (index, label, sep, encoding, header, decimal, missing, n_features, zero_based)
+    found = read_named_matrix(path, transpose, *options)
     matrix = found.values
     if found.row_names is not None or found.column_names is not None:
         import pandas as pd
 
-        rows = None
-        if found.row_names is not None:
-            rows = pd.Index(found.row_names, name=found.index_name)
-        elif found.labels is not None:
-            rows = pd.Index(found.labels, name=found.label_name)
+        named = ((found.row_names, found.index_name), (found.labels, found.label_name))
+        rows = next((pd.Index(ids, name=name) for ids, name in named if ids is not None), None)
         matrix = pd.DataFrame(matrix, rows, found.column_names, copy=False)
     return (matrix, found.labels) if return_labels else matrix
 
@@ -125,16 +110,11 @@ def read_named_matrix(
         if sep is None and re.match(LIBSVM, content):
             matrix, labels = read_libsvm(content, source.path, n_features, zero_based)
             return NamedMatrix(matrix, labels=labels)
-        table = Delimited(content, name, sep)
-        at = table.first_full_row()
-        table.begin(at, has_header(table, at, reading.markers) if header is None else header, True)
-        return table
+        return open_wide(content, name, sep, header, reading.markers)
 
     with source.blamed():
-        unpacked = source.unpacked()
-        opened: NamedMatrix | Tabular = _read_array(unpacked) or open_table(
-            unpacked, encoding, from_text
-        )
+        plain = source.unpacked()
+        opened: NamedMatrix | Tabular = _read_array(plain) or open_table(plain, encoding, from_text)
         found = from_table(opened, reading) if isinstance(opened, Tabular) else opened
         values = found.values
         if values.dtype.kind not in "biuf" or not values.ndim or 0 in values.shape:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -47,23 +48,18 @@ class NamedMatrix:
 def from_table(table: Tabular, reading: Reading) -> NamedMatrix:
     names, has_names = table.names, isinstance(table.names[0], str)
     positions = range(len(names))
-    if table.parsed:
-        sample = table.sample
-        wordy = [_is_wordy(sample(at), reading.markers) for at in positions]
-    else:
-        columns = table.read(positions)
-        wordy = [not table.cells(at, columns[at][:SAMPLE_ROWS]).is_numeric for at in positions]
-        # A folder's keys are text, whatever they were.
-        wordy = [
-            wordy[at] and (at not in table.keys or _is_wordy(table.sample(at), MISSING))
-            for at in positions
-        ]
+    columns = [] if table.parsed else table.read(positions)
 
-        def sample(position: int) -> list[str]:
-            return as_sample(columns[position][:SAMPLE_ROWS])
+    def sample(at: int) -> list[str]:
+        return as_sample(columns[at][:SAMPLE_ROWS]) if columns else table.sample(at)
 
-    apart = table.bookkeeping() - set(table.keys)
-    roles = _name_columns(table, wordy, sample, apart, reading.choices)
+    def is_wordy(at: int) -> bool:
+        if table.parsed or at in table.keys:
+            return _is_wordy(sample(at), reading.markers)
+        return not table.cells(at, columns[at][:SAMPLE_ROWS]).is_numeric
+
+    wordy, apart = list(map(is_wordy, positions)), table.bookkeeping() - set(table.keys)
+    roles = _name_columns(table.names, wordy, sample, apart, reading.choices)
     if table.parsed:
         if not (table.semicolons or reading.decimal) and reading.markers == MISSING:
             likely = [at for at in positions if not wordy[at] and at not in roles.values()]
@@ -81,7 +77,7 @@ def from_table(table: Tabular, reading: Reading) -> NamedMatrix:
             warn(f"{table.name}: column {positions[-1]} is empty and unnamed, and was left out")
         positions = positions[:-1]
     taken = {*roles.values(), *apart}
-    notes = [at for at in _outer_text(wordy[: len(positions)], taken) if at not in taken]
+    notes = _outer_text(wordy[: len(positions)], taken)
     if notes:
         warn(f"{table.name}: columns of text were left out: {[names[at] for at in notes]!r:.200}")
     numeric = sorted(set(positions) - {*taken, *notes})
@@ -125,7 +121,17 @@ def _counts_up(cells: list[str]) -> bool:
     return all(map(str.isdecimal, cells)) and all(a < b for a, b in pairwise(map(int, cells)))
 
 
-def has_header(table: Delimited, at: int, missing: tuple[str, ...]) -> bool:
+def open_wide(
+    content: bytes, name: str, sep: str | None, header: bool | None, missing: tuple[str, ...]
+) -> Delimited:
+    """Text whose columns are alike, with its header found."""
+    table = Delimited(content, name, sep)
+    at = table.first_full_row()
+    table.begin(at, _has_header(table, at, missing) if header is None else header, row_names=True)
+    return table
+
+
+def _has_header(table: Delimited, at: int, missing: tuple[str, ...]) -> bool:
     line, first = table.head[at]
     below = [cells for _, cells in table.head[at + 1 :] if len(cells) >= len(first)]
     if not below:
@@ -157,14 +163,14 @@ def has_header(table: Delimited, at: int, missing: tuple[str, ...]) -> bool:
 
 
 def _name_columns(
-    table: Tabular,
+    names: list[Any],
     wordy: list[bool],
     sample: Callable[[int], list[str]],
     apart: set[int],
     choices: Mapping[str, Choice],
 ) -> dict[str, int]:
     """The positions of the column of row names and of the column of labels, where there are any."""
-    names, found = table.names, chosen_columns(table.names, choices)
+    found = chosen_columns(names, choices)
 
     def claim(role: str, candidates: list[int]) -> None:
         free = [at for at in candidates if at not in found.values()]
@@ -181,9 +187,7 @@ def _name_columns(
     claim("label", named(_LABEL))
     claim("index", [*(at for at in ids if at not in numbering), *sorted(apart - numbering)])
     last = max((at for at, name in enumerate(names) if name != "" or wordy[at]), default=0)
-    texts = [
-        at for at in _outer_text(wordy[: last + 1], {*found.values(), *apart}) if at not in apart
-    ]
+    texts = _outer_text(wordy[: last + 1], {*found.values(), *apart})
     claim("index", [at for at in texts if len(set(cells := sample(at))) == len(cells)])
     claim("label", texts)
     claim("index", [*texts, *sorted(numbering)])
@@ -193,7 +197,7 @@ def _name_columns(
 def _outer_text(wordy: list[bool], named: Collection[int]) -> list[int]:
     """Columns of text before and after the numbers. One among them is more likely a mistake."""
     numeric = [at for at, is_wordy in enumerate(wordy) if not is_wordy and at not in named] or [0]
-    texts = [at for at, is_wordy in enumerate(wordy) if is_wordy]
+    texts = [at for at, is_wordy in enumerate(wordy) if is_wordy and at not in named]
     return [at for at in texts if not numeric[0] < at < numeric[-1]]
 
 
@@ -204,9 +208,8 @@ def _numbers(
     advice = "pass missing= if it marks a gap, or index= or label= if its column holds names"
 
     def convert(cells: Cells) -> np.ndarray:
-        return cells.numbers(
-            cells.among(reading.markers), reading.decimal, table.semicolons, advice
-        )
+        gaps = cells.among(reading.markers)
+        return cells.numbers(gaps, reading.decimal, table.semicolons, advice)
 
     def place(cell: int) -> str:
         return table.cells(positions[cell // n_rows], pa.nulls(0)).place(cell % n_rows)
@@ -220,10 +223,8 @@ def _numbers(
         if not np.isinf(values).any():
             return values
     # As one long column, so that the whole file has to agree on its decimal mark.
-    chunks = pa.chunked_array(
-        [part for at in positions for part in columns[at].cast(pa.string()).chunks]
-    )
-    cells = Cells.of(chunks, place, parsed=True)
+    chunks = [part for at in positions for part in columns[at].cast(pa.string()).chunks]
+    cells = Cells.of(pa.chunked_array(chunks), place, parsed=True)
     return np.ascontiguousarray(convert(cells).reshape(-1, n_rows).T)
 
 

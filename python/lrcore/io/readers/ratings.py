@@ -1,7 +1,7 @@
 """`read_ratings` and `read_titles`."""
 
-import functools
 import re
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +18,13 @@ from ...data.tables.layout import is_distinct
 from ...data.tables.titles import named_columns, titles_in
 from .delimited import Delimited
 from .folders import open_table
-from .lines import NETFLIX, Netflix, read_lists
+from .lines import NETFLIX, read_lists, read_netflix
 from .market import MARKET, read_market
-from .matrix_table import has_header
+from .matrix_table import open_wide
 from .source import File, Source
 
+# Longer whole numbers are taken for times.
+_NUMBER = re.compile("[0-9]{1,8}")
 # No usual scale of ratings goes higher.
 _HIGHEST_RATING = 10
 # A header may stand below so many rows of titles.
@@ -108,11 +110,10 @@ def read_as(
 ) -> Ratings:
     """`read_ratings`, for a `reading` that may hold a model's remembered roles."""
     (BOOLEAN | NONE).check("header", header)
-    source = Source.of(path)
-    with source.blamed():
-        ratings = Ratings._from_codes(
-            *convert(open_ratings(source, reading, sep, encoding, header), reading)
-        )
+    from_text = partial(ratings_text, reading=reading, sep=sep, header=header)
+    with (source := Source.of(path)).blamed():
+        table = open_table(source, encoding, from_text)
+        ratings = Ratings._from_codes(*convert(table, reading))
         if not len(ratings):
             raise ValueError("there are no ratings in it")
     pa.default_memory_pool().release_unused()
@@ -155,32 +156,20 @@ def read_titles(
     return dict(zip(index.ids[codes].tolist(), titles.tolist(), strict=True))
 
 
-def open_ratings(
-    source: Source,
-    reading: Reading,
-    sep: str | None = None,
-    encoding: str = "utf-8",
-    header: bool | None = None,
+def ratings_text(
+    content: bytes, name: str, reading: Reading, sep: str | None = None, header: bool | None = None
 ) -> Tabular:
-    return open_table(source, encoding, functools.partial(_from_text, reading, sep, header))
-
-
-def _from_text(
-    reading: Reading, sep: str | None, header: bool | None, content: bytes, name: str
-) -> Tabular:
+    """The table in a text file of ratings."""
     if reading.layout == "lists":
         return read_lists(content, name, sep, header)
     if re.match(MARKET, content):
         return _from_market(content, name)
     if re.match(NETFLIX, content):
-        return Netflix(content, name)
-    table = Delimited(content, name, sep)
+        return read_netflix(content, name)
     if reading.layout == "wide":
-        at = table.first_full_row()
-        table.begin(at, has_header(table, at, reading.markers) if header is None else header, True)
-        return table
-    given = [*reading.choices.values(), *(reading.roles or {}).values()]
-    _find_header(table, header, given)
+        return open_wide(content, name, sep, header, reading.markers)
+    table = Delimited(content, name, sep)
+    _find_header(table, header, [*reading.choices.values(), *(reading.roles or {}).values()])
     if reading.layout is None and reading.choices.get("item") is None and _may_be_lists(table):
         raise ValueError(
             "every user has one line, and the numbers after it could all be items; pass "
@@ -200,13 +189,10 @@ def _from_market(content: bytes, name: str) -> Frame:
 
 def _may_be_lists(table: Delimited) -> bool:
     """Whether lines of equal length read as well as one user each, followed by its items."""
-    if table.has_names or table.width < 3:
+    rows = (cells[1:] for _, cells in table.head)
+    numbered = (len(set(row)) == len(row) and all(map(_NUMBER.fullmatch, row)) for row in rows)
+    if table.has_names or table.width < 3 or not all(numbered):
         return False
-    for _, (_, *items) in table.head:
-        if len(set(items)) < len(items) or not all(
-            re.fullmatch("[0-9]{1,8}", one) for one in items
-        ):
-            return False
     is_scale = max(map(int, table.sample(2)), default=0) <= _HIGHEST_RATING
     counted = table.sample(0) == [str(number) for number in range(max(len(table.head), 2))]
     signs = (table.sep == " ") + (table.width > 3) + counted
@@ -220,8 +206,7 @@ def _find_header(table: Delimited, header: bool | None, choices: list[Choice]) -
             f"{table.name}, line {line}: {cells[0]!r:.60} is one cell, but ratings need a user "
             "and an item; pass sep= with what separates them"
         )
-    given = {name.strip().lower() for name in choices if isinstance(name, str)}
-    given = {name for name in given if not name.isdecimal()}
+    given = {one.strip().lower() for one in choices if isinstance(one, str) and not one.isdecimal()}
 
     def known_names(cells: list[str]) -> int:
         roles = {hint[0] for hint in map(role_of, cells) if hint}
@@ -232,17 +217,15 @@ def _find_header(table: Delimited, header: bool | None, choices: list[Choice]) -
         if known_names(cells) > 1 and not any(map(is_number, cells)):
             if len(cells) > table.width and cells[0] in ("#", "%"):
                 del cells[0]
-            if len(cells) >= table.width - 1 and (
-                len(cells) <= table.width or not at or not cells[-1]
-            ):
-                return table.begin(at, True, row_names=table.sep != ",")
+            fits = len(cells) <= table.width or not at or not cells[-1]
+            if fits and len(cells) >= table.width - 1:
+                return table.begin(at, True, row_names=table.starts_quoted)
         if at >= _MOST_TITLES or (len(cells) == table.width > 2 and any(map(is_number, cells[2:]))):
             break
 
     at = table.first_full_row()
-    table.begin(
-        at, _is_header(table, at, known_names(table.head[at][1]) > 0) if header is None else header
-    )
+    has_known_name = known_names(table.head[at][1]) > 0
+    table.begin(at, _is_header(table, at, has_known_name) if header is None else header)
 
 
 def _is_header(table: Delimited, at: int, has_known_name: bool) -> bool:
@@ -253,7 +236,7 @@ def _is_header(table: Delimited, at: int, has_known_name: bool) -> bool:
     # pandas numbers the columns that have no names; a row's cells are like those below it.
     numbers = [str(number) for number in range(len(cells))]
     if cells == ["", *numbers[:-1]] or cells == numbers:
-        unlike = (not any(re.fullmatch(r"\d{1,8}", cell) for cell in one) for one in below)
+        unlike = (not any(map(_NUMBER.fullmatch, one)) for one in below)
         return not cells[0] or any(unlike)
     # A wide table's items may be numbers, beside a name for its users or an empty corner.
     corner, *items = cells

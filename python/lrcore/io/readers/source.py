@@ -27,6 +27,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x28\xb5\x2f\xfd": functools.partial(pa.CompressedInputStream, compression="zstd"),
     rb"\x04\x22\x4d\x18": functools.partial(pa.CompressedInputStream, compression="lz4"),
 }
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException)
 File: TypeAlias = str | os.PathLike[str] | IO[str] | IO[bytes]
 # So many bytes tell a file's format.
 _START = 512
@@ -100,16 +101,7 @@ class Source:
             yield
         except (PlacedError, FileNotFoundError, PermissionError, MemoryError):
             raise
-        except (
-            ValueError,
-            OverflowError,
-            OSError,
-            EOFError,
-            RecursionError,
-            zlib.error,
-            lzma.LZMAError,
-            pa.ArrowException,
-        ) as error:
+        except (ValueError, OverflowError, RecursionError, *_DAMAGE) as error:
             raise PlacedError(f"{self.name}: {error}") from None
 
 

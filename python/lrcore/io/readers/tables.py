@@ -29,8 +29,7 @@ class Parquet(Tabular):
     """One Parquet file, of which only the wanted columns are read."""
 
     def __init__(self, source: Source) -> None:
-        self.name, self._source = source.name, source
-        self._metadata = None
+        self.name, self._source, self._metadata = source.name, source, None
         with self._open() as file:
             self._metadata, self.n_rows = file.metadata, file.metadata.num_rows
             self._ranges = self._note_index(file.schema_arrow, self.n_rows)
@@ -46,14 +45,11 @@ class Parquet(Tabular):
         found = {name: pa.chunked_array([np.array(one)]) for name, one in self._ranges.items()}
         stored = [name for name in names if name not in found]
         shrunk = [self.names[at] for at in repetitive if self.names[at] in stored]
+        apart = shrunk and self.n_rows > _MANY_ROWS
         with self._open(read_dictionary=shrunk) as file:
-            for group in (
-                [[name] for name in stored] if shrunk and self.n_rows > _MANY_ROWS else [stored]
-            ):
+            for group in [[name] for name in stored] if apart else [stored]:
                 table = long_call(self.n_rows * len(group), file.read, group)
-                found |= {
-                    one: _narrowed(table[one]) if one in shrunk else table[one] for one in group
-                }
+                found |= {one: _narrowed(table[one]) if apart else table[one] for one in group}
         return [found[name] for name in names]
 
     def sample(self, position: int) -> list[str]:
@@ -79,7 +75,7 @@ def read_arrow(source: Source) -> Frame:
     return Frame(table, source.name)
 
 
-def read_json(content: bytes, name: str) -> Tabular:
+def open_json(content: bytes, name: str) -> Tabular:
     """One object per line, or one document in any of the orientations of `DataFrame.to_json`."""
     first_line, _, rest = content[: 2**20].lstrip().partition(b"\n")
     if rest.lstrip().startswith(b"{") and first_line.startswith(b"{"):
@@ -87,36 +83,26 @@ def read_json(content: bytes, name: str) -> Tabular:
     import pandas as pd
 
     document = json.loads(content)
+    if isinstance(document, dict) and {"schema", "data"} <= document.keys():
+        document = document["data"]
     if isinstance(document, list):
-        if len({type(entry) for entry in document}) > 1:
+        if len(set(map(type, document))) > 1 or not isinstance(document[0], dict | list):
             raise ValueError("its entries are not all JSON objects")
         return Frame(pd.DataFrame(document, dtype=object), name)
-    kinds = {type(part) for part in document.values()}
-    records = [
-        one
-        for one in document.values()
-        if isinstance(one, list) and one and isinstance(one[0], dict)
-    ]
     if {"columns", "data"} <= document.keys():
         frame = pd.DataFrame(document["data"], document.get("index"), document["columns"], object)
-    elif len(records) == 1:
-        frame = pd.DataFrame(records[0], dtype=object)
-    elif not kinds <= {dict, list}:
+        return Frame(frame, name)
+    parts = document.values()
+    if not all(isinstance(part, dict | list) for part in parts):
         return JsonLines(json.dumps(document).encode(), name)
-    elif kinds == {list} and any(map(role_of, document)):
-        frame = pd.DataFrame(document, dtype=object)
-    elif kinds == {dict} and len({frozenset(part) for part in document.values()}) == 1:
-        frame = pd.DataFrame(document, dtype=object)
-        if _looks_like_names(frame.index) > _looks_like_names(frame.columns):
-            frame = frame.T
-    else:
+    if list in map(type, parts) or len(set(map(frozenset, parts))) != 1:
         raise ValueError("this JSON is not a table; write one object per row")
-    return Frame(frame, name)
+    frame = pd.DataFrame(document, dtype=object)
+    return Frame(frame.T if _like_names(frame.index) > _like_names(frame.columns) else frame, name)
 
 
-def _looks_like_names(keys: Sequence[str]) -> tuple[bool, bool]:
-    head = list(keys[:SAMPLE_ROWS])
-    return any(map(role_of, head)), not all(map(str.isdecimal, head))
+def _like_names(keys: Sequence[str]) -> tuple[bool, bool]:
+    return any(map(role_of, keys[:SAMPLE_ROWS])), not all(map(str.isdecimal, keys[:SAMPLE_ROWS]))
 
 
 class JsonLines(Tabular):
@@ -126,19 +112,17 @@ class JsonLines(Tabular):
         self.names = list({key: None for record in self._head for key in record})
 
     def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Column]:
-        import pyarrow.json
+        from pyarrow.json import ParseOptions, read_json
 
         names = [self.names[at] for at in positions]
         types = [{type(one.get(name)) for one in self._head} - {type(None)} for name in names]
         kinds = [{float} if kind == {int, float} else kind for kind in types]
         if all(len(kind) == 1 and kind <= set(_JSON_TYPES) for kind in kinds):
             schema = pa.schema(zip(names, (_JSON_TYPES[kind.pop()] for kind in kinds), strict=True))
-            options = pyarrow.json.ParseOptions(
-                explicit_schema=schema, unexpected_field_behavior="ignore"
-            )
+            options = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
             body = pa.py_buffer(self._content)
             with suppress(pa.ArrowInvalid):
-                return long_call(len(body), pyarrow.json.read_json, body, None, options).columns
+                return long_call(len(body), read_json, body, None, options).columns
 
         # pyarrow wants one type per key. As objects, 7 and "007" may mix, and nothing is rounded.
         rows = [[record.get(name) for name in names] for _, record in self._records()]
