@@ -69,13 +69,14 @@ def test_both_solvers_reach_the_same_model_which_fold_in_repeats(cls):
 def test_explanations_add_up_to_the_score():
     model = ImplicitALS(8).fit(DATA)
     top = model.recommend(7, n=1)
-    assert_allclose(model.explain(7, top.items[0], n=999).scores.sum(), top.scores[0], atol=0.01)
+    explained = model.explain(7, top.items[0], n=999).scores.sum()
+    assert_allclose(explained + model.item_biases_[top.item_codes[0]], top.scores[0], atol=0.01)
 
 
 @both
 def test_the_chosen_alpha_gives_the_same_model(cls):
-    model = cls().fit(DATA)
-    assert_array_equal(cls(alpha=model.alpha_).fit(DATA).user_factors_, model.user_factors_)
+    model = cls(64).fit(DATA)
+    assert_array_equal(cls(64, model.alpha_).fit(DATA).user_factors_, model.user_factors_)
     assert model.user_factors_.shape == (200, 64)
 
 

@@ -45,7 +45,8 @@ def interaction_objective(model, weights):
     total = (confidence * (used - users @ items.T) ** 2).sum()
     threshold = (1 + scale) * np.sqrt(used.sum() / np.array(used.shape)).sum()
     for factors, axis in ((users, 1), (items, 0)):
-        ridges = model.alpha_ * threshold * (1 + scale * used.mean(axis=axis))
+        growth = (1 + used.mean(axis=axis) / used.mean()) / 2
+        ridges = model.alpha_ * threshold * (1 + scale * used.mean()) * growth
         total += ridges @ (factors**2).sum(axis=1)
     return total
 

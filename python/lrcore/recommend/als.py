@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from .._runtime.random import Seed
 from .._runtime.rules import real
-from .._solvers.als.ratings import RatingsObjective
-from ..base.estimator import derived, fitting
+from .._solvers.als.ratings import RatingsSolver
+from ..base.estimator import derived
 from ..data.pairs import Given
 from . import alternating
 from .base import Recommender
@@ -35,6 +35,7 @@ class ALS(Recommender):
         A few conjugate-gradient steps per row and sweep, or the exact and slower solution.
     max_iter, tol : int, float
         Sweeps stop once one lowers the objective by less than the share `tol`; 0 runs them all.
+    $warm_start
     random_state, n_jobs, verbose
         The seed, the threads (by default every usable core), and whether to show progress.
 
@@ -76,6 +77,7 @@ class ALS(Recommender):
         solver: Literal["cg", "cholesky"] = "cg",
         max_iter: int = 200,
         tol: float = 1e-3,
+        warm_start: bool = False,
         random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -87,26 +89,28 @@ class ALS(Recommender):
         self.solver = solver
         self.max_iter = max_iter
         self.tol = tol
+        self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @fitting
     def fit(
         self, X: Given, y: Given = None, user_graph: Given = None, item_graph: Given = None
     ) -> Self:
         """Learn the factors.
 
-        $fit_with_graphs
+        Parameters
+        ----------
+        $rows
+        $values
+        $graphs
 
         $returns_self
         """
-        self._remember(X, y)
-        self._fit(alternating.read_graphs(self, user_graph, item_graph))
-        return self
+        return alternating.fit(self, X, y, user_graph, item_graph)
 
-    def _fit(self, graphs: alternating.Graphs = (None, None)) -> None:
-        alternating.fit(self, RatingsObjective(self.concavity, self.rating_range_), graphs)
+    def _fit(self, start: alternating.Start = alternating.AFRESH) -> None:
+        alternating.solve(self, start, RatingsSolver, self.concavity, self.rating_range_)
 
     def _update(self, news: News) -> None:
         alternating.update(self, news)

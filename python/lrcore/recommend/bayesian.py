@@ -122,7 +122,7 @@ class BayesianMF(Recommender):
         return FactorScorer(self._priors)
 
     @using
-    def predict(
+    def predict(  # type: ignore[override]
         self, X: Given, return_std: bool = False
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """Predict ratings, with error bars if they are asked for.

@@ -1,14 +1,14 @@
 """Weighted matrix factorisation of clicks and play counts."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from .._runtime.random import Seed
-from .._runtime.rules import AUTO, NONE, one_of, real
-from .._solvers.als.clicks import ClicksObjective, Weighting
+from .._runtime.rules import AUTO, NONE, integer, one_of, real
+from .._solvers.als.clicks import ClicksSolver, Weighting, usage_odds
 from .._solvers.biases import row_counts
-from ..base.estimator import derived, fitting
+from ..base.estimator import derived
 from ..data.pairs import Given
 from . import alternating
 from .base import Recommender
@@ -24,11 +24,11 @@ class ImplicitALS(Recommender):
 
     Parameters
     ----------
-    n_components : int
-        The most factors.
+    n_components : int or "auto"
+        The most factors. "auto" starts at 64, and doubles that while NDCG on held-out training
+        interactions rises: up to 512 on small data, and to 256 from some 30,000 users and items on.
     alpha : float or "auto"
-        The ridge, without units. "auto" chooses it by NDCG@10 on held-out training interactions;
-        it is usually near 0.5.
+        The ridge, without units. "auto" chooses it by the same NDCG; it is usually near 0.3.
     confidence : "auto", "binary", "log" or "linear"
         How c − 1 grows with the count r: not at all, as log(1 + r / the typical count), or as r.
         "auto" is "log", unless all counts are equal.
@@ -36,14 +36,23 @@ class ImplicitALS(Recommender):
         Rows below it count as seen, and teach nothing.
     confidence_scale : float or "auto"
         The mean of c − 1. "auto" is 0.5 / √density, between 1 and 40.
-    graph_weight, solver, max_iter, tol, random_state, n_jobs, verbose
+    popularity_weight : float or "auto"
+        A score gains this weight times the item's odds: the users who have it over those who lack
+        it. "auto" is chosen along with `n_components` and `alpha`, and is 0 if both are given or
+        the factors need no such help.
+    graph_weight, solver, max_iter, tol
         As for `ALS`.
+    $warm_start
+    random_state, n_jobs, verbose
+        The seed, the threads (by default every usable core), and whether to show progress.
 
     Attributes
     ----------
-    user_factors_, item_factors_ : ndarray of shape (n_users or n_items, n_components)
+    user_factors_, item_factors_ : ndarray of shape (n_users or n_items, n_components_)
         In the order of `user_ids_` and `item_ids_`.
-    alpha_, confidence_, confidence_scale_, graph_weight_
+    item_biases_ : ndarray of shape (n_items,)
+        What popularity adds to each item's score.
+    n_components_, alpha_, confidence_, confidence_scale_, popularity_weight_, graph_weight_
         The values used.
     n_iter_, loss_history_
         The sweeps run, and the objective after each.
@@ -63,11 +72,15 @@ class ImplicitALS(Recommender):
 
     predicts_ratings = False
     _rules = alternating.RULES | {
+        "n_components": integer() | AUTO,
+        "popularity_weight": real(0, 1e6) | AUTO,
         "confidence": one_of("auto", "binary", "log", "linear"),
         "confidence_scale": real(0, 1e6) | AUTO,
         "min_rating": real() | NONE,
     }
     _state = alternating.STATE | {
+        "n_components_": "size:rank",
+        "popularity_weight_": "real",
         "confidence_": "text",
         "confidence_scale_": "real",
         "_typical_count": "real",
@@ -78,16 +91,18 @@ class ImplicitALS(Recommender):
 
     def __init__(
         self,
-        n_components: int = 64,
+        n_components: int | Literal["auto"] = "auto",
         alpha: float | Literal["auto"] = "auto",
         confidence: Literal["auto", "binary", "log", "linear"] = "auto",
         min_rating: float | None = None,
         *,
         confidence_scale: float | Literal["auto"] = "auto",
+        popularity_weight: float | Literal["auto"] = "auto",
         graph_weight: float | Literal["auto"] = "auto",
         solver: Literal["cg", "cholesky"] = "cg",
         max_iter: int = 200,
-        tol: float = 1e-4,
+        tol: float = 5e-3,
+        warm_start: bool = False,
         random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -97,39 +112,49 @@ class ImplicitALS(Recommender):
         self.confidence = confidence
         self.min_rating = min_rating
         self.confidence_scale = confidence_scale
+        self.popularity_weight = popularity_weight
         self.graph_weight = graph_weight
         self.solver = solver
         self.max_iter = max_iter
         self.tol = tol
+        self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @fitting
     def fit(
         self, X: Given, y: Given = None, user_graph: Given = None, item_graph: Given = None
     ) -> Self:
         """Learn the factors.
 
-        $fit_with_graphs
+        Parameters
+        ----------
+        $rows
+        $values
+        $graphs
 
         $returns_self
         """
-        self._remember(X, y)
-        self._fit(alternating.read_graphs(self, user_graph, item_graph))
-        return self
+        return alternating.fit(self, X, y, user_graph, item_graph)
 
-    def _fit(self, graphs: alternating.Graphs = (None, None)) -> None:
+    @classmethod
+    def _from_format_1(cls, parameters: dict[str, Any], state: dict[str, Any]) -> None:
+        super()._from_format_1(parameters, state)
+        state.update(n_components_=parameters["n_components"], popularity_weight_=0.0)
+
+    def _fit(self, start: alternating.Start = alternating.AFRESH) -> None:
         weighting = Weighting.of(self._history, self.confidence)
-        objective = ClicksObjective(weighting, self.confidence_scale)
-        alternating.fit(self, objective, graphs)
+        objective = (weighting, self.confidence_scale, start.settled(self, "popularity_weight"))
+        solver = alternating.solve(self, start, ClicksSolver, *objective)
+        self.n_components_ = self.user_factors_.shape[1]
+        self.popularity_weight_ = 0.0 if solver.popularity == "auto" else float(solver.popularity)
         self.confidence_, self._typical_count = weighting
-        self.confidence_scale_ = objective.scale_for([row_counts(self._history), self._popularity])
-        self._place_idle_users()
+        self.confidence_scale_ = solver.scale_for([row_counts(self._history), self._popularity])
+        self._add_popularity()
 
     def _update(self, news: News) -> None:
         alternating.update(self, news, self._weighting.weights)
-        self._place_idle_users()
+        self._add_popularity()
 
     @property
     def _weighting(self) -> Weighting:
@@ -139,9 +164,12 @@ class ImplicitALS(Recommender):
     def _scorer(self) -> FactorScorer:
         return FactorScorer(alternating.fold_in(self, self._weighting.weights))
 
-    def _place_idle_users(self) -> None:
-        """Zero factors would tie every item. A trace of the mean user lists popular ones first."""
-        idle = np.flatnonzero(row_counts(self._history) == 0)
+    def _add_popularity(self) -> None:
+        counts = row_counts(self._history)
+        if self.popularity_weight_:
+            self.item_biases_ = self.popularity_weight_ * usage_odds(counts, self._popularity)
+        # Zero factors would tie every item. A trace of the mean user lists popular ones first.
+        idle = np.flatnonzero(counts == 0)
         idle = idle[~self.user_factors_[idle].any(axis=1)]
         if len(idle):
             self.user_factors_[idle] = 1e-3 * self.user_factors_.mean(axis=0, dtype=np.float64)

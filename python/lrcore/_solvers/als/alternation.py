@@ -3,6 +3,7 @@
 A sweep solves every item with the users held fixed, and then every user. Between sweeps the
 factors move to the basis that leaves all scores as they are and makes the penalty least. That
 removes the slowest directions of plain alternation, and shows which components have died out.
+The first sweeps on interactions do without it, since there it gains less than it costs.
 No step raises the objective. docs/als.md has the mathematics.
 """
 
@@ -16,6 +17,7 @@ from ..._ops import lapack
 from ..._ops.products import aligned_empty, gram, multiply
 from ..._ops.ratings.row_solves import RowSystem, refine_rows, solve_rows, whole_registers
 from ..._ops.ratings.side import ITEM, USER, Side
+from ..factors import Factors
 from .party import Party, Settings
 
 # Rows move this much further than their own optimum, towards which the other side will yield.
@@ -24,6 +26,8 @@ _OVERSHOOT = 0.4
 _WEAK, _DEAD = 1e-2, 1e-4
 # A fit that is still going after this many sweeps is ill-conditioned, and gets more CG steps.
 _QUICK_SWEEPS, _MORE_STEPS = 12, 4
+# Along a direction with less than this share of the largest's energy, factors are only rounding.
+_LEAST_ENERGY = 1e-8
 
 
 class Problem(NamedTuple):
@@ -68,29 +72,47 @@ class Alternation:
         # Both parties' penalty matrices, while they describe the present factors.
         self.penalties: tuple[np.ndarray, ...] = ()
 
-    def renew(self, settings: Settings) -> None:
-        """Put random components in the place of those that are missing or weak."""
-        self._balance(_WEAK)
-        live, width = self.live, whole_registers(self.rank)
-        if live == self.rank:
-            return
+    def _set_width(self, live: int, rank: int) -> None:
+        """Keep the first `live` components, and add zeros up to `rank`."""
+        width = whole_registers(rank)
         for party in self.parties:
             factors = aligned_empty((len(party.biases), width), np.float32)
             factors[:, :live], factors[:, live:] = party.factors[:, :live], 0
             party.factors = factors
+        self.live, self.ridge_shape = rank, np.r_[self.ridge_shape[:live], [1] * (width - live)]
+
+    def resume(self, start: Factors, settings: Settings) -> None:
+        """Take over an earlier model, in which new users and items are zero."""
+        for party, factors in zip(self.parties, start.vectors, strict=True):
+            party.factors = factors
+        self.ridge_shape = np.ones(live := min(self.rank, start.vectors[ITEM].shape[1]))
+        self._set_width(live, live)
+        if self.problem.confidence is None:
+            for party, biases in zip(self.parties, start.biases, strict=True):
+                party.biases = np.where(biases != 0, biases, party.biases)
+            self.penalties = self._penalties(settings, True)[0]
+
+    def renew(self, settings: Settings, size: float = 1) -> float:
+        """Put random components of this `size` in the place of those that are missing or weak.
+
+        Then the users are solved, and the objective is returned; ∞ if nothing was to be done.
+        """
+        self._balance(_WEAK * size)
+        live = min(self.live, self.rank)
+        if self.live == self.rank and size == 1:
+            return np.inf
+        if self.live != self.rank:
+            self._set_width(live, self.rank)
         items = self.parties[ITEM]
-        noise = self.rng.random((len(items.counts), self.rank - live), np.float32) - 0.5
-        sizes = self.problem.deviation * items.counts / (items.counts + 10) / self.rank
-        items.factors[:, live : self.rank] = noise * 3 * np.sqrt(sizes)[:, None]
-        self.live, self.ridge_shape = (
-            self.rank,
-            np.r_[self.ridge_shape[:live], [1] * (width - live)],
-        )
-        self._solve(USER, settings, 1, 1)
+        noise = self.rng.random((len(items.counts), self.rank - live), np.float32)
+        noise -= 0.5
+        sizes = size * self.problem.deviation * items.counts / (items.counts + 10) / self.rank
+        noise *= 3 * np.sqrt(sizes, dtype=np.float32)[:, None]
+        items.factors[:, live : self.rank] = noise
+        return self._objective(self._solve(USER, settings, 1, 1), settings, False)
 
     def sweep(self, settings: Settings, last: bool = False) -> float:
         """Solve the items and then the users, and return the objective."""
-        problem = self.problem
         self._balance(_DEAD)
         # Linked rows move at once, which leaves less room to overshoot.
         relaxation = 1 if last else 1 + _OVERSHOOT * (1 - settings.graph_share)
@@ -98,10 +120,19 @@ class Alternation:
         steps = 1 if self.sweeps <= _QUICK_SWEEPS else _MORE_STEPS
         self._solve(ITEM, settings, steps, relaxation)
         misfit = self._solve(USER, settings, steps, relaxation)
-        parts = [party.penalties(settings, problem.strength) for party in self.parties]
-        self.penalties, on_biases = zip(*parts, strict=True)
-        on_factors = sum(map(self._concave_trace, self.penalties))
-        return float(misfit + settings.alpha * problem.strength * on_factors + sum(on_biases))
+        balances = self.problem.confidence is None or self.sweeps >= _QUICK_SWEEPS
+        return self._objective(misfit, settings, balances)
+
+    def _penalties(self, settings: Settings, whole: bool) -> tuple[tuple[np.ndarray, ...], float]:
+        parts = [party.penalties(settings, self.problem.strength, whole) for party in self.parties]
+        matrices, on_biases = zip(*parts, strict=True)
+        return matrices, sum(on_biases)
+
+    def _objective(self, misfit: float, settings: Settings, balances: bool) -> float:
+        matrices, on_biases = self._penalties(settings, balances or self.problem.concavity > 0)
+        self.penalties = matrices if balances else ()
+        on_factors = sum(map(self._concave_trace, matrices))
+        return float(misfit + settings.alpha * self.problem.strength * on_factors + on_biases)
 
     def _concave_trace(self, matrix: np.ndarray) -> float:
         if not (concavity := self.problem.concavity):
@@ -134,9 +165,10 @@ class Alternation:
     def _diagonal_gram(self, party: Party) -> np.ndarray:
         """Rotate to the eigenbasis of the party's Gram matrix, where it costs each row little."""
         values, rotation = lapack.eigh(gram(party.factors)[: self.live, : self.live])
-        self._change_basis(rotation[:, ::-1], rotation[:, ::-1])
-        padding = party.factors.shape[1] - self.live
-        return np.diag(np.pad(np.maximum(values[::-1], 0), (0, padding)))
+        kept = np.flatnonzero(values > _LEAST_ENERGY * values.max(initial=0))[::-1]
+        self._change_basis(rotation[:, kept], rotation[:, kept])
+        self.ridge_shape = np.ones(party.factors.shape[1])
+        return np.diag(np.pad(values[kept], (0, len(self.ridge_shape) - self.live)))
 
     def _solve(self, side: Side, settings: Settings, steps: int, relaxation: float) -> float:
         problem, (own, other) = self.problem, side.first(self.parties)
@@ -152,7 +184,7 @@ class Alternation:
             bias_ridge=own.bias_ridge,
         )
         shares = (other.counts / max(other.counts.sum(), 1)).astype(np.float32)
-        moments = np.einsum("i,ij,ij->j", shares, other.factors, other.factors)
+        moments = other.weighted_squares(shares)
         rows, pulls = problem.rows[side], own.pulls(settings, self.ridge_shape)
         by_row = (
             None if array is None else split_like(rows, array)

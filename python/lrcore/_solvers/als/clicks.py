@@ -1,5 +1,6 @@
 """The objective of ImplicitALS: a weighted squared error over all pairs of a user and an item."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -9,14 +10,40 @@ import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, collect_blocks, map_blocks, sum_blocks, transpose_blocks
 from ..._ops.csr import with_values
-from ..._ops.ratings.top_lists import top_products
+from ..._ops.ratings.side import ITEM, USER
+from ..._ops.ratings.top_lists import TopLists, top_products
 from ..._runtime.interrupts import long_call
+from ..._runtime.progress import progress
 from ..biases import row_counts
-from ..tuning.search import Scale
+from ..factors import with_ones
+from ..tuning.search import Scale, is_clear, line_search
 from ..tuning.validation import RankingJudge
-from .alternation import Problem
-from .graphs import Graphs, resolved
-from .party import Party, RidgeLaw
+from .alternation import Alternation, Problem
+from .graphs import resolved
+from .party import Party, RidgeLaw, Settings
+from .solver import Solver
+
+# The rank starts here and doubles. A doubling is kept if it raises NDCG by the first share, and
+# after one that raises it by the second there is another: each gains about half of the last.
+_FIRST_RANK, _WORTH_KEEPING, _WORTH_DOUBLING = 64, 0.003, 0.03
+# The widest "auto" rank for up to so many users and items. It bounds the time, and then the memory.
+_WIDEST_RANKS = {512: 1 << 15, 256: 1 << 20, 128: 1 << 21}
+# Alpha is searched at no more than this rank: its best value changes little beyond it.
+_MOST_SEARCHED_RANK = 128
+# At the highest weight the lists are those of Popular.
+_POPULARITY_WEIGHTS = Scale(0.1, 4, 1e-3, 1e4)
+# Popularity is worth a search where it reaches this share of the factors' NDCG on its own, or
+# where an item has these odds.
+_POPULAR_RIVAL, _HIGH_ODDS = 0.5, 0.25
+# So many users show any gain over Popular that is worth having, so with them it must be clear.
+_TELLING_USERS = 1000
+# Longer lists than the usual ten are judged with less noise.
+_JUDGED_USERS, _JUDGED_LENGTH = 3000, 20
+
+
+def usage_odds(user_counts: np.ndarray, item_counts: np.ndarray) -> np.ndarray:
+    """The users who have each item over those who lack it: how likely those are to take it next."""
+    return (item_counts / (np.count_nonzero(user_counts) - item_counts + 1)).astype(np.float32)
 
 
 def _extremes(counts: sp.csr_array) -> tuple[float, float]:
@@ -60,12 +87,21 @@ class Weighting(NamedTuple):
 
 
 @dataclass
-class ClicksObjective:
-    """`scale` is the mean confidence of an interaction, less 1."""
+class ClicksSolver(Solver):
+    """`scale` is the mean confidence of an interaction, less 1.
 
+    A score is u·v + `popularity` times the item's `usage_odds`. A search sets that if it is "auto".
+    """
+
+    name = "ImplicitALS"
+    alphas = Scale(0.3, 1.5, 1e-2, 2)
     weighting: Weighting
     scale: float | Literal["auto"]
-    alphas = Scale(0.45, 1.5, 1e-2, 2)
+    popularity: float | Literal["auto"]
+
+    def typical_rank(self, shape: tuple[int, int]) -> int:
+        given = self.options.n_components
+        return min(_FIRST_RANK, *shape) if given == "auto" else int(given)
 
     def scale_for(self, counts: Sequence[np.ndarray]) -> float:
         """`scale` as a number, given each user's and each item's number of interactions."""
@@ -74,7 +110,7 @@ class ClicksObjective:
         cells = np.prod([np.count_nonzero(count) for count in counts])
         return float(np.clip(0.5 * np.sqrt(cells / counts[0].sum()), 1, 40))
 
-    def problem(self, history: Blocks, graphs: Graphs) -> Problem:
+    def problem(self, history: Blocks) -> Problem:
         weights = map_blocks(self.weighting.weights, history)
         rows = (weights, transpose_blocks(weights))
         counts = [row_counts(side).astype(np.float64) for side in rows]
@@ -83,30 +119,100 @@ class ClicksObjective:
         scale = self.scale_for(counts)
         # About the spectral norm of a random pattern with these counts and confidences.
         threshold = (1 + scale) * np.sqrt(total / sizes).sum()
-        # A row's ridge is in proportion to its total confidence, over all pairs.
-        offsets = sizes[::-1] / max(scale, 1e-6)
+        # A row with the mean count has the mean confidence as its ridge, over all pairs. Half of a
+        # ridge is constant and half grows with the count, which was best on five validation sets.
+        offsets, typical = total / sizes, threshold * (1 + scale * total / sizes.prod())
         users, items = (
             Party(
                 np.empty((len(count), 0)),
                 np.zeros(len(count), np.float32),
                 count,
-                RidgeLaw(threshold / offset, offset, 1),
+                RidgeLaw(typical / 2 / offset, offset, 1),
                 None,
                 graph,
             )
-            for count, offset, graph in zip(counts, offsets, resolved(graphs, rows), strict=True)
+            for count, offset, graph in zip(
+                counts, offsets, resolved(self.graphs, rows), strict=True
+            )
         )
         confidence = scale * total / (sum_blocks(_total, weights) or 1)
         strength = float(threshold**2 / (1 + scale))
         return Problem(rows, (users, items), 0.0, 1.0, strength, 0, float(confidence))
 
-    def judge(self, training: Blocks, held: Blocks, seed: int) -> Callable[[Problem], float]:
-        judge = RankingJudge(training, held, seed)
+    def search(self, training: Blocks, held: Blocks) -> tuple[int, Settings]:
+        rank, typical = self.typical_rank(training.shape), self._settings(None)
+        fit = self._start(training, min(rank, _MOST_SEARCHED_RANK))
+        judge = _Judge(fit, RankingJudge(training, held, self.seed, _JUDGED_USERS, _JUDGED_LENGTH))
+        given = self.popularity
 
-        def loss(problem: Problem) -> float:
-            users, items = problem.parties
-            return judge.loss(
-                top_products(users.factors[judge.users], items.factors, judge.request)
+        def lists_at(settings: Settings) -> TopLists:
+            fit.sweeps = 0  # each trial is a fresh problem, for which quick sweeps do
+            self._try(fit, settings)
+            if self.popularity == "auto":
+                self.popularity, lists = judge.best_popularity()
+                return lists
+            return judge.lists(self.popularity)
+
+        if self.options.n_components == "auto":
+            rank = self._grow(fit, lambda: judge.ranking.gains(lists_at(typical)).mean())
+            fit.rank = min(fit.rank, _MOST_SEARCHED_RANK)
+        settings = self._settings(lambda trial: judge.ranking.loss(lists_at(trial)))
+        if given == "auto" and judge.has_rival:
+            self.popularity = given
+            lists_at(settings)
+        return rank, settings
+
+    def _grow(self, fit: Alternation, ndcg: Callable[[], float]) -> int:
+        """The rank, which doubles while that pays. The widest is too costly to be tried first."""
+        shape = fit.problem.rows[USER].shape
+        fitting = (rank for rank, most in _WIDEST_RANKS.items() if sum(shape) <= most)
+        widest, best = min(max(fitting, default=_FIRST_RANK), *shape), ndcg()
+        for doublings in progress(itertools.count(), "Choosing the rank", self.options.verbose):
+            narrow, wide = fit.rank, min(2 * fit.rank, widest)
+            if wide == narrow or (doublings and wide == widest):
+                break
+            fit.rank = wide
+            before, best = best, ndcg()
+            if best <= (1 + _WORTH_DOUBLING) * before:
+                fit.rank = wide if best > (1 + _WORTH_KEEPING) * before else narrow
+                return fit.rank
+        return wide
+
+
+class _Judge:
+    """Ranks a sample of users by a fit's present factors and some weight on popularity."""
+
+    def __init__(self, fit: Alternation, ranking: RankingJudge) -> None:
+        self.parties, self.ranking = fit.parties, ranking
+        self.odds = usage_odds(*(party.counts for party in fit.parties))
+        ones = np.ones((len(ranking.users), 1), np.float32)
+        self.popular = ranking.gains(top_products(ones, self.odds[:, None], ranking.request))
+        self.has_rival = bool(self.odds.max() > _HIGH_ODDS)
+
+    def lists(self, popularity: float) -> TopLists:
+        queries, vectors = (
+            self.parties[USER].factors[self.ranking.users],
+            self.parties[ITEM].factors,
+        )
+        if popularity:
+            queries, vectors = (
+                with_ones(queries),
+                np.c_[vectors, np.float32(popularity) * self.odds],
             )
+        return top_products(queries, vectors, self.ranking.request)
 
-        return loss
+    def best_popularity(self) -> tuple[float, TopLists]:
+        """A weight and its lists. Neither popularity nor the factors count without evidence."""
+        lists = self.lists(0)
+        plain = self.ranking.gains(lists)
+        self.has_rival |= bool(self.popular.mean() > _POPULAR_RIVAL * plain.mean())
+        if not self.has_rival:
+            return 0.0, lists
+        weight = line_search(lambda x: self.ranking.loss(self.lists(x)), _POPULARITY_WEIGHTS)
+        blended = self.lists(weight)
+        gains = self.ranking.gains(blended)
+        over = gains - self.popular
+        if is_clear(-over) or (len(over) >= _TELLING_USERS and not is_clear(over)):
+            return _POPULARITY_WEIGHTS.highest, self.lists(_POPULARITY_WEIGHTS.highest)
+        needed = is_clear(gains - plain) or self.popular.mean() > plain.mean()
+        return (weight, blended) if needed else (0.0, lists)

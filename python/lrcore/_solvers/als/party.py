@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.csr import select_rows
+from ..._ops.csr import CACHED_ENTRIES, select_rows, spans
 from ..._ops.products import cross, gram, multiply
 from .graphs import couplings
 
@@ -67,10 +67,16 @@ class Party:
             pulls.append(multiply(bias_links, self.biases[:, None]))
         return np.float32(settings.graph_share) * np.hstack(pulls)
 
-    def penalties(self, settings: Settings, unit: float) -> tuple[np.ndarray, float]:
-        """Xᵀ P X / unit for the factors X and their precision P; and the biases' penalty."""
-        biases = self.biases.astype(np.float64)
-        on_factors = gram(self.factors * np.sqrt(self.ridges / np.float32(unit))[:, None])
+    def penalties(self, settings: Settings, unit: float, whole: bool) -> tuple[np.ndarray, float]:
+        """Xᵀ P X / unit for the factors X and their precision P; and the biases' penalty.
+
+        Unless the `whole` matrix is wanted, only its diagonal is right, which costs far less.
+        """
+        biases, ridges = self.biases.astype(np.float64), self.ridges / np.float32(unit)
+        if whole:
+            on_factors = gram(self.factors * np.sqrt(ridges)[:, None])
+        else:
+            on_factors = np.diag(self.weighted_squares(ridges))
         on_biases = (self.bias_ridge or 0) * (biases @ biases)
         if self.graph is not None:
             links, bias_links = self._couplings
@@ -78,3 +84,10 @@ class Party:
             on_factors -= settings.graph_share * cross(self.factors, pulled)
             on_biases -= settings.graph_share * (biases @ (bias_links @ biases))
         return on_factors, float(on_biases)
+
+    def weighted_squares(self, weights: np.ndarray) -> np.ndarray:
+        """Σ_i weights_i x_i² for each column of the factors, summed over runs in float64."""
+        sums = np.zeros(self.factors.shape[1])
+        for run in spans(len(weights), len(sums), CACHED_ENTRIES):
+            sums += np.einsum("i,ij,ij->j", weights[run], self.factors[run], self.factors[run])
+        return sums

@@ -1,6 +1,5 @@
 """The objective of ALS: the squared error over the known ratings, with biases."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +11,9 @@ from ..._ops.products import sampled_products
 from ..biases import fit_biases
 from ..tuning.search import Scale, error_loss
 from .alternation import Problem
-from .graphs import Graphs, resolved
-from .party import Party, RidgeLaw
+from .graphs import resolved
+from .party import Party, RidgeLaw, Settings
+from .solver import Solver
 
 # Between a constant ridge and one in proportion to the count; best on validation data of five sets.
 _LAW = RidgeLaw(1, 50, 0.75)
@@ -35,14 +35,18 @@ def _squared_errors(
 
 
 @dataclass
-class RatingsObjective:
+class RatingsSolver(Solver):
     """Predictions are judged once they are clipped to `limits`."""
 
+    name = "ALS"
+    alphas = Scale(0.72, 1.13, 1e-3, 4)
     concavity: float
     limits: np.ndarray
-    alphas = Scale(0.72, 1.13, 1e-3, 4)
 
-    def problem(self, history: Blocks, graphs: Graphs) -> Problem:
+    def typical_rank(self, shape: tuple[int, int]) -> int:
+        return int(self.options.n_components)
+
+    def problem(self, history: Blocks) -> Problem:
         rows = (history, transpose_blocks(history))
         start = fit_biases(*rows, tol=3e-3)
         deviation = float(np.sqrt(start.noise)) or 1.0
@@ -62,16 +66,20 @@ class RatingsObjective:
                 counts,
                 (start.users, start.items),
                 start.ridges.tolist(),
-                resolved(graphs, rows),
+                resolved(self.graphs, rows),
                 strict=True,
             )
         )
         strength = float(total * threshold**2 / ratio.prod())
         return Problem(rows, (users, items), start.mean, deviation, strength, self.concavity, None)
 
-    def judge(self, training: Blocks, held: Blocks, seed: int) -> Callable[[Problem], float]:
-        def loss(problem: Problem) -> float:
-            users, items = problem.parties
+    def search(self, training: Blocks, held: Blocks) -> tuple[int, Settings]:
+        rank = self.typical_rank(training.shape)
+        fit = self._start(training, rank)
+        problem, (users, items) = fit.problem, fit.parties
+
+        def loss(settings: Settings) -> float:
+            self._try(fit, settings)
             offsets = users.biases.astype(np.float64) + problem.mean
             by_user = (split_like(held, array) for array in (users.factors, offsets))
             total, count = sum_blocks(
@@ -79,4 +87,4 @@ class RatingsObjective:
             )
             return error_loss(total + 1e-12 * count * problem.deviation**2, count)
 
-        return loss
+        return rank, self._settings(loss)

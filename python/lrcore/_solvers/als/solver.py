@@ -1,17 +1,19 @@
 """A whole fit by alternating least squares: "auto" values, sweeps to convergence, and new rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, sum_blocks
+from ..._ops import lapack
 from ..._ops.csr import column_counts
-from ..._ops.products import aligned_empty, gram
+from ..._ops.products import aligned_empty, cross, gram, multiply
 from ..._ops.ratings.row_solves import RowSystem
-from ..._ops.ratings.side import USER, Side
+from ..._ops.ratings.side import ITEM, USER, Side
 from ..._runtime.memory import require_memory
 from ..._runtime.progress import progress, warn_unconverged
 from ..._runtime.random import generator
@@ -28,26 +30,16 @@ _GRAPH_WEIGHTS = Scale(1, 4, 1 / 16, 32)
 _TRIAL_SWEEPS = 3
 # A small alpha is reached by halving, since from a random start it converges slowly.
 _MOST_HALVINGS = 8
+# Components that join an earlier model start this small, so that they do not disturb it.
+_SEED_SIZE = 1e-2
 # From a ranker's counts to the weights of its interactions.
 Weights = Callable[[sp.csr_array], sp.csr_array] | None
-
-
-class Objective(Protocol):
-    """What is minimised, and how a fit is judged on held-out entries."""
-
-    alphas: Scale
-
-    def problem(self, history: Blocks, graphs: Graphs) -> Problem:
-        """The objective on this history."""
-
-    def judge(self, training: Blocks, held: Blocks, seed: int) -> Callable[[Problem], float]:
-        """The loss of a problem's present factors on `held`, as `line_search` wants it."""
 
 
 class Options(NamedTuple):
     """The parameters that ALS and ImplicitALS share, under their names there."""
 
-    n_components: int
+    n_components: int | Literal["auto"]
     alpha: float | Literal["auto"] = "auto"
     graph_weight: float | Literal["auto"] = "auto"
     solver: Literal["cg", "cholesky"] = "cg"
@@ -93,73 +85,119 @@ class Solution(RidgeFoldIn):
 
 
 @dataclass
-class Solver:
-    """Fits an objective to any history. `name` is for progress and warnings."""
+class Solver(ABC):
+    """Fits an objective, which a subclass states, to any history. `name` is for messages."""
 
-    objective: Objective
+    name: ClassVar[str]
+    alphas: ClassVar[Scale]
     options: Options
-    graphs: Graphs = (None, None)
-    seed: int = 0
-    name: str = "ALS"
+    graphs: Graphs
+    seed: int
 
-    def solve(self, history: Blocks) -> tuple[Solution, list[float]]:
-        """The solution, and the objective after each sweep."""
-        n_rows, rank = sum(history.shape), int(self.options.n_components)
-        purpose = f"{rank:,} factors for each of {n_rows:,} users and items"
-        require_memory(12 * rank * (n_rows + rank), purpose)
-        settings = self._choose(history)
-        fit = self._start(history)
-        losses = self._converge(fit, settings)
+    @abstractmethod
+    def problem(self, history: Blocks) -> Problem:
+        """The objective on this history."""
+
+    @abstractmethod
+    def search(self, training: Blocks, held: Blocks) -> tuple[int, Settings]:
+        """The rank and the settings, with "auto" ones chosen along one warm fit to `training`."""
+
+    @abstractmethod
+    def typical_rank(self, shape: tuple[int, int]) -> int:
+        """The rank where there is no search."""
+
+    def solve(self, history: Blocks, start: Factors | None = None) -> tuple[Solution, list[float]]:
+        """The solution, and the objective after each sweep. It keeps the axes of any `start`."""
+        rank, settings = self.typical_rank(history.shape), self._settings(None)
+        _require_room(history.shape, rank)
+        unknown = "auto" in (self.options.n_components, *self._values().values())
+        if unknown and (split := search_split(history, self.seed)) is not None:
+            rank, settings = self.search(*split)
+            del split
+            _require_room(history.shape, rank)
+        fit = self._start(history, rank)
+        losses = self._converge(fit, settings, start)
         problem, parties, live = fit.problem, fit.parties, fit.live
+        shape = np.append(fit.ridge_shape[:live], np.ones(rank - live))
         vectors = [aligned_empty((size, rank), np.float32) for size in history.shape]
-        for factors, party in zip(vectors, parties, strict=True):
-            factors[:, :live], factors[:, live:] = party.factors[:, :live], 0
+        if start is None:
+            for factors, party in zip(vectors, parties, strict=True):
+                factors[:, :live], factors[:, live:] = party.factors[:, :live], 0
+        else:
+            turn = _turn(parties[ITEM].factors[:, :live], start.vectors[ITEM], rank)
+            for factors, party in zip(vectors, parties, strict=True):
+                multiply(party.factors[:, :live], turn[:live], factors)
+            # The turn mixes only components of about one size, whose ridges are about equal.
+            shape = shape @ turn**2
         biases, laws, ridges, graphs = zip(
             *((party.biases, party.law, party.bias_ridge, party.graph) for party in parties),
             strict=True,
         )
-        shape = np.append(fit.ridge_shape[:live], np.ones(rank - live)).astype(np.float32)
         bias_ridges = None if None in ridges else np.array(ridges, np.float64)
-        penalty = (np.array(laws, np.float64), shape, bias_ridges, problem.confidence, graphs)
-        return Solution(Factors(problem.mean, vectors, biases), history, settings, *penalty), losses
+        penalty = (np.array(laws, np.float64), shape.astype(np.float32), bias_ridges)
+        model = Factors(problem.mean, vectors, biases)
+        return Solution(model, history, settings, *penalty, problem.confidence, graphs), losses
 
-    def _start(self, history: Blocks) -> Alternation:
-        problem, exact = self.objective.problem(history, self.graphs), self.options.solver != "cg"
-        return Alternation(problem, int(self.options.n_components), exact, generator(self.seed))
+    def _start(self, history: Blocks, rank: int) -> Alternation:
+        exact = self.options.solver == "cholesky"
+        return Alternation(self.problem(history), rank, exact, generator(self.seed))
 
-    def _choose(self, history: Blocks) -> Settings:
-        """The given settings, with "auto" ones chosen along one warm fit to most of the history."""
-        options, has_graph = self.options, any(graph is not None for graph in self.graphs)
-        values = {"alpha": options.alpha, "graph_weight": options.graph_weight if has_graph else 0}
-        scales = {"alpha": self.objective.alphas, "graph_weight": _GRAPH_WEIGHTS}
-        if "auto" not in values.values() or (split := search_split(history, self.seed)) is None:
-            return Settings(**choose(None, values, scales))
-        fit, judge = self._start(split[0]), self.objective.judge(*split, self.seed)
+    @property
+    def _has_graph(self) -> bool:
+        return any(graph is not None for graph in self.graphs)
 
-        def loss(**values: float) -> float:
-            trial, sweeps = Settings(**values), (_TRIAL_SWEEPS + (fit.live == 0)) * (1 + has_graph)
-            fit.renew(trial)
-            for left in reversed(range(sweeps)):
-                fit.sweep(trial, last=not left)
-            return judge(fit.problem)
+    def _values(self) -> dict[str, float | str]:
+        weight = self.options.graph_weight if self._has_graph else 0
+        return {"alpha": self.options.alpha, "graph_weight": weight}
 
-        return Settings(**choose(loss, values, scales, options.verbose))
+    def _settings(self, loss: Callable[[Settings], float] | None) -> Settings:
+        """Those of least `loss`; without one, typical ones."""
+        scales = {"alpha": self.alphas, "graph_weight": _GRAPH_WEIGHTS}
+        by_name = loss and (lambda **values: loss(Settings(**values)))
+        return Settings(**choose(by_name, self._values(), scales, self.options.verbose))
 
-    def _converge(self, fit: Alternation, settings: Settings) -> list[float]:
-        max_iter, tol = self.options.max_iter, self.options.tol
-        halvings = min(_MOST_HALVINGS, max_iter // 2)
-        alphas = [self.objective.alphas.typical / 2 ** (k + 1) for k in range(halvings)]
-        path = [settings._replace(alpha=alpha) for alpha in alphas if alpha > settings.alpha]
-        fit.renew(path[0] if path else settings)
+    def _try(self, fit: Alternation, settings: Settings) -> None:
+        """Move the fit to these settings, closely enough to judge them."""
+        sweeps = (_TRIAL_SWEEPS + (fit.live == 0)) * (1 + self._has_graph)
+        fit.renew(settings)
+        for left in reversed(range(sweeps)):
+            fit.sweep(settings, last=not left)
+
+    def _converge(self, fit: Alternation, settings: Settings, start: Factors | None) -> list[float]:
+        max_iter, tol, path = self.options.max_iter, self.options.tol, []
+        if start is None:
+            halvings = min(_MOST_HALVINGS, max_iter // 2)
+            alphas = [self.alphas.typical / 2 ** (k + 1) for k in range(halvings)]
+            path = [settings._replace(alpha=alpha) for alpha in alphas if alpha > settings.alpha]
+            fit.renew(path[0] if path else settings)
+            before = np.inf
+        else:
+            fit.resume(start, settings)
+            before = fit.renew(settings, _SEED_SIZE)
         losses: list[float] = []
         converged, floor = False, 1e-6 * fit.problem.strength
         for sweep in progress(range(max_iter), self.name, self.options.verbose):
-            last = converged or sweep + 1 == max_iter
-            losses.append(fit.sweep(path[sweep] if sweep < len(path) else settings, last))
-            if sweep > len(path) and tol:
-                converged |= losses[-2] - losses[-1] <= tol * max(losses[-1], floor)
-            if last:
+            # The last sweep must not overshoot, and from a warm start any may be the last.
+            plain = converged or sweep + 1 == max_iter or start is not None
+            losses.append(fit.sweep(path[sweep] if sweep < len(path) else settings, plain))
+            if sweep >= len(path) and tol:
+                converged |= before - losses[-1] <= tol * max(losses[-1], floor)
+                before = losses[-1]
+            if plain and converged:
                 break
         if tol and not converged:
             warn_unconverged(self.name, max_iter)
         return losses
+
+
+def _require_room(shape: tuple[int, int], rank: int) -> None:
+    purpose = f"{rank:,} factors for each of {sum(shape):,} users and items"
+    require_memory(12 * rank * (sum(shape) + rank), purpose)
+
+
+def _turn(factors: np.ndarray, earlier: np.ndarray, rank: int) -> np.ndarray:
+    """The rotation that brings the factors nearest to the earlier ones (orthogonal Procrustes)."""
+    products = np.zeros((rank, rank))
+    products[: factors.shape[1], : earlier.shape[1]] = cross(factors, earlier[:, :rank])
+    left, _, right = lapack.svd(products)
+    return left @ right
