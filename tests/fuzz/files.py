@@ -28,7 +28,7 @@ OPTIONS = {
     "sep": [",", " ", "::", "\t"],
     "header": [True, False],
     "decimal": [",", "."],
-    "missing": ["?", "0"],
+    "missing": ["?", 0],
     "encoding": ["latin-1", "utf-16"],
 }
 
@@ -41,6 +41,9 @@ def _written(write):
 
 def _as_tables(frame):
     yield _written(frame.to_parquet)
+    yield _written(frame.to_feather)
+    for orient in ("columns", "split", "table"):
+        yield frame.to_json(orient=orient, date_format="iso").encode()
     for sep in ",;\t |":
         for header in (True, False):
             decimal = "," if sep == ";" else "."
@@ -85,7 +88,7 @@ def samples():
             ]
             * 3,
         ],
-        lrcore.read_titles: list(_as_tables(dated[["user", "item"]]))[:5],
+        lrcore.read_titles: list(_as_tables(dated[["user", "item"]]))[:9],
     }
     return [(reader, content) for reader, contents in by_reader.items() for content in contents]
 
@@ -140,10 +143,13 @@ def run_case(seed, path):
         )
         content = damaged(packed(content), rng) if rng.random() < 0.5 else packed(content)
     names = [name for name in OPTIONS if reader is not lrcore.read_titles and rng.random() < 0.05]
+    options = {name: rng.choice(OPTIONS[name]) for name in names}
+    if reader is lrcore.read_ratings and rng.random() < 0.2:
+        options |= rng.choice([{"layout": "wide"}, {"layout": "lists"}, {"drop_missing": True}])
     path.unlink(missing_ok=True)  # an earlier result may still map the old file
     path.write_bytes(content)
     try:
-        result = reader(path, **{name: rng.choice(OPTIONS[name]) for name in names})
+        result = reader(path, **options)
     except MemoryError as error:
         assert "would need" in str(error)
         return "too large"

@@ -252,3 +252,8 @@ def test_rounded_ids_are_announced():
         read("user,isbn\n1,9.78E+12\n2,123\n")
     with pytest.warns(UserWarning, match="rounded"):
         lrcore.Ratings.from_frame(pd.DataFrame({"user": [2.0**60], "item": [1]}))
+
+
+def test_a_column_of_lists_is_refused_by_name():
+    with pytest.raises(ValueError, match="item ids must be one column"):
+        read(pd.DataFrame({"user": [1], "item": [[2, 3]]}).to_parquet())

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ..._runtime.interrupts import long_call
 from ..._runtime.memory import require_memory
-from ...data.columns import Column, any_column
+from ...data.columns import Column, any_column, is_text
 from ...data.roles import role_of
 from ...data.tables.cells import PlacedError
 from ...data.tables.frames import SAMPLE_ROWS, Frame, Tabular, as_sample
@@ -32,7 +32,8 @@ class Parquet(Tabular):
         self.name, self._source, self._metadata = source.name, source, None
         with self._open() as file:
             self._metadata, self.n_rows = file.metadata, file.metadata.num_rows
-            self._ranges = self._note_index(file.schema_arrow, self.n_rows)
+            self._schema = file.schema_arrow
+        self._ranges = self._note_index(self._schema, self.n_rows)
 
     def _open(self, **options: Any) -> Any:
         from pyarrow.parquet import ParquetFile
@@ -45,8 +46,9 @@ class Parquet(Tabular):
         found = {name: pa.chunked_array([np.array(one)]) for name, one in self._ranges.items()}
         stored = [name for name in names if name not in found]
         shrunk = [self.names[at] for at in repetitive if self.names[at] in stored]
+        texts = [name for name in shrunk if is_text(self._schema.field(name).type)]
         apart = shrunk and self.n_rows > _MANY_ROWS
-        with self._open(read_dictionary=shrunk) as file:
+        with self._open(read_dictionary=texts) as file:
             for group in [[name] for name in stored] if apart else [stored]:
                 table = long_call(self.n_rows * len(group), file.read, group)
                 found |= {one: _narrowed(table[one]) if apart else table[one] for one in group}
@@ -70,7 +72,10 @@ def _narrowed(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def read_arrow(source: Source) -> Frame:
     """Feather, or Arrow's stream format."""
     opened = pa.ipc.open_file if source.starts_with(b"ARROW") else pa.ipc.open_stream
-    table = opened(source.for_arrow()).read_all()
+    try:
+        table = opened(source.for_arrow()).read_all()
+    except pa.ArrowMemoryError as error:
+        raise ValueError(f"it is damaged, or too large for the memory: {error}") from None
     table.validate(full=True)
     return Frame(table, source.name)
 
