@@ -1,4 +1,6 @@
-"""Dense item-to-item weights: the counts that they come from, and the scores that they give."""
+"""Item-to-item weights, dense or sparse: the scores that they give, and the dense solve."""
+
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -7,6 +9,18 @@ import scipy.sparse as sp
 from ..._runtime.backend import kernels
 from ..products import row_major
 from .top_lists import Request, TopLists, fill_lists
+
+
+class Catalogue(NamedTuple):
+    """The items as `top_blended` visits them; it mirrors the C++ struct. See `catalogue`."""
+
+    basis: np.ndarray
+    scales: np.ndarray
+    priors: np.ndarray
+    lengths: np.ndarray
+    order: np.ndarray
+    places: np.ndarray
+    run_bounds: np.ndarray
 
 
 def shared_counts(rows: sp.csr_array, columns: sp.csr_array, dtype: npt.DTypeLike) -> np.ndarray:
@@ -42,3 +56,39 @@ def top_weighted_sums(
     return fill_lists(
         request, clicks.shape[0], lambda lists: kernels.top_weighted_sums(clicks, *model, lists)
     )
+
+
+def sampled_sparse_products(
+    pattern: sp.csr_array, left: sp.csr_array, right: sp.csr_array
+) -> np.ndarray:
+    """The entries of left @ right where `pattern` stores one, in its order and in float32."""
+    out = np.empty(pattern.indptr[-1], np.float32)
+    kernels.sampled_sparse_products(pattern, left, right, out)
+    return out
+
+
+def catalogue(basis: np.ndarray, scales: np.ndarray, priors: np.ndarray) -> Catalogue:
+    """Items with the vectors scales[:, None] * basis and these priors, all in float32."""
+    run = kernels.catalogue_run
+    lengths = np.abs(scales) * np.sqrt(np.einsum("ij,ij->i", basis, basis))
+    # Long vectors and high priors come first, so that the bounds of the later runs are tight.
+    by_prior = np.argsort(-priors, kind="stable")
+    head, tail = by_prior[:run], by_prior[run:]
+    order = np.append(head, tail[np.argsort(-lengths[tail], kind="stable")]).astype(np.int32)
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    bounds = np.column_stack([lengths, priors])[order]
+    bounds = np.maximum.reduceat(bounds, np.arange(0, len(order), run))
+    return Catalogue(row_major(basis), scales, priors, lengths, order, places, bounds)
+
+
+def top_blended(
+    inputs: sp.csr_array,
+    weights: sp.csr_array,
+    queries: np.ndarray,
+    items: Catalogue,
+    request: Request,
+) -> TopLists:
+    """Lists by inputs @ weights, plus `queries` times the items' vectors, plus their priors."""
+    model = (inputs, weights, queries, items)
+    return fill_lists(request, len(queries), lambda lists: kernels.top_blended(*model, lists))

@@ -1,0 +1,36 @@
+"""The scorer of the rankers that are linear in a user's clicks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..._ops.csr import select_rows, with_values
+from ..._ops.ratings.top_lists import Request, TopLists
+from ..._solvers.item_models.scoring import ItemModel
+from .scorer import Scorer
+
+
+def as_clicks(history: sp.csr_array) -> sp.csr_array:
+    """The history with 1 for each interaction, whatever its count."""
+    return with_values(history, np.ones_like(history.data))
+
+
+@dataclass
+class ItemScorer(Scorer):
+    """Gives `model` each user's row of `inputs`, and a stranger's clicks."""
+
+    inputs: sp.csr_array
+    model: ItemModel
+
+    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self.model.pairs(self.inputs, users, items)
+
+    def rank(self, users: np.ndarray, request: Request) -> TopLists:
+        return self.model.top(select_rows(self.inputs, users), request)
+
+    def rank_new(self, history: sp.csr_array, request: Request) -> TopLists:
+        return self.model.top(as_clicks(history), request)
+
+    def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
+        return self.model.contributions(select_rows(self.inputs, np.array([user])), item)
