@@ -32,6 +32,7 @@ from .recommend.ease import EASE as EASE
 from .recommend.floors import Baseline as Baseline
 from .recommend.floors import Popular as Popular
 from .recommend.implicit_als import ImplicitALS as ImplicitALS
+from .recommend.linear_ranker import LinearRanker as LinearRanker
 from .recommend.mcsvd import MCSVD as MCSVD
 from .recommend.neighbors import ItemKNN as ItemKNN
 from .recommend.neighbors import UserKNN as UserKNN

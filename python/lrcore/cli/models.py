@@ -18,6 +18,7 @@ RECOMMENDERS = {
     "nystrom-cf": "NystromCF",
     "user-knn": "UserKNN",
     "item-knn": "ItemKNN",
+    "linear-ranker": "LinearRanker",
     "implicit-als": "ImplicitALS",
     "ease": "EASE",
 }
