@@ -1,21 +1,38 @@
 """`evaluate`."""
 
 import sys
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
 import lrcore
 
+from .lists import Diversity, Novelty
 from .models import RECOMMENDERS, configure, create
 from .options import DataFile, Json, Length, Parameters, RatingsOptions, with_reading_options
-from .terminal import print_json, print_table
+from .terminal import print_json, print_table, printable
+
+if TYPE_CHECKING:
+    from ..data.ratings import Ratings
+    from ..evaluation.results import Evaluation
+    from ..evaluation.splitters import Splitter
+    from ..recommend.base import Recommender
 
 _FOR_CLICKS = ("popular", "implicit-als", "ease")
 _FOR_RATINGS = ("baseline", "mcsvd", "als", "item-knn", "bayesian-mf", *_FOR_CLICKS)
 # Above this many rows, the two slowest models run only when they are named.
 _MANY_ROWS, _SLOWEST = 2_000_000, ("item-knn", "bayesian-mf")
+_SPLITS = {
+    "random": "a random fifth",
+    "time": "the latest fifth",
+    "last": "each user's last item",
+    "cold-items": "a fifth of the items",
+    "cold-users": "a fifth of the users",
+}
+_CONFIDENCE = 0.95
 
 
 @with_reading_options
@@ -26,27 +43,46 @@ def evaluate(
         list[str] | None,
         Option("--model", "-m", metavar="NAME", help=f"Repeatable: {', '.join(RECOMMENDERS)}"),
     ] = None,
+    split: Annotated[str | None, Option(metavar="NAME", help=", ".join(_SPLITS))] = None,
+    at: Annotated[
+        str | None, Option(metavar="TIME", help="Test from this date or number on.")
+    ] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="Test on this file.")] = None,
-    folds: Annotated[int | None, Option(min=2, metavar="K", help="Cross-validate.")] = None,
+    folds: Annotated[
+        int | None, Option(min=2, metavar="K", help="Cross-validate; by time, on rolling periods.")
+    ] = None,
     n: Length = 10,
     min_rating: Annotated[
         float | None, Option(metavar="X", help="The least rating that counts as relevant.")
     ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="The measure to test; default rmse or ndcg.")
+    ] = None,
+    novelty: Novelty = 0.0,
+    diversity: Diversity = 0.0,
     param: Parameters = None,
     seed: Annotated[int, Option(min=0, metavar="N", help="The seed of the split.")] = 0,
     json: Json = False,
 ) -> None:
-    """Tests on a random fifth of FILE, unless --test or --folds is given. Without --model, it
-    compares the models that suit the data.
+    """Tests on a random fifth of FILE, unless --split, --test or --folds is given. Without
+    --model, it compares the models that suit the data.
 
     \b
     Examples:
       lrcore evaluate ratings.csv
+      lrcore evaluate ratings.csv --split time --at 2024-01-01
       lrcore evaluate u1.base --test u1.test --model mcsvd --json
       lrcore evaluate ratings.csv --model als --model ease --folds 5
     """
-    if test and folds:
-        raise BadParameter("give --test or --folds, not both.")
+    from ..evaluation.comparison import compared
+    from ..evaluation.measures import ERRORS, LIST_MEASURES
+    from ..model_selection import Folds
+
+    if test and (folds or split or at):
+        raise BadParameter(f"give --test or {'--folds' if folds else '--split'}, not both.")
+    if metric not in (None, *(measures := (*ERRORS, *LIST_MEASURES, "novelty"))):
+        raise BadParameter(f"{metric!r} is not one of {', '.join(measures)}.")
+    splitter, method = _splitter(split or ("time" if at else "random"), at, folds, seed)
     models = {name: create(name, RECOMMENDERS) for name in model or []}
     ratings = reading.read(file)
     if not models:
@@ -55,69 +91,95 @@ def evaluate(
         models = {name: create(name, RECOMMENDERS) for name in names if name not in skipped}
     configure(list(models.values()), param)
 
-    splits: Any
-    if test:
-        splits, method = [(ratings, reading.read(test))], "tested on the given file"
-    elif folds:
-        splits, method = (
-            lrcore.model_selection.kfold(ratings, folds, seed),
-            f"means of {folds} folds",
-        )
-    else:
-        splits = [lrcore.model_selection.holdout(ratings, 0.2, seed)]
-        method = "tested on a random fifth"
-    results = _compare(models, splits, n, min_rating, must_fit=bool(model))
+    splits = [(ratings, reading.read(test, ratings.roles))] if test else Folds(ratings, splitter)
+    options = {"n": n, "min_rating": min_rating, "novelty": novelty, "diversity": diversity}
+    rows, metric = compared(
+        _run(models, splits, {}, options, bool(model)), metric, _CONFIDENCE, seed
+    )
     if json:
-        return print_json(results)
-    print(f"{str(ratings).removeprefix('Ratings(')[:-1]}; {method}\n")
-    _print_results(results, n)
+        return print_json([{"model": name} | row for name, row in rows.items()])
+    size = str(ratings).removeprefix("Ratings(")[:-1]
+    print(f"{size}; {'tested on the given file' if test else method}\n")
+    _print_results(rows, metric, n, split or "")
 
 
-def _compare(
-    models: dict[str, Any], splits: Any, n: int, min_rating: float | None, must_fit: bool
-) -> list[dict[str, Any]]:
-    import warnings
+def _splitter(split: str, at: str | None, folds: int | None, seed: int) -> "tuple[Splitter, str]":
+    """The splitter that the options ask for, and words for it."""
+    splitters = lrcore.model_selection
+    if split not in _SPLITS:
+        raise BadParameter(f"{split!r} is not one of {', '.join(_SPLITS)}.")
+    if at:
+        if split != "time" or folds:
+            raise BadParameter("--at goes with --split time, and without --folds.")
+        moment = float(at) if at.replace(".", "", 1).isdecimal() else at
+        return splitters.ByTime(at=moment), f"tested from {printable(at)} on"
+    if folds and split == "random":
+        return splitters.KFold(folds, seed), f"means of {folds} folds"
+    if folds and split == "time":
+        return splitters.Rolling(
+            folds, 0.2 / folds
+        ), f"means of {folds} periods in the latest fifth"
+    if folds:
+        raise BadParameter("--folds goes with --split random or time.")
+    splitter = {
+        "random": splitters.Holdout(random_state=seed),
+        "time": splitters.ByTime(),
+        "last": splitters.LeaveLastOut(),
+        "cold-items": splitters.ColdItems(random_state=seed),
+        "cold-users": splitters.ColdUsers(random_state=seed),
+    }[split]
+    return splitter, f"tested on {_SPLITS[split]}"
 
-    import numpy as np
 
+def _run(
+    models: "dict[str, Recommender]",
+    splits: "Sequence[tuple[Ratings, Ratings]]",
+    fit_options: dict[str, Any],
+    options: dict[str, Any],
+    must_fit: bool,
+) -> "dict[str, Sequence[Evaluation]]":
     from .._runtime.progress import progress, warn
     from ..model_selection import fit_and_evaluate
 
-    results, failures = [], []
+    runs: dict[str, Sequence[Evaluation]] = {}
+    failures = {}
     for name in progress(models, "Evaluating", sys.stderr.isatty()):
         try:
             with warnings.catch_warnings(record=True) as caught:
-                runs = [
-                    fit_and_evaluate(models[name], train, test, {}, n=n, min_rating=min_rating)
-                    for train, test in splits
+                runs[name] = [
+                    fit_and_evaluate(models[name], *pair, fit_options, **options) for pair in splits
                 ]
         except (ValueError, MemoryError) as error:
             if must_fit:
                 raise
-            failures.append((name, error))
+            failures[name] = error
             continue
-        result: dict[str, Any] = {"model": name}
-        for key in runs[0]:
-            values = [run[key] for run in runs if key in run]
-            result[key] = sum(values) if key.startswith("n_") else float(np.mean(values))
-            if len(runs) > 1 and not key.startswith("n_"):
-                result[f"{key}_std"] = float(np.std(values))
-        results.append(result)
         for warning in caught:
             warn(str(warning.message))
-    if not results:
-        raise failures[0][1]
-    for name, failure in failures:
+    if not runs:
+        raise next(iter(failures.values()))
+    for name, failure in failures.items():
         warn(f"{name} is left out: {failure}")
-    return results
+    return runs
 
 
-def _print_results(results: list[dict[str, Any]], n: int) -> None:
-    columns = {"model": "model", "RMSE": "rmse", "MAE": "mae"}
+def _print_results(rows: dict[str, dict[str, float]], metric: str, n: int, split: str) -> None:
+    columns = {"RMSE": "rmse", "MAE": "mae"}
     columns |= {f"{title}@{n}": title.lower() for title in ("precision", "recall", "NDCG")}
+    if split.startswith("cold-"):
+        kind = split.removeprefix("cold-")[:-1]
+        columns |= {
+            f"new {kind}s' {title}": f"new_{kind}_{title.lower()}" for title in ("recall", "NDCG")
+        }
     columns |= {"coverage": "coverage", "fit s": "fit_time"}
-    print_table(list(columns), ([result[key] for key in columns.values()] for result in results))
+    columns |= {} if metric in columns.values() else {metric: metric}
+    columns |= {f"{metric} from": f"{metric}_low", "to": f"{metric}_high", "p": "p_value"}
+    print_table(
+        ["model", *columns], ([name, *map(row.get, columns.values())] for name, row in rows.items())
+    )
+    n_cold = next(iter(rows.values()))["n_cold_rows"]
     print(
-        "\nLower errors and higher list measures are better. Test rows with an unknown user "
-        f"or item: {results[0]['n_cold_rows']:,}."
+        f"\nLower errors and higher list measures are better. The interval of {metric} is at "
+        f"{_CONFIDENCE:.0%}, and\na p below 0.05 says that a model is behind the best by more than "
+        f"chance.\nTest rows with an unknown user or item: {n_cold:,}."
     )

@@ -45,7 +45,8 @@ def info(
         return print_facts(describe(lrcore.load(file)), json)
     ratings = reading.read(file)
     n_pairs, values, times = ratings.to_sparse().nnz, ratings.values, ratings.times
-    facts = {"n_rows": len(ratings), "n_users": ratings.n_users, "n_items": ratings.n_items}
+    facts: dict[str, object] = {}
+    facts |= {"n_rows": len(ratings), "n_users": ratings.n_users, "n_items": ratings.n_items}
     facts |= {"n_repeated_rows": len(ratings) - n_pairs}
     facts |= {"density": n_pairs / ratings.n_users / ratings.n_items}
     if ratings.has_values:

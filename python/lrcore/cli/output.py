@@ -5,10 +5,13 @@ import gzip
 import io
 import json
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from io import BufferedIOBase
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -17,6 +20,8 @@ from ..data.columns import of_one_type
 from ..io.output import atomic_output
 from .terminal import CONTROLS, print_table, printable
 
+Columns: TypeAlias = Sequence[tuple[str, np.ndarray]]
+Write: TypeAlias = Callable[[str], object]
 TABLES = ("", ".csv", ".txt", ".tsv", ".json", ".jsonl", ".parquet")
 _SCREEN_ROWS, _SCREEN_COLUMNS = 1000, 12
 _BATCH_CELLS = 2**18
@@ -45,25 +50,55 @@ def check_output(
         raise ValueError(f"cannot write {path}: it is a folder, or its folder does not exist")
 
 
-def emit(
-    columns: Sequence[tuple[str, Any]], path: Path | None, as_json: bool, header: bool = True
-) -> None:
+def holds_lists(path: Path | None, as_json: bool) -> bool:
+    """Whether the output can have a list in a cell."""
+    return as_json if path is None else _suffix(path) in (".json", ".jsonl", ".parquet")
+
+
+def emit(columns: Columns, path: Path | None, as_json: bool, header: bool = True) -> None:
     """Write named columns to `path`, or print them: aligned on a terminal, and CSV in a pipe."""
-    arrays = [pa.array(of_one_type(column), from_pandas=True) for _, column in columns]
-    table = pa.table(arrays, names=_distinct([name for name, _ in columns]))
+    emit_batches([columns], path, as_json, header)
+
+
+def emit_batches(
+    batches: Iterable[Columns], path: Path | None, as_json: bool, header: bool = True
+) -> None:
+    """`emit` for one or more batches of rows, of which only one is held at a time."""
+    n_rows = 0
+
+    def counted() -> Iterator[pa.Table]:
+        nonlocal n_rows
+        for columns in batches:
+            n_rows += len(columns[0][1])
+            names = _distinct([name for name, _ in columns])
+            yield pa.table([_as_arrow(column) for _, column in columns], names=names)
+
+    rest = counted()
+    # The first batch is made before anything is written, so that a refusal leaves no trace.
+    tables = chain([next(rest)], rest)
     if path is not None:
         with atomic_output(path) as temporary, temporary.open("wb") as file:
             packed = path.suffix.lower() == ".gz"
             with gzip.GzipFile("", "wb", 6, file) if packed else file as stream:
-                _write(table, _suffix(path), stream, header)
-        report_output(path, len(table), as_json)
+                _write(tables, _suffix(path), stream, header)
+        report_output(path, n_rows, as_json)
     elif as_json:
-        _write_json(table, sys.stdout.write, lines=False)
+        _write_json(tables, sys.stdout.write, lines=False)
     elif sys.stdout.isatty():
-        _show(table)
+        _show(tables)
     else:
         # A pipe may well end on a terminal, so control characters are spelt out here too.
-        _write_csv(_map_text(table, _without_controls), ",", sys.stdout.write, header)
+        _write_csv(
+            (_map_text(one, _without_controls) for one in tables), ",", sys.stdout.write, header
+        )
+
+
+def _as_arrow(column: np.ndarray) -> pa.Array:
+    if column.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(column.ravel(), column.shape[1])
+    return pa.array(
+        of_one_type(column), pa.string() if column.dtype == object else None, from_pandas=True
+    )
 
 
 def report_output(path: Path, n_rows: int, as_json: bool) -> None:
@@ -82,72 +117,78 @@ def _distinct(names: list[str]) -> list[str]:
     return list(taken)
 
 
-def _show(table: Any) -> None:
+def _show(tables: Iterator[pa.Table]) -> None:
+    table = next(tables)
+    n_rows = len(table) + sum(map(len, tables))
     shown = table.slice(0, _SCREEN_ROWS).select(range(min(table.num_columns, _SCREEN_COLUMNS)))
     print_table(shown.column_names, zip(*shown.to_pydict().values(), strict=True))
-    if shown.shape != table.shape:
-        print(f"Part of {len(table):,} rows and {table.num_columns:,} columns; -o writes them all.")
+    if shown.shape != (n_rows, table.num_columns):
+        print(f"Part of {n_rows:,} rows and {table.num_columns:,} columns; -o writes them all.")
 
 
-def _write(table: Any, suffix: str, stream: Any, header: bool) -> None:
+def _write(tables: Iterator[pa.Table], suffix: str, stream: BufferedIOBase, header: bool) -> None:
     def write(text: str) -> None:
         stream.write(text.encode())
 
     if suffix == ".parquet":
         import pyarrow.parquet
 
-        pyarrow.parquet.write_table(table, stream)
+        first = next(tables)
+        with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
     elif suffix in (".json", ".jsonl"):
-        _write_json(table, write, lines=suffix == ".jsonl")
+        _write_json(tables, write, lines=suffix == ".jsonl")
     else:
-        _write_csv(table, "\t" if suffix == ".tsv" else ",", write, header)
+        _write_csv(tables, "\t" if suffix == ".tsv" else ",", write, header)
 
 
-def _batches(table: Any) -> list[Any]:
-    return table.to_batches(max(_BATCH_CELLS // table.num_columns, 256))
+def _batches(table: pa.Table) -> list[pa.RecordBatch]:
+    n_cells = sum(getattr(kind, "list_size", 1) for kind in table.schema.types)
+    return [one for one in table.to_batches(max(_BATCH_CELLS // n_cells, 256)) if len(one)]
 
 
-def _write_json(table: Any, write: Callable[[str], Any], lines: bool) -> None:
+def _write_json(tables: Iterator[pa.Table], write: Write, lines: bool) -> None:
     opening, between, closing = ("", "\n", "\n") if lines else ("[", ",\n ", "]\n")
     write(opening)
-    for number, batch in enumerate(_batches(table)):
+    for number, batch in enumerate(chain.from_iterable(map(_batches, tables))):
         write(between * bool(number) + between.join(map(json.dumps, batch.to_pylist())))
     write(closing)
 
 
-def _write_csv(table: Any, sep: str, write: Callable[[str], Any], header: bool) -> None:
-    table = _map_text(table, _without_formulas)
-    if header:
-        line = io.StringIO()
-        splits = any(";" in name or "\t" in name or "," in name for name in table.column_names)
-        quoting: Any = csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
-        csv.writer(line, delimiter=sep, quoting=quoting).writerow(table.column_names)
-        write(line.getvalue().removesuffix("\r\n") + "\n")
-    # Text is quoted wherever any spreadsheet could split it, whatever separator that expects.
-    texts = [column for column in table.columns if column.type == pa.string()]
-    quote = any(pc.any(pc.match_substring_regex(text, '[",;\t\r\n]')).as_py() for text in texts)
-    options = pyarrow.csv.WriteOptions(
-        include_header=False, delimiter=sep, quoting_style="needed" if quote else "none"
-    )
-    for batch in _batches(table):
-        content = io.BytesIO()
-        pyarrow.csv.write_csv(batch, content, options)
-        write(content.getvalue().decode())
+def _write_csv(tables: Iterator[pa.Table], sep: str, write: Write, header: bool) -> None:
+    for number, table in enumerate(_map_text(one, _without_formulas) for one in tables):
+        if header and not number:
+            line = io.StringIO()
+            splits = any(";" in name or "\t" in name or "," in name for name in table.column_names)
+            quoting: Any = csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
+            csv.writer(line, delimiter=sep, quoting=quoting).writerow(table.column_names)
+            write(line.getvalue().removesuffix("\r\n") + "\n")
+        # Text is quoted wherever any spreadsheet could split it, whatever separator that expects.
+        texts = [column for column in table.columns if column.type == pa.string()]
+        quote = any(pc.any(pc.match_substring_regex(text, '[",;\t\r\n]')).as_py() for text in texts)
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, delimiter=sep, quoting_style="needed" if quote else "none"
+        )
+        for batch in _batches(table):
+            content = io.BytesIO()
+            pyarrow.csv.write_csv(batch, content, options)
+            write(content.getvalue().decode())
 
 
-def _map_text(table: Any, change: Callable[[Any], Any]) -> Any:
+def _map_text(table: pa.Table, change: Callable[[pa.Array], pa.Array]) -> pa.Table:
     columns = [change(one) if one.type == pa.string() else one for one in table.columns]
     return pa.table(columns, names=change(pa.array(table.column_names)).to_pylist())
 
 
-def _without_formulas(text: Any) -> Any:
+def _without_formulas(text: pa.Array) -> pa.Array:
     """An apostrophe before whatever a spreadsheet would run. A negative number is no formula."""
     runs = pc.match_substring_regex(text, r"^([\t\r]|\s*[=+\-@＝＋－＠])")
     runs = pc.and_not(runs, pc.match_substring_regex(text, r"^-\d+(\.\d+)?$"))
     return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
 
 
-def _without_controls(text: Any) -> Any:
+def _without_controls(text: pa.Array) -> pa.Array:
     if not pc.any(pc.match_substring_regex(text, CONTROLS)).as_py():
         return text
     return pa.array([one and printable(one) for one in text.to_pylist()], pa.string())

@@ -6,7 +6,6 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import typer
 
@@ -53,16 +52,16 @@ def run(command: Callable[..., None], summary: str, arguments: Sequence[str]) ->
 def _report(kind: str, message: object) -> None:
     """One line, in which a hint such as `sep=` becomes its flag."""
     line = str(message).strip().partition("\n")[0]
-    hint = r"""(?<=[ ])([a-z_]+)=(False|True|"popular"|)"""
+    hint = r"""(?<=[ ])([a-z_]+)=(False|True|"[a-z]+"|)"""
     line = re.sub(hint, _as_flag, line)
     print(f"lrcore: {kind}: {printable(line)}", file=sys.stderr)
 
 
 def _as_flag(found: re.Match[str]) -> str:
     flag = FLAGS.get(found[0])
-    has_value = found.string[found.end() :].startswith("'")
-    return flag + " " * has_value if flag else found[0]
+    has_value = found[0].endswith("=") and re.match(r"['\d-]", found.string[found.end() :])
+    return flag + " " * bool(has_value) if flag else found[0]
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+def _show_warning(message: object, *_: object, **__: object) -> None:
     _report("warning", message)

@@ -15,7 +15,7 @@ def printable(text: str) -> str:
     return re.sub(CONTROLS, lambda found: ascii(found[0])[1:-1], text)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if isinstance(value, float):
@@ -23,7 +23,7 @@ def _cell(value: Any) -> str:
     return printable(str(value))
 
 
-def print_table(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def print_table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns. Lines are never wrapped or cut, so every figure can be copied whole."""
     from rich.cells import cell_len
 
@@ -48,7 +48,7 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     """Strict JSON, with null for NaN."""
     print(json.dumps(_plain(value), indent=2, default=repr))
 

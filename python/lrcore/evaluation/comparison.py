@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import stdtr
 
-from .._runtime.random import Seed, generator, seed_from
+from .._runtime.random import Seed, generator
 from .._runtime.rules import RANDOM_STATE, one_of, real
 from .._runtime.threads import threads
 from ..data.ids import IdIndex
@@ -43,8 +43,8 @@ def _by_user(runs: Sequence[Evaluation], users: IdIndex) -> dict[str, Tally]:
 class _Bootstrap:
     """The same resamples of the users, for every model and measure."""
 
-    def __init__(self, n_users: int, confidence: float, seed: int) -> None:
-        rng, self.n_units = np.random.default_rng(seed), min(n_users, _MOST_UNITS)
+    def __init__(self, n_users: int, confidence: float, seed: Seed) -> None:
+        rng, self.n_units = generator(seed), min(n_users, _MOST_UNITS)
         self.units = rng.permutation(n_users) % self.n_units
         draws = rng.integers(self.n_units, size=(_RESAMPLES, self.n_units))
         self.weights = np.array([np.bincount(row, minlength=self.n_units) for row in draws], float)
@@ -67,7 +67,7 @@ def _p_value(one: Tally, other: Tally) -> float:
 
 
 def compared(
-    runs: Mapping[str, Sequence[Evaluation]], metric: str | None, confidence: float, seed: int
+    runs: Mapping[str, Sequence[Evaluation]], metric: str | None, confidence: float, seed: Seed
 ) -> tuple[dict[str, dict[str, float]], str]:
     """The rows of `compare`, from each model's results on the same splits; and the metric."""
     users = reduce(IdIndex.extended, (run._user_index for some in runs.values() for run in some))
@@ -168,7 +168,7 @@ def compare(
     runs = {
         name: [evaluate(model, test, n, min_rating, **options)] for name, model in models.items()
     }
-    rows, metric = compared(runs, metric, confidence, seed_from(generator(random_state)))
+    rows, metric = compared(runs, metric, confidence, random_state)
     table = pd.DataFrame(
         list(rows.values()), pd.Index(list(rows), name="model", tupleize_cols=False)
     )
