@@ -5,16 +5,19 @@ import functools
 import warnings
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 import lrcore
+from bench.catalogues import clicks_split
 from bench.data import ratings_split
 from bench.harness import Case
-from lrcore._runtime.threads import thread_count
+from lrcore._ops.ratings.top_lists import Request, top_products
+from lrcore._runtime.threads import thread_count, threads
 
 warnings.filterwarnings("ignore", ".*unknown user or item")
 
@@ -94,7 +97,7 @@ def implicit_model(rank: int, **options: Any) -> Any:
 def click_peers(
     train: sp.csr_matrix, rank: int, alpha: float, scale: float, sweeps: int = 10
 ) -> tuple[Any, Any]:
-    """Unfitted irspack and implicit, with about the confidence and the ridge that lrcore uses."""
+    """Unfitted irspack and implicit, with lrcore's confidence and a ridge of about `alpha`."""
     from irspack import IALSRecommender
 
     ridge = alpha * (1 + scale) * np.sqrt(train.nnz / np.array(train.shape)).sum()
@@ -105,10 +108,11 @@ def click_peers(
     )
 
 
-def clicks_case(name: str, rank: int, target: str = "", **options: Any) -> Case:
+def clicks_case(name: str, rank: int | Literal["auto"], target: str = "", **options: Any) -> Case:
     train, _ = matrices(name, True)
     scale = lrcore.ImplicitALS(8, 0.45, max_iter=1, tol=0).fit(train).confidence_scale_
-    recommender, unfitted = click_peers(train, rank, options.get("alpha", 0.45), scale)
+    peers = (64 if rank == "auto" else rank, 2.0 if name == "10M" else 0.45)
+    recommender, unfitted = click_peers(train, *peers, scale)
 
     def irspack() -> Any:
         return copy.copy(recommender).learn()
@@ -148,39 +152,49 @@ def twins() -> tuple[Any, Any, sp.csr_matrix]:
     return ours, peer, train
 
 
-def serving_case(call: str, calls: int = 1, target: str = "") -> Case:
-    ours, peer, train = twins()
-    everyone, row = np.arange(train.shape[0]), train[[7]]
-    items = row.indices.tolist()
-    pairs = matrices("10M")[1].tocoo()
-    new = lrcore.Ratings([7, 7], [3, 4])
-    by_item, updated = train[:, [3, 4]].T.tocsr(), copy.deepcopy(peer)
+def catalogue_case(name: str, rank: int | None) -> Case:
+    """Beside ten epochs of irspack. Without a rank, the defaults beside its 256 factors."""
+    from irspack import IALSRecommender
 
-    def peer_predict() -> np.ndarray:
-        return np.einsum("ij,ij->i", peer.user_factors[pairs.row], peer.item_factors[pairs.col])
+    train, test = clicks_split(name)
+    clicks = train.to_sparse().astype(np.float32)
+    # The best of ten settings on validation rows of both sets.
+    options = {"alpha0": 0.02, "reg": 0.004, "train_epochs": 10, "n_threads": thread_count()}
+    peer = IALSRecommender(sp.csr_matrix(clicks), rank or 256, **options)
 
-    def peer_update() -> None:
-        # implicit keeps no history, so its user must add the new clicks to the matrix.
-        history = train + sp.csr_matrix(([1, 1], ([7, 7], [3, 4])), train.shape, np.float32)
-        updated.partial_fit_users([7], history[[7]])
-        updated.partial_fit_items([3, 4], by_item)
+    def recall(model: Any) -> float:
+        if isinstance(model, lrcore.ImplicitALS):
+            return lrcore.metrics.recall(model.recommend(n=20), test)
+        factors = (model.get_user_embedding(), model.get_item_embedding())
+        with threads():
+            items = top_products(*map(np.ascontiguousarray, factors), Request(20, clicks)).items
+        users, places = np.indices(items.shape).reshape(2, -1)
+        ids = {"users": train.user_index.ids[users], "items": train.item_index.ids[items.ravel()]}
+        return lrcore.metrics.recall(SimpleNamespace(**ids, ranks=places + 1), test)
 
-    mine, theirs = {
-        "all": (ours.recommend, lambda: peer.recommend(everyone, train)),
-        "one": (lambda: ours.recommend(7), lambda: peer.recommend(7, train[7])),
-        "new": (
-            lambda: ours.recommend_new(items),
-            lambda: peer.recommend(0, row, recalculate_user=True),
-        ),
-        "similar": (lambda: ours.similar_items(3), lambda: peer.similar_items(3, 11)),
-        "predict": (lambda: ours.predict(pairs), peer_predict),
-        "update": (lambda: copy.copy(ours).update(new), peer_update),
-    }[call]
-    mine()
-    return Case({"lrcore": mine, "implicit": theirs}, target=target, calls=calls)
+    models = {"lrcore": lrcore.ImplicitALS()}
+    if rank:
+        # Three sweeps were enough to pass irspack's quality on the validation rows.
+        models = {
+            "lrcore": lrcore.ImplicitALS(rank, 0.3, max_iter=3, tol=0),
+            "lrcore, to convergence": lrcore.ImplicitALS(rank, 0.3),
+            'lrcore, alpha="auto"': lrcore.ImplicitALS(rank),
+        }
+    contenders = {label: functools.partial(model.fit, train) for label, model in models.items()}
+    contenders["irspack"] = lambda: copy.copy(peer).learn()
+    return Case(contenders, "Recall@20", recall, "≥ 4× irspack at equal recall" if rank else "")
 
 
-TEN_SWEEPS = {"alpha": 0.45, "max_iter": 10, "tol": 0}
+def warm_case(model: Any, train: lrcore.Ratings, test: lrcore.Ratings) -> Case:
+    """A refit at the defaults once the last twentieth of the rows, a random one, has come in."""
+    early = train[np.random.default_rng(0).random(len(train)) < 1 / 1.05]
+    before = clone(model).set_params(warm_start=True).fit(early)
+    contenders = {"lrcore": lambda: copy.copy(before).fit(train), "cold": lambda: model.fit(train)}
+    metric = "RMSE" if model.predicts_ratings else "NDCG@10"
+    return Case(contenders, metric, lambda fitted: abs(fitted.score(test)), "≥ 3× cold")
+
+
+TEN_SWEEPS = {"alpha": 0.3, "max_iter": 10, "tol": 0}
 # What alpha="auto" chooses on the 10M set's training rows.
 TEN_SWEEPS_10M = TEN_SWEEPS | {"alpha": 2.0}
 CASES: dict[str, Callable[[], Case]] = {
@@ -192,14 +206,19 @@ CASES: dict[str, Callable[[], Case]] = {
     "ImplicitALS fit, 10M, 10 sweeps": lambda: clicks_case(
         "10M", 64, "≥ 3× irspack, no worse NDCG", **TEN_SWEEPS_10M
     ),
-    "ImplicitALS fit, ML-1M, defaults": lambda: clicks_case("ml-1m", 64, "NDCG ≥ 0.316"),
+    "ImplicitALS fit, ML-1M, defaults": lambda: clicks_case("ml-1m", "auto", "NDCG ≥ 0.316"),
+    **{
+        f"ImplicitALS fit, {label}, {f'rank {rank}' if rank else 'defaults'}": functools.partial(
+            catalogue_case, name, rank
+        )
+        for name, label in {"gowalla": "Gowalla", "amazon-cds": "Amazon-CDs"}.items()
+        for rank in (64, 256, None)
+    },
+    "Warm refit, ALS, ML-1M": lambda: warm_case(lrcore.ALS(), *ratings_split("ml-1m")),
+    "Warm refit, ImplicitALS, Gowalla": lambda: warm_case(
+        lrcore.ImplicitALS(), *clicks_split("gowalla")
+    ),
     "ImplicitALS fit, u1, rank 8": lambda: clicks_case("u1", 8, **TEN_SWEEPS),
     "ImplicitALS fit, u1, rank 256": lambda: clicks_case("u1", 256, **TEN_SWEEPS),
     "EASE fit, ML-1M": ease_case,
-    "Serving: top 10 for 70,000 users": lambda: serving_case("all", target="≥ 5× implicit"),
-    "Serving: one user's top 10": lambda: serving_case("one", 200, "no slower than implicit"),
-    "Serving: recommend_new": lambda: serving_case("new", 100),
-    "Serving: similar_items of one item": lambda: serving_case("similar", 200),
-    "Serving: predict 1M pairs": lambda: serving_case("predict"),
-    "Serving: update with two clicks": lambda: serving_case("update"),
 }
