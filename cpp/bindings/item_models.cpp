@@ -22,7 +22,7 @@ struct pybind11::detail::type_caster<lrcore::Catalogue> {
 LRCORE_BINDINGS(module) {
   module.attr("catalogue_run") = Catalogue::run;
   def(module, "invert_definite", invert_definite<float>, invert_definite<double>);
-  def(module, "shared_counts", shared_counts<float>, shared_counts<double>);
+  def(module, "lower_gram", lower_gram<float>, lower_gram<double>);
   def(module, "top_weighted_sums", top_weighted_sums);
   def(module, "pair_weighted_sums", pair_weighted_sums);
   def(module, "strongest_products", strongest_products);

@@ -72,3 +72,21 @@ def test_impossible_requests_are_refused():
 def test_defaults_beat_popularity_on_real_data(name):
     train, test = ratings_split(name)
     assert EASE().fit(train).score(test) > 1.05 * lrcore.Popular().fit(train).score(test)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("max_items", [None, 20])
+def test_with_every_neighbour_the_sparse_weights_are_the_exact_ones(max_items):
+    clicks = sp.csr_array(random_clicks(90, 50))
+    exact, sparse = (EASE(5, max_items=max_items, n_neighbors=n).fit(clicks) for n in ("auto", 50))
+    assert sp.issparse(sparse.weights_)
+    assert_allclose(sparse.recommend().scores, exact.recommend().scores, atol=1e-4)
+
+
+def test_a_large_catalogue_is_covered_whole():
+    rng = np.random.default_rng(0)
+    users = np.repeat(np.arange(24_000), 4)
+    items = users % 2400 * 5 + np.argsort(rng.random((24_000, 5)))[:, :4].ravel()
+    model = EASE().fit(np.column_stack([users, items]))
+    top = model.recommend(n=1)
+    assert sp.issparse(model.weights_) and (top.items // 5 == top.users % 2400).all()

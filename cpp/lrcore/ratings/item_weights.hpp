@@ -6,23 +6,26 @@
 
 namespace lrcore {
 
-// The lower triangle of out = a aᵀ, with every entry of `a` taken as 1.
+// Adds the lower triangle of a aᵀ to `out`.
 template <class T>
-void shared_counts(Pattern a, Pattern transposed, Dense<T> out) {
+void lower_gram(Csr<float> a, Csr<float> transposed, Dense<T> out) {
   require(a.rows == transposed.cols && a.cols == transposed.rows && out.rows == a.rows &&
               out.cols == a.rows,
-          "shared_counts: shapes do not match");
-  parallel_for_with<Buffer<Code>>(a.rows, 8, [&](Index begin, Index end, Buffer<Code>& counts) {
+          "lower_gram: shapes do not match");
+  parallel_for(a.rows, 8, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      counts.assign(i + 1, 0);
+      T* const sums = out.row(i);
       for (Index e = a.begin(i); e < a.end(i); ++e) {
-        const Code* column = transposed.indices + transposed.begin(a.indices[e]);
-        const Code* last = transposed.indices + transposed.end(a.indices[e]);
-        for (; last - column >= 8 && column[7] <= i; column += 8)
-          unroll<8>([&](int k) { ++counts[column[k]]; });
-        for (; column != last && *column <= i; ++column) ++counts[*column];
+        const T weight = a.values[e];
+        const auto add = [&](Index f) {
+          sums[transposed.indices[f]] += weight * transposed.values[f];
+        };
+        const Index last = transposed.end(a.indices[e]);
+        Index f = transposed.begin(a.indices[e]);
+        for (; last - f >= 8 && transposed.indices[f + 7] <= i; f += 8)
+          unroll<8>([&](int k) { add(f + k); });
+        for (; f != last && transposed.indices[f] <= i; ++f) add(f);
       }
-      std::copy(counts.begin(), counts.end(), out.row(i));
     }
   });
 }
@@ -73,10 +76,11 @@ inline void top_weighted_sums(Csr<float> histories, Dense<const float> weights,
       });
 }
 
-// out[e] = (histories · weights)[rows[e], columns[e]], or 0 where either number is negative.
-inline void pair_weighted_sums(Pattern histories, Dense<const float> weights, Span<const Code> rows,
+// out[e] = (histories · weights[places])[rows[e], columns[e]]. A negative number gives zeros.
+inline void pair_weighted_sums(Csr<float> histories, Span<const Code> places,
+                               Dense<const float> weights, Span<const Code> rows,
                                Span<const Code> columns, Span<float> out) {
-  require(histories.cols == weights.rows && rows.size == out.size && columns.size == out.size,
+  require(histories.cols <= places.size && rows.size == out.size && columns.size == out.size,
           "pair_weighted_sums: shapes do not match");
   parallel_for(out.size, rows_for_work(histories, 8), [&](Index begin, Index end) {
     for (Index e = begin; e < end; ++e) {
@@ -85,7 +89,8 @@ inline void pair_weighted_sums(Pattern histories, Dense<const float> weights, Sp
       float sum = 0;
       if (rows[e] >= 0 && columns[e] >= 0)
         for (Index f = histories.begin(rows[e]); f < histories.end(rows[e]); ++f)
-          sum += weights(histories.indices[f], columns[e]);
+          if (const Code place = places[histories.indices[f]]; place >= 0 && place < weights.rows)
+            sum += histories.values[f] * weights(place, columns[e]);
       out[e] = sum;
     }
   });

@@ -23,11 +23,11 @@ class Catalogue(NamedTuple):
     run_bounds: np.ndarray
 
 
-def shared_counts(rows: sp.csr_array, columns: sp.csr_array, dtype: npt.DTypeLike) -> np.ndarray:
-    """For each pair of rows, how many columns they share. `columns` is the transpose."""
-    counts = np.zeros((rows.shape[0],) * 2, dtype)
-    kernels.shared_counts(rows, columns, counts)
-    return counts
+def lower_gram(rows: sp.csr_array, columns: sp.csr_array, dtype: npt.DTypeLike) -> np.ndarray:
+    """The lower triangle of rows @ columns, where `columns` is the transpose of float32 `rows`."""
+    gram = np.zeros((rows.shape[0],) * 2, dtype)
+    kernels.lower_gram(rows, columns, gram)
+    return gram
 
 
 def invert_definite(matrix: np.ndarray) -> np.ndarray | None:
@@ -36,11 +36,15 @@ def invert_definite(matrix: np.ndarray) -> np.ndarray | None:
 
 
 def pair_weighted_sums(
-    clicks: sp.csr_array, weights: np.ndarray, rows: np.ndarray, columns: np.ndarray
+    clicks: sp.csr_array,
+    places: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
 ) -> np.ndarray:
-    """The entries of clicks @ weights at these pairs; 0 where an index is negative."""
+    """The entries of clicks @ weights[places] at these pairs. A negative index gives zeros."""
     scores = np.empty(len(rows), np.float32)
-    kernels.pair_weighted_sums(clicks, row_major(weights), rows, columns, scores)
+    kernels.pair_weighted_sums(clicks, places, row_major(weights), rows, columns, scores)
     return scores
 
 

@@ -11,13 +11,12 @@ import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, map_blocks, row_offsets, stack_blocks, transpose_blocks
 from ..._ops.csr import reduce_rows, transpose, with_values
-from .local_ridge import Regressions, scaled
+from .local_ridge import PREFERENCE_POWER, Regressions, scaled
 from .scoring import ItemModel, priors
 from .spectral import length_scales
 
-# Sources are chosen by co-count times this power of their popularity, and an item of this
-# popularity has twice the ridge of a rare one. Both were flat optima on validation rows.
-_PREFERENCE_POWER, _RIDGE_DOUBLES_AT = -0.4, 2
+# An item of this popularity has twice the ridge of a rare one: a flat optimum on validation rows.
+_RIDGE_DOUBLES_AT = 2
 # A source counts in the low-rank part by this power of its popularity; −½ would be a projection.
 _FACTOR_SOURCE_POWER = -0.35
 # The size of weight that sharpening leaves as it is.
@@ -71,7 +70,7 @@ def regressions(
     totals = reduce_rows(np.add, clicks).astype(float)
     weights = np.maximum(totals, 1) ** -user_damping
     weights *= totals.sum() / (weights @ totals or 1)
-    return Regressions.among(clicks, weights, usage.power(_PREFERENCE_POWER), n_neighbors)
+    return Regressions.among(clicks, weights, usage.power(PREFERENCE_POWER), n_neighbors)
 
 
 def sharpened(weights: sp.csr_array, power: float) -> sp.csr_array:

@@ -30,6 +30,8 @@ from ..._runtime.progress import progress
 # Gram matrices are held for this many numbers at a time, or for a few per stored input if that is
 # more: the number of passes then does not grow with the data.
 _LEAST_GRAM_ENTRIES, _GRAM_ENTRIES_PER_INPUT = 1 << 26, 6
+# Sources are chosen by their product times this power of their popularity: a flat optimum.
+PREFERENCE_POWER = -0.4
 # By default, targets × neighbours³ is this much: a few seconds' work. On validation rows, more than
 # 150 neighbours added nothing among 40,000 items, and 300 did as well as all among 3,700.
 _FEWEST_NEIGHBORS, _MOST_NEIGHBORS, _SOLVE_WORK = 50, 300, 1.2e11

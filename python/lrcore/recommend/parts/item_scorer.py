@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from ..._ops.csr import select_rows, with_values
 from ..._ops.ratings.top_lists import Request, TopLists
+from ..._solvers.item_models.ease import DenseModel
 from ..._solvers.item_models.scoring import ItemModel
 from .scorer import Scorer
 
@@ -21,7 +22,7 @@ class ItemScorer(Scorer):
     """Gives `model` each user's row of `inputs`, and a stranger's clicks."""
 
     inputs: sp.csr_array
-    model: ItemModel
+    model: ItemModel | DenseModel
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.model.pairs(self.inputs, users, items)
