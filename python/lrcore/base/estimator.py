@@ -38,6 +38,7 @@ class Estimator(BaseEstimator):
         "tol": real(0),
         "random_state": RANDOM_STATE,
         "n_jobs": N_JOBS,
+        "warm_start": BOOLEAN,
         "verbose": BOOLEAN | integer(0),
     }
     _state: ClassVar[dict[str, str]] = {}
@@ -47,6 +48,8 @@ class Estimator(BaseEstimator):
     _accepts_sparse = True
     _accepts_nan = False
     n_jobs: int | None
+    # During a fit with `warm_start`, the model as it was.
+    _earlier: Self | None = None
     # Present exactly when the model is fitted.
     _derived: dict[str, Any]
 
@@ -133,6 +136,7 @@ def _writing(method: Method, draft_of: Callable[[Estimator], Estimator]) -> Meth
             draft._check_parameters()
             with threads(draft.n_jobs):
                 result = method(draft, *args, **options)
+            vars(draft).pop("_earlier", None)
             self.__dict__ = vars(draft) | {"_derived": {}}
         return self if result is draft else _for_caller(result)
 
@@ -143,6 +147,8 @@ def _blank_draft(model: Estimator) -> Estimator:
     draft = object.__new__(type(model))
     kept = {name: value for name, value in vars(model).items() if name not in model._state}
     draft.__dict__ = kept | {"_derived": {}}
+    if getattr(model, "warm_start", False) and model.__sklearn_is_fitted__():
+        draft._earlier = model._snapshot()
     return draft
 
 
