@@ -8,6 +8,7 @@ from distributed import Client, LocalCluster
 
 import lrcore
 from lrcore._linalg.blocks import Partitioned, whole
+from lrcore.base.matrix import as_features
 from lrcore.distributed.inputs import training_table
 
 # The first part repeats a pair of the last with a later time, which decides the rating.
@@ -57,3 +58,16 @@ def test_roles_are_settled_once_for_all_partitions(adaptive):
         assert_same(lrcore.Baseline().fit(partitioned), lrcore.Baseline().fit(frame))
         roles = training_table(partitioned, None, "Baseline", True).roles
     assert roles == {"user": "who", "item": "what", "rating": "how"}
+
+
+@pytest.mark.filterwarnings("ignore:.*no worker")
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_a_dask_dataframe_is_the_matrix_that_pandas_gives(partitioned, adaptive):
+    frame = pd.DataFrame({"a": pd.array([1, None, 4]), "b": [0.5, 2, 3]})
+    found = as_features(
+        dd.from_pandas(frame.reset_index(), 2), finite=False, partitioned=partitioned
+    )
+    np.testing.assert_array_equal(whole(found), [[1, 0.5], [np.nan, 2], [4, 3]])
+    model = lrcore.TruncatedSVD(1).fit(dd.from_pandas(frame.dropna(), 2))
+    with pytest.raises(ValueError, match="same order"):
+        model.transform(dd.from_pandas(frame.dropna()[["b", "a"]], 2))

@@ -16,7 +16,7 @@ from .._ops.products import row_major
 from .._runtime.progress import warn
 from ..data.ratings import without_padding
 from ..data.tables.frames import is_frame, numbers_of, without_bookkeeping
-from ..distributed.inputs import checked_blocks
+from ..distributed.inputs import checked_blocks, column_header, computed
 from .estimator import Estimator
 
 Finite = bool | Literal["allow-nan"]
@@ -44,12 +44,16 @@ def as_features(
     dataframe's columns is no feature.
     """
     if type(X) is not np.ndarray:
-        X = without_bookkeeping(X)
-    if partitioned:
-        check = functools.partial(as_features, dtype=dtype, sparse=sparse, finite=finite, cast=cast)
-        return checked_blocks(X, check)
-    if type(X) is not np.ndarray and is_frame(X):
-        X = numbers_of(X)
+        if partitioned:
+            options: dict[str, Any] = {
+                "dtype": dtype,
+                "sparse": sparse,
+                "finite": finite,
+                "cast": cast,
+            }
+            return checked_blocks(X, functools.partial(as_features, **options))
+        X = without_bookkeeping(computed(X))
+        X = numbers_of(X) if is_frame(X) else X
     if sp.issparse(X):
         if not sparse:
             raise TypeError("sparse input is not supported here; pass X.toarray()")
@@ -85,10 +89,12 @@ def checked_matrix(model: Estimator, X: MatrixLike, *, reset: bool, **options: A
     options.setdefault("partitioned", model._accepts_dask)
     X = X if type(X) is np.ndarray else without_bookkeeping(X)
     if not reset and hasattr(X, "columns") and np.ndim(X) == 2:
-        validate_data(model, X, reset=False, skip_check_array=True)  # names explain more
+        validate_data(
+            model, column_header(X), reset=False, skip_check_array=True
+        )  # names explain more
         return as_features(X, sparse=model._accepts_sparse, **options)
     matrix = as_features(X, sparse=model._accepts_sparse, **options)
     if reset or hasattr(model, "feature_names_in_") or matrix.shape[1] != model.n_features_in_:
-        named = X if hasattr(X, "columns") else matrix
+        named = column_header(X) if hasattr(X, "columns") else matrix
         validate_data(model, named, reset=reset, skip_check_array=True)
     return matrix

@@ -1,6 +1,7 @@
 """Dask's collections, on their way in."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import dask
@@ -12,17 +13,18 @@ from .blocks import DaskBlocks
 
 def partition_array(array: Any, check: Callable[[Any], Any]) -> DaskBlocks:
     """check(block) for each block of whole rows of a Dask array or dataframe."""
-    if hasattr(array, "to_dask_array"):
-        array = array.to_dask_array(lengths=True)
     if array.ndim != 2:
         raise ValueError(f"Expected a 2D array; got a Dask array of shape {array.shape}")
-    if np.isnan(array.shape).any():
-        array = array.copy().compute_chunk_sizes()
-    if 0 in array.shape:
-        raise ValueError(f"X needs a row and a column; got a Dask array of shape {array.shape}")
-    array = array.rechunk({1: -1})
-    sizes = np.array(array.chunks[0])
-    blocks = DaskBlocks.of(default_client(), array.to_delayed()[sizes > 0, 0], sizes[sizes > 0])
+    if hasattr(array, "columns"):
+        sizes, pieces = np.array(array.map_partitions(len).compute()), array.to_delayed()
+    else:
+        if np.isnan(array.shape).any():
+            array = array.copy().compute_chunk_sizes()
+        array = array.rechunk({1: -1})
+        sizes, pieces = np.array(array.chunks[0]), array.to_delayed()[:, 0]
+    if not (sizes.any() and array.shape[1]):
+        raise ValueError(f"X needs a row and a column; it has {sizes.sum()} × {array.shape[1]}")
+    blocks = DaskBlocks.of(default_client(), compress(pieces, sizes), sizes[sizes > 0])
     checked = blocks.map(check, blocks)
     checked.collect(type, checked)  # raises whatever the check found
     return checked

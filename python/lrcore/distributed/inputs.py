@@ -23,16 +23,26 @@ def _is_dask_frame(X: object) -> bool:
     return hasattr(X, "__dask_graph__") and hasattr(X, "columns")
 
 
+def computed(X: Any) -> Any:
+    """A Dask collection in this machine's memory; anything else as it is."""
+    return X.compute() if hasattr(X, "__dask_graph__") else X
+
+
+def column_header(X: Any) -> Any:
+    """For a Dask dataframe, a pandas one with its columns and no rows; anything else as it is."""
+    return X.columns.to_frame().T[:0] if _is_dask_frame(X) else X
+
+
 def local_ratings(
     X: RatingsLike, y: ColumnLike = None, *, ids_only: bool = False, roles: Roles | None = None
 ) -> Ratings:
-    """`as_ratings`, which here also reads a path and computes a Dask dataframe."""
+    """`as_ratings`, which here also reads a path and computes a Dask collection."""
     if isinstance(X, str | os.PathLike):
         from ..io.readers.ratings import read_as
 
         with options_of("read_ratings"):
             X = read_as(X, reading_for(ids_only, y is not None, roles))
-    return as_ratings(X.compute() if _is_dask_frame(X) else X, y, ids_only=ids_only, roles=roles)
+    return as_ratings(computed(X), y, ids_only=ids_only, roles=roles)
 
 
 def _on_workers(folder: Path) -> Table:
@@ -66,6 +76,12 @@ def training_table(X: RatingsLike, y: ColumnLike, model_name: str, accepts_dask:
 
     with options_of("Ratings.from_frame"):
         return partition_frame(X)
+
+
+def local_pairs(X: RatingsLike, roles: Roles | None) -> RatingsLike:
+    """`X` in a form that `pair_codes` takes: a path is read, and a Dask collection computed."""
+    is_path = isinstance(X, str | os.PathLike)
+    return local_ratings(X, ids_only=True, roles=roles) if is_path else computed(X)
 
 
 def per_row(
