@@ -1,27 +1,131 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from sklearn.datasets import load_digits, make_blobs, make_moons
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine, make_blobs, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from sklearn.neighbors import radius_neighbors_graph
+from sklearn.preprocessing import scale
 
 from bench.data import SHAPES, shape
-from lrcore import SpectralClustering
-from tests.cluster.shapes import generated_shapes
+from bench.peers.clustering import agreement as scored
+from bench.peers.clustering import labelled
+from bench.point_sets import KINDS, point_set
+from lrcore import SpectralClustering, knn_graph, load
 
 MOONS, MOON = make_moons(600, noise=0.07, random_state=0)
 
 
 def agreement(X, y, **options):
-    return adjusted_rand_score(y, SpectralClustering(len(set(y)), **options).fit_predict(X))
+    return scored(y, SpectralClustering(len(set(y) - {-1}), **options).fit_predict(X))
 
 
 def test_published_shapes():
     assert np.mean([agreement(*shape(name)) for name in SHAPES]) >= 0.9
 
 
-def test_generated_shapes():
-    assert np.mean([agreement(X, y) for X, y in generated_shapes(100).values()]) >= 0.9
+def test_generated_sets():
+    assert np.mean([agreement(*point_set(kind, 100)) for kind in KINDS]) >= 0.88
+
+
+@pytest.mark.parametrize(
+    ("name", "least"), [("zigzag_outliers", 0.99), ("ring_outliers", 0.99), ("wdbc", 0.7)]
+)
+def test_published_sets_with_outliers(name, least):
+    assert agreement(*labelled(name)) > least
+
+
+def test_standardised_breast_cancer():
+    X, y = load_breast_cancer(return_X_y=True)
+    assert agreement(scale(X), y) >= 0.76  # scikit-learn's, with neighbours
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_blobs_in_uniform_noise(seed):
+    X, y = make_blobs(900, centers=[[0, 0], [7, 0], [3, 7]], random_state=seed)
+    noise = np.random.default_rng(seed).uniform(-15, 20, (90, 2))
+    assert agreement(np.vstack([X, noise]), np.r_[y, np.full(90, -1)]) > 0.98
+
+
+def test_gaussians_that_cross_are_told_apart():
+    X = np.random.default_rng(0).normal(0, (2, 0.05), (800, 2))
+    X[400:] = X[400:] @ [[0.5, 0.87], [-0.87, 0.5]]
+    assert agreement(X, np.arange(800) // 400) > 0.9
+
+
+@pytest.mark.parametrize("wild", [1e6, 1e15])
+@pytest.mark.parametrize("kind", ["moons", "pair_and_loner", "table"])
+def test_a_wild_cell_changes_nothing(kind, wild):
+    X, y = point_set(kind, 0)
+    clean, X[0, 0], y[0] = agreement(X, y), wild, -1
+    assert agreement(X.astype("f4"), y) > clean - 0.05
+
+
+def test_columns_in_different_units_are_scaled(tmp_path):
+    X = (MOONS * (1e-2, 1e5) + (0, 1.7e9)).astype("f4")
+    SpectralClustering(2).fit(X).save(tmp_path / "model.npz")
+    model = load(tmp_path / "model.npz")
+    assert scored(MOON, model.labels_) > 0.99
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+    assert agreement(X, MOON, standardize=False) < 0.7
+    assert agreement(*load_wine(return_X_y=True)) > 0.75
+
+
+def test_columns_are_scaled_only_on_request_where_their_units_agree():
+    assert SpectralClustering(2).fit(MOONS).column_scales_ is None
+    model = SpectralClustering(2, standardize=True).fit(MOONS)
+    np.testing.assert_allclose(model.column_scales_, MOONS.std(axis=0))
+    with pytest.raises(TypeError, match="dense"):
+        model.fit(sp.csr_array(MOONS))
+
+
+def test_faint_noise_columns_are_not_magnified():
+    X = np.c_[MOONS, np.random.default_rng(0).normal(0, 1e-3, (600, 6))]
+    with pytest.warns(UserWarning, match="if their units differ"):
+        assert agreement(X, MOON) > 0.99
+
+
+@pytest.mark.parametrize("kind", ["moons", "needles", "table", "crowds_and_hamlets"])
+def test_the_rows_own_graph_gives_the_same_clusters(kind):
+    X, y = point_set(kind, 0)
+    model = SpectralClustering(y.max() + 1)
+    assert scored(model.fit_predict(X), model.fit_predict(X, graph=knn_graph(X))) > 0.99
+
+
+def test_a_graph_of_other_features_decides():
+    X = np.repeat(np.c_[MOONS, np.random.default_rng(0).normal(0, 1, 600)], 12, axis=0)
+    model = SpectralClustering(2, n_landmarks=100).fit(X[::12], graph=100 * knn_graph(MOONS))
+    assert model.n_landmarks_ == 600 and scored(MOON, model.labels_) > 0.99
+    copies = X[:, :2]
+    assert scored(MOON.repeat(12), model.fit_predict(copies, graph=knn_graph(copies))) > 0.99
+
+
+def test_a_graph_with_rows_of_any_length():
+    graph = radius_neighbors_graph(np.vstack([MOONS, [[9, 9]]]), 0.2, mode="distance")
+    labels = SpectralClustering(2).fit_predict(np.vstack([MOONS, [[9, 9]]]), graph=graph)
+    assert scored(MOON, labels[:600]) > 0.99
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 49])
+def test_the_number_of_clusters_is_found(count):
+    centers = [8 * np.array(divmod(cell, 7)) for cell in range(count)]
+    X, y = make_blobs(60 * count + 300, centers=centers, random_state=0)
+    model = SpectralClustering("auto").fit(X)
+    assert model.n_clusters_ == count and scored(y, model.labels_) > 0.98
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 4, 7, 12, 30])
+@pytest.mark.parametrize("n_clusters", ["auto", 2, 3])
+@pytest.mark.filterwarnings("ignore:n_neighbors", "ignore:found only")
+def test_very_few_rows(n_rows, n_clusters):
+    model = SpectralClustering(n_clusters).fit(MOONS[:n_rows])
+    assert set(model.labels_) == set(range(model.n_clusters_))
+    assert n_clusters == "auto" or model.n_clusters_ == min(n_clusters, n_rows)
+
+
+def test_a_graph_in_very_many_pieces():
+    X, y = make_moons(4000, noise=0.05, random_state=0)
+    assert agreement(X, y, n_neighbors=1) > 0.99
 
 
 def test_digits():
@@ -70,7 +174,8 @@ def test_a_small_separate_cluster_is_kept():
 
 def test_the_closest_pieces_are_joined():
     X, y = make_blobs(600, centers=[[x, 0] for x in (0, 15, 30, 100, 115, 200)], random_state=0)
-    assert agreement(X, np.array([0, 0, 0, 1, 1, 2])[y]) == 1
+    with pytest.warns(UserWarning, match="if their units differ"):  # but they are not scaled
+        assert agreement(X, np.array([0, 0, 0, 1, 1, 2])[y]) == 1
 
 
 def test_float32_points_far_from_the_origin():
@@ -78,8 +183,10 @@ def test_float32_points_far_from_the_origin():
 
 
 def test_a_given_bandwidth_is_used():
-    X, y = generated_shapes(0)["spirals"]
-    assert agreement(X, y, bandwidth=0.4) > 0.99 > agreement(X, y, bandwidth=5)
+    X = load_digits().data[:500]
+    sharp, flat = (SpectralClustering(10, bandwidth=width).fit(X) for width in (0.4, 5))
+    assert (sharp.bandwidth_, flat.bandwidth_) == (0.4, 5)
+    assert scored(sharp.labels_, flat.labels_) < 0.99
 
 
 def test_fewer_distinct_points_than_clusters():

@@ -49,8 +49,8 @@ def cluster(
     reading: MatrixOptions,
     file: DataFile,
     clusters: Annotated[
-        int, Option("--clusters", "-k", min=1, metavar="K", help="How many clusters.")
-    ] = 8,
+        str, Option("--clusters", "-k", metavar="K", help="How many clusters, or auto.")
+    ] = "8",
     param: Parameters = None,
     output: Output = None,
     plot: Plot = None,
@@ -61,7 +61,7 @@ def cluster(
       lrcore cluster points.csv -k 3 -o clusters.csv --plot clusters.png
     """
     model = lrcore.SpectralClustering()
-    configure([model], param, n_clusters=clusters)
+    configure([model], param, n_clusters=int(clusters) if clusters.isdecimal() else clusters)
     matrix = _read(reading, file, output, plot)
     found = with_progress(model.fit_predict, model, matrix.values)
     figure = _draw(_flattened(matrix.values), found) if plot else None
@@ -99,7 +99,7 @@ def _read(reading: MatrixOptions, file: Path, output: Path | None, plot: Path | 
     check_output(output, [file], (*TABLES, ".npy"))
     check_output(plot, [file, output], (".png", ".svg", ".pdf"))
     if plot:
-        _ = lrcore.plot  # fails now, not after the fit, if matplotlib is missing
+        lrcore.plot.require_matplotlib()  # fails now, not after the fit, if matplotlib is missing
     return reading.read(file)
 
 

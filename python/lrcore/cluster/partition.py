@@ -1,158 +1,193 @@
 """Splits distinct points into clusters along the weak cuts of their neighbour graph.
 
-Edges weigh exp(−d² / (f² s_i s_j)). For each of a few bandwidths f, k-means clusters the unit rows
-of the normalised Laplacian's lowest eigenvectors (Ng, Jordan and Weiss); the tightest result wins.
+Where the points spread in few dimensions their density can be measured. The graph is then cut into
+more segments than are wanted, and those with the least evidence of being apart are merged; if a
+mixture of Gaussians explains the points, it draws the borders. Elsewhere the cut is direct.
 """
 
-from operator import attrgetter
-from typing import Any, NamedTuple
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import squareform
 
-from .._linalg.eigen import smallest_eigenpairs
-from .._ops import lapack
-from .._ops.csr import as_csr, entry_rows, with_values
-from .._ops.graph.weights import heat_weights, laplacian, symmetrize
-from .._solvers.kmeans import Clusters, lloyd, spread_centers
-from ..neighbors.index import NeighborIndex, Neighbors
+from .._linalg.krylov import Eigenpairs
+from .._ops.csr import as_csr, entry_rows
+from .._solvers.clustering.counting import cluster_count
+from .._solvers.clustering.density import Density, radii_of
+from .._solvers.clustering.merging import Edges, Merges, Segments, merge_all
+from .._solvers.clustering.mixture import best_mixture
+from .._solvers.clustering.segments import Weighting, segments_of, spectrum
+from ..neighbors.copies import by_first_appearance
+from ..neighbors.index import NeighborIndex
+from ..neighbors.training import TrainingRows
 
-_SCALE_NEIGHBOR = 7
-_BANDWIDTHS = (0.35, 0.5, 0.7)
-# Added to every weight, so that the eigensolver can tell a weak cut from none; and to those of
-# outliers, so that they stay with their neighbours.
-_FLOOR, _OUTLIER_FLOOR = 1e-9, 1e-2
-# Inertias, of unit rows: no other bandwidth is worth trying, and what a tiny cluster costs.
-_CLEAR_CUT, _TINY_PENALTY = 1e-3, 0.1
+# Up to this many dimensions, densities can be told apart. There a point's own scale alone would
+# make a sparse gap look as dense as the clusters. Beyond, neighbours are about equally far and
+# outliers abound, so weights are sharper and more local, on a higher floor.
+_FEW_DIMENSIONS = 4.5
+_LOW_WEIGHTING, _HIGH_WEIGHTING = Weighting(0.7, 0.5, 0.01), Weighting(0.4, 1, 0.2)
+# That last bandwidth is for 1,000 points, and narrows as this power of their number.
+_NARROWING = -0.035
+# Segments that are to be merged need the span of the eigenvectors only roughly.
+_LOW_TOL, _HIGH_TOL = 3e-2, 3e-3
+# Segments beyond the clusters: this many and a sixth more, for outliers and long clusters to take.
+_SPARE_SEGMENTS, _SEGMENT_POINTS = 11, 5
+# A cluster under this share of the mean size is more likely outliers. A separate piece that is also
+# under this many points is not cut further.
+_TINY_SHARE, _STRAY_POINTS = 0.2, 40
+# What a smaller cut adds to the clarity of clusters.
+_CUT_WEIGHT = 0.5
 _RESTARTS = 3
-_GAP_SAMPLE = 1024
+# Each piece is linked to this many others, by their gaps to this many sampled points.
+_BRIDGES, _GAP_SAMPLE = 8, 1024
+# A mixture is tried on up to this many columns, and points × clusters.
+_MIXTURE_COLUMNS, _MIXTURE_ENTRIES = 6, 2_000_000
+# In typical radii: a point this far from its neighbours starts no Gaussian, and the farthest that
+# a point counts, which leaves its square some digits.
+_WILD_RADIUS, _FARTHEST = 100, 1e5
+# The misfit at which a mixture is rejected, less this much for each factor of e in its cut.
+_MOST_MISFIT, _CUT_PENALTY = 0.07, 0.01
+# Clusters are counted among this many segments, and among twice as many if they take this share.
+_COUNTED_SEGMENTS, _CROWDED_SHARE = 64, 0.6
+# Beyond this many pieces more than clusters, one point of each stands in for it.
+_MOST_PIECES, _STAND_IN_NEIGHBORS = 1000, 10
 
 
-class Partition(NamedTuple):
-    """`bandwidth` is None where the graph's separate pieces were the clusters."""
+class Clustering:
+    """The clusters of distinct `rows` with a graph of `distances`. `bandwidth=None` chooses one."""
 
-    labels: np.ndarray
-    bandwidth: float | None = None
-
-
-class _Candidate(NamedTuple):
-    cost: float
-    has_tiny: bool
-    partition: Partition
-
-
-def partition(
-    points: Any,
-    n_clusters: int,
-    n_neighbors: int,
-    bandwidth: float | None,
-    rng: np.random.Generator,
-) -> Partition:
-    """`bandwidth=None` chooses one. There must be more points than clusters and neighbours."""
-    count = points.shape[0]
-    neighbors = NeighborIndex(points).search(n_neighbors)
-    distances = as_csr(neighbors.to_graph(count), np.float64)
-    n_pieces, pieces = connected_components(distances, directed=False)
-    is_stray = np.bincount(pieces)[pieces] < _tiny_size(count / n_clusters, 0.01)
-    if is_stray.any() and np.count_nonzero(~is_stray) > max(count / 2, n_clusters):
-        kept = np.flatnonzero(~is_stray)
-        found = partition(points[kept], n_clusters, n_neighbors, bandwidth, rng)
-        return found._replace(
-            labels=found.labels[nearest_rows(NeighborIndex(points[kept]), points)]
+    def __init__(
+        self,
+        rows: TrainingRows,
+        distances: sp.csr_array,
+        bandwidth: float | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.points, self.unit, self.rng = rows.rows, rows.unit, rng
+        self.distances = as_csr(distances, np.float64)
+        self.density = Density.of(self.distances)
+        self.pieces = connected_components(self.distances, directed=False)[1]
+        self.sizes = np.bincount(self.pieces)
+        self.is_low = self.density.dimension <= _FEW_DIMENSIONS
+        usual, self.tol = (
+            (_LOW_WEIGHTING, _LOW_TOL) if self.is_low else (_HIGH_WEIGHTING, _HIGH_TOL)
         )
-    if n_pieces >= n_clusters:
-        return Partition(_join_pieces(points, pieces, n_clusters, rng)[pieces])
-    return _best_cut(distances, _local_scales(neighbors), n_clusters, bandwidth, rng)
+        narrowing = 1 if self.is_low else (len(self.pieces) / 1000) ** _NARROWING
+        self.weighting = usual._replace(bandwidth=bandwidth or usual.bandwidth * narrowing)
 
+    def count(self) -> int:
+        """The number of clusters that stands out the most."""
+        n_points, most = len(self.pieces), _COUNTED_SEGMENTS
+        if len(self.sizes) > _MOST_PIECES:
+            return self._of_pieces.count()
+        inside, limit = np.ones(n_points, bool), max(n_points // _SEGMENT_POINTS, min(n_points, 4))
+        while True:
+            values, vectors = self._spectrum(inside, min(most, limit))
+            evidence = self._merges(self._segments(inside, vectors)).evidence
+            count = cluster_count(evidence, values, n_points)
+            if count < _CROWDED_SHARE * most or most >= limit:
+                return count
+            most *= 2
 
-def _tiny_size(typical: float, share: float) -> float:
-    """A group below this size is more likely a few outliers than a cluster."""
-    return min(0.2 * typical, max(10, share * typical))
+    @cached_property
+    def _of_pieces(self) -> "Clustering":
+        firsts = self.points[np.unique(self.pieces, return_index=True)[1]]
+        graph = TrainingRows.with_graph(firsts, _STAND_IN_NEIGHBORS, "euclidean", None)
+        return Clustering(*graph, None, self.rng)
 
+    def labels(self, count: int) -> np.ndarray:
+        """Each point's cluster, of `count`; there must be more points than that."""
+        if len(self.sizes) > count + _MOST_PIECES:
+            return self._of_pieces.labels(count)[self.pieces]
+        tiny = _TINY_SHARE * len(self.pieces) / count
+        large = np.count_nonzero(self.sizes >= tiny)
+        if large >= count or not large:
+            return self._merged(self.pieces, count)
+        inside = self.sizes[self.pieces] >= min(tiny, _STRAY_POINTS)
+        labels = self._cut_finely(inside, count) if self.is_low else self._cut(inside, count, tiny)
+        is_plain = self.unit is None and isinstance(self.points, np.ndarray)
+        is_small = (
+            self.points.shape[1] <= _MIXTURE_COLUMNS and len(labels) * count <= _MIXTURE_ENTRIES
+        )
+        return self._redrawn(labels) if is_plain and is_small else labels
 
-def _best_cut(
-    distances: sp.csr_array,
-    scales: np.ndarray,
-    n_clusters: int,
-    bandwidth: float | None,
-    rng: np.random.Generator,
-) -> Partition:
-    tiny = _tiny_size(len(scales) / n_clusters, 0.05)
-    floors = np.full(len(scales), _FLOOR)
-    tried: list[_Candidate] = []
+    def _spectrum(self, inside: np.ndarray, count: int) -> Eigenpairs:
+        weights = self.weighting.weights(self.distances, self.density)
+        weights = weights if inside.all() else as_csr(weights[inside][:, inside])
+        return spectrum(weights, min(count, weights.shape[0]), self.tol, self.rng)
 
-    def attempt(factor: float) -> bool:
-        """Whether the result has tiny clusters. Their points count as outliers from then on."""
-        weights = symmetrize(heat_weights(distances, factor * scales))
-        raised = weights.data + np.maximum(floors[entry_rows(weights)], floors[weights.indices])
-        clusters = _cut(with_values(weights, raised), n_clusters, rng)
-        is_tiny = np.bincount(clusters.labels, minlength=n_clusters) < tiny
-        floors[is_tiny[clusters.labels]] = _OUTLIER_FLOOR
-        has_tiny = bool(is_tiny.any())
-        # One cluster and crumbs is the last resort.
-        cost = clusters.inertia + _TINY_PENALTY * has_tiny + (is_tiny.sum() == n_clusters - 1)
-        tried.append(_Candidate(cost, has_tiny, Partition(clusters.labels, factor)))
-        return has_tiny
+    def _segments(self, inside: np.ndarray, vectors: np.ndarray, restarts: int = 0) -> np.ndarray:
+        """None spans two pieces, and each piece that is not `inside` is one."""
+        segments = np.zeros(len(inside), np.int64)
+        segments[inside] = segments_of(vectors, self.rng, restarts)
+        return np.unique(segments * len(self.sizes) + self.pieces, return_inverse=True)[1]
 
-    for factor in _BANDWIDTHS if bandwidth is None else [bandwidth]:
-        if attempt(factor):
-            attempt(factor)
-        best = min(tried, key=attrgetter("cost"))
-        # Once widening has made sound clusters worse, more of it does not help.
-        if best.cost < _CLEAR_CUT or (best.partition.bandwidth != factor and not best.has_tiny):
-            break
-    if best.has_tiny:
-        floors[:] = _OUTLIER_FLOOR
-        attempt(bandwidth or 1.0)
-    return min(tried, key=attrgetter("cost")).partition
+    def _cut_finely(self, inside: np.ndarray, count: int) -> np.ndarray:
+        """Merged segments, or the direct cut if that is the clearer."""
+        most = min(count + _SPARE_SEGMENTS + count // 6, len(inside) // _SEGMENT_POINTS)
+        vectors = self._spectrum(inside, max(most, count)).vectors
+        cuts = (self._segments(inside, some) for some in (vectors, vectors[:, :count]))
+        return max((self._merged(cut, count) for cut in cuts), key=self._clarity)
 
+    def _cut(self, inside: np.ndarray, count: int, tiny: float) -> np.ndarray:
+        """The direct cut, with a segment to spare for each that outliers have taken."""
+        wanted = count
+        while True:
+            segments = self._segments(inside, self._spectrum(inside, wanted).vectors, _RESTARTS)
+            lacking = count - np.count_nonzero(np.bincount(segments) >= min(tiny, _STRAY_POINTS))
+            if lacking <= 0 or wanted > count + _SPARE_SEGMENTS:
+                return self._merged(segments, count)
+            wanted += max(int(lacking), wanted - count)
 
-def nearest_rows(index: NeighborIndex, queries: Any) -> np.ndarray:
-    return index.search(1, queries).indices[:, 0]
+    def _merges(self, segments: np.ndarray) -> Merges:
+        return merge_all(Segments(segments, self._edges, self.density))
 
+    def _merged(self, segments: np.ndarray, count: int) -> np.ndarray:
+        return self._merges(segments).clusters(count)[segments]
 
-def _local_scales(neighbors: Neighbors) -> np.ndarray:
-    """Halfway, on a log scale, between each point's own scale and the typical one.
+    def _clarity(self, labels: np.ndarray) -> float:
+        """The least evidence between two clusters, less a share of their cut."""
+        clusters = Segments(labels, self._edges, self.density)
+        least = clusters.evidence(*np.nonzero(clusters.borders[0])).min(initial=np.inf)
+        return least - _CUT_WEIGHT * clusters.cut()
 
-    Its own alone would make a sparse gap between clusters look as dense as the clusters.
-    """
-    own = neighbors.distances[:, :_SCALE_NEIGHBOR][:, -1].astype(float)
-    typical = float(np.median(own[own > 0])) if own.any() else 1.0
-    return np.sqrt(np.maximum(own, 1e-6 * typical) * typical)
+    @cached_property
+    def _edges(self) -> Edges:
+        """The graph's edges, and bridges from each piece to the nearest of the larger ones."""
+        graph, ranks = (
+            self.distances,
+            np.argsort(np.argsort(-self.sizes, kind="stable"))[self.pieces],
+        )
+        found = [(entry_rows(graph), graph.indices, graph.data)]
+        order = np.argsort(ranks, kind="stable")
+        starts = np.searchsorted(ranks[order], np.arange(len(self.sizes)))
+        sample = np.union1d(order[starts], order[:: len(order) // _GAP_SAMPLE + 1])
+        for rank, members in enumerate(np.split(order, starts)[2:], 1):
+            others = sample[ranks[sample] < rank]
+            near = NeighborIndex(self.points[members], n_queries=len(others)).search(
+                1, self.points[others]
+            )
+            ascending = np.argsort(near.distances[:, 0], kind="stable")
+            best = ascending[by_first_appearance(ranks[others[ascending]])[0][:_BRIDGES]]
+            lengths = near.distances[best, 0] * (self.unit or 1)
+            found.append((others[best], members[near.indices[best, 0]], lengths))
+        return Edges(*map(np.concatenate, zip(*found, strict=True)))
 
+    def _redrawn(self, labels: np.ndarray) -> np.ndarray:
+        """The clusters of a mixture of Gaussians if it explains the points, or else `labels`.
 
-def _cut(weights: sp.csr_array, n_clusters: int, rng: np.random.Generator) -> Clusters:
-    matrix = laplacian(weights, normalized=True)
-    vectors = smallest_eigenpairs(matrix, n_clusters, rng, tol=3e-2).vectors
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    rows = np.divide(vectors, np.maximum(lengths, 1e-300), order="C").astype(np.float32)
-    # Separate clusters lie along orthogonal directions, which pivoted QR finds one by one.
-    pivots = lapack.qr_pivots(rows.T)[:n_clusters]
-    best = lloyd(rows, rows[pivots], 30)
-    for _ in range(_RESTARTS if best.inertia > _TINY_PENALTY else 0):
-        other = lloyd(rows, spread_centers(rows, n_clusters, rng), 30)
-        best = other if other.inertia < 0.999 * best.inertia else best
-    return best
-
-
-def _join_pieces(
-    points: Any, pieces: np.ndarray, n_clusters: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Each piece's cluster, by single linkage on the gaps between samples of the pieces."""
-    n_pieces = pieces.max() + 1
-    if n_pieces == n_clusters:
-        return np.arange(n_pieces)
-    firsts = np.unique(pieces, return_index=True)[1]
-    sample = np.union1d(firsts, rng.permutation(len(pieces))[:_GAP_SAMPLE])
-    sample = sample[np.argsort(pieces[sample], kind="stable")]
-    starts = np.searchsorted(pieces[sample], np.arange(n_pieces))
-    sampled = points[sample]
-    gaps = [
-        np.minimum.reduceat(NeighborIndex(points[piece]).search(1, sampled).distances[:, 0], starts)
-        for piece in np.split(sample, starts[1:])
-    ]
-    tree = linkage(squareform(np.array(gaps, float), checks=False), "single")
-    return cut_tree(tree, n_clusters)[:, 0]
+        It does if points drawn from it lie about as near to each point as its own neighbours do.
+        """
+        density = self.density
+        points = (self.points - np.median(self.points, axis=0).astype(float)) / density.unit
+        points = np.clip(points, -_FARTHEST, _FARTHEST)
+        mixture = best_mixture(points, labels, density.radii < _WILD_RADIUS, self.rng)
+        drawn = NeighborIndex(mixture.sample(points, self.rng))
+        radii = radii_of(drawn.search(density.nearest.shape[1], points).distances)
+        ratios = np.clip(radii / density.radii, 1 / _WILD_RADIUS, _WILD_RADIUS)
+        misfit = points.shape[1] * np.log(ratios).mean()
+        if not np.bincount(mixture.labels, minlength=labels.max() + 1).all():
+            return labels
+        new, old = (Segments(some, self._edges, density).cut() for some in (mixture.labels, labels))
+        return mixture.labels if misfit + _CUT_PENALTY * (new - old) < _MOST_MISFIT else labels

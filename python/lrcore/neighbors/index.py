@@ -115,7 +115,7 @@ class NeighborIndex:
     ) -> Lists:
         if k not in self._searches:
             rows = self.rows if kept is None else self.rows[kept]
-            if rng and isinstance(rows, np.ndarray) and approximation_pays(*rows.shape, k):
+            if rng and isinstance(rows, np.ndarray) and approximation_pays(rows, k):
                 return approximate_lists(rows, k, rng)
             self._searches[k] = exact_search(rows, k, self.n_queries)
         exact = self._searches[k]

@@ -94,7 +94,7 @@ def _unit_of(graph: sp.csr_array, X: Blocks, metric: Metric) -> float | None:
         own = index.between(source, target)
         nearness.append(np.sign(index.between(source, stranger) - own).mean())
         votes = np.sign(index.between(*rival) - own) * np.sign(graph.data[rivals] - stated)
-        agreement.append(votes.sum() / np.sqrt(max(np.count_nonzero(votes), 1)))
+        agreement.append(votes.sum() / np.sqrt(np.abs(votes).sum() or 1))
     if min(agreement) < -max(_CLEAR_DISAGREEMENT, max(agreement)):
         raise ValueError(
             "the graph does not match the rows of X: its values fall as rows lie farther apart, as "
@@ -174,9 +174,8 @@ class TrainingRows:
             rows = np.append(rows[complete], np.flatnonzero(short).repeat(found.indices.shape[1]))
             columns = np.append(columns[complete], found.indices)
             lengths = np.append(lengths[complete], found.distances * (self.unit or 1))
-            merged = from_pairs(
-                *(side[rows != columns] for side in (rows, columns, lengths)), shape
-            )
+            apart = rows != columns
+            merged = from_pairs(rows[apart], columns[apart], lengths[apart], shape)
         return kept, merged, groups
 
     def search(self, queries: Blocks) -> Neighbors:

@@ -21,9 +21,9 @@ _MOST_ROUNDS = 24
 _SETTLED_SHARE = 0.02
 
 
-def approximation_pays(n_rows: int, features: int, k: int) -> bool:
+def approximation_pays(rows: np.ndarray, k: int) -> bool:
     """Whether it beats a tree, and the descent's k² pairs a round beat all pairs."""
-    return features > TREE_FEATURES and n_rows > 48 * k * max(k, 10)
+    return rows.shape[1] > TREE_FEATURES and len(rows) > 48 * k * max(k, 10)
 
 
 def _points(rows: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:

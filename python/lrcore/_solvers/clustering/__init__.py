@@ -1,0 +1,1 @@
+"""Clusters from a neighbour graph: spectral segments, their merging, and Gaussian mixtures."""
