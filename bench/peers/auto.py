@@ -50,6 +50,5 @@ CASES = {
             lambda: _with_gaps(_digits()[0]),
         ),
         (lrcore.NMF(10), "missing_weight", "digits with gaps", lambda: _with_gaps(_digits()[0])),
-        (lrcore.SpectralClustering(10), "bandwidth", "digits", _digits),
     ]
 }
