@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 from unicodedata import normalize
 
 import numpy as np
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ..._runtime.interrupts import long_call
 from ..._runtime.progress import warn
-from ..columns import as_times, id_text, is_missing, is_text
+from ..columns import Column, as_times, id_text, is_missing, is_text
 from ..ids import IdIndex, by_code, compact_codes, factorize
 from .dates import date_readings, formatted_dates, iso_dates
 
@@ -73,7 +73,7 @@ class Cells:
     @classmethod
     def of(
         cls,
-        column: Any,
+        column: Column,
         place: Callable[[int], str],
         parsed: bool = False,
         repetitive: bool = False,
@@ -89,22 +89,16 @@ class Cells:
         if not isinstance(column, pa.ChunkedArray):
             column = pa.chunked_array([column])
         if repetitive and originals is None and is_text(column.type):
-            column, all_used = (
-                long_call(len(column), column.cast(pa.large_string()).dictionary_encode),
-                True,
-            )
+            encode = column.cast(pa.large_string()).dictionary_encode
+            column, all_used = long_call(len(column), encode), True
         if pa.types.is_dictionary(kind := column.type):
             inner = pa.large_string() if is_text(kind.value_type) else kind.value_type
             whole = column.cast(pa.dictionary(pa.int32(), inner))
             whole = whole.chunk(0) if whole.num_chunks == 1 else whole.combine_chunks()
             gap = [pa.nulls(1, inner)] * bool(whole.null_count)
             column = pa.chunked_array([whole.dictionary, *gap])
-            codes = (
-                whole.indices.fill_null(len(whole.dictionary))
-                if whole.null_count
-                else whole.indices
-            )
-            codes = codes.to_numpy()
+            indices = whole.indices.fill_null(len(whole.dictionary)) if gap else whole.indices
+            codes = indices.to_numpy()
             if not all_used:
                 used, codes = compact_codes(codes, len(column))
                 column = column.take(used)
@@ -124,13 +118,8 @@ class Cells:
 
     @property
     def is_numeric(self) -> bool:
-        kinds = (
-            pa.types.is_integer,
-            pa.types.is_floating,
-            pa.types.is_decimal,
-            pa.types.is_boolean,
-        )
-        return any(test(self.values.type) for test in kinds)
+        is_exact = pa.types.is_integer(kind := self.values.type) or pa.types.is_decimal(kind)
+        return is_exact or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
 
     @property
     def holds_lists(self) -> bool:

@@ -60,7 +60,8 @@ def date_readings(text: pa.ChunkedArray) -> list[np.ndarray]:
     """Dates in any usual form, read with the day before the month, and the other way round."""
     # Days, hours and what follows each recur, so each is parsed once.
     text = text.combine_chunks().cast(pa.string())
-    text = pc.if_else(pc.match_substring(text, ":"), text, _join(text, " 0:00"))
+    if not pc.all(has_clock := pc.match_substring(text, ":")).as_py():
+        text = pc.if_else(has_clock, text, _join(text, " 0:00"))
     halves = pc.split_pattern(text, ":", max_splits=1)
     before, after = pc.list_element(halves, 0), pc.list_element(halves, 1)
     hour, after = pc.utf8_slice_codeunits(before, -2).dictionary_encode(), after.dictionary_encode()
