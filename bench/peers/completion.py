@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from sklearn import datasets
 
@@ -15,6 +16,7 @@ from .. import data
 from ..harness import Case
 
 _DENSE_SVD = "one dense NumPy SVD"
+_TARGET = "no larger an error than either; ≥ 3× IterativeImputer"
 
 
 def _quietly(call: Callable[..., Any], *args: Any) -> Any:
@@ -64,26 +66,45 @@ def exact_case(n: int, dense: bool, target: str, rank: int = 10) -> Case:
     return Case(contenders, "relative error", error, target)
 
 
-def imputer_case(load: Callable[[], np.ndarray], iterative: bool = True) -> Case:
+def _with_gaps(whole: np.ndarray, share: float) -> tuple[np.ndarray, Callable[[Any], float]]:
+    missing = np.random.default_rng(0).random(whole.shape) < share
+    X = np.where(missing, np.nan, whole)
+    return X, lambda filled: np.sqrt(np.mean((filled - whole)[missing] ** 2))
+
+
+def imputer_case(
+    load: Callable[[], np.ndarray], share: float = 0.2, peers: int = 2, target: str = ""
+) -> Case:
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer, KNNImputer
 
-    whole = load()
-    missing = np.random.default_rng(0).random(whole.shape) < 0.3
-    imputers = {"lrcore": lrcore.MatrixCompletion(), "KNNImputer": KNNImputer()}
-    if iterative:
-        imputers["IterativeImputer"] = IterativeImputer(random_state=0)
-    X = np.where(missing, np.nan, whole)
-    return Case(
-        {name: partial(_quietly, each.fit_transform, X) for name, each in imputers.items()},
-        "RMSE on the missing cells",
-        lambda filled: np.sqrt(np.mean((filled - whole)[missing] ** 2)),
-    )
+    X, rmse = _with_gaps(load(), share)
+    imputers = [KNNImputer(), IterativeImputer(random_state=0)][:peers]
+    named = {"lrcore": lrcore.MatrixCompletion()} | {type(each).__name__: each for each in imputers}
+    calls = {name: partial(_quietly, each.fit_transform, X) for name, each in named.items()}
+    return Case(calls, "RMSE on the missing cells", rmse, target)
 
 
-def _standardized_wine() -> np.ndarray:
-    X = datasets.load_wine().data
+def images_case(load: Callable[[], data.Labelled], target: str = "") -> Case:
+    whole = load()[0]
+    X, rmse = _with_gaps(whole, 0.2)
+    contenders = {"lrcore": partial(lrcore.MatrixCompletion().fit_transform, X)}
+    contenders[_DENSE_SVD] = _dense_svd(sp.csr_array(whole))
+    return Case(contenders, "RMSE on the missing cells", rmse, target)
+
+
+def _standardized(load: Callable[[], Any]) -> np.ndarray:
+    """Columns in one unit, which the error and KNNImputer's distances both need."""
+    X = np.asarray(load(), np.float64)
     return (X - X.mean(axis=0)) / X.std(axis=0)
+
+
+def _california() -> pd.DataFrame:
+    return pd.read_csv(data.path("california/housing.csv.xz")).select_dtypes("number").dropna()
+
+
+def _table_case(load: Callable[[], Any], target: str = "") -> Case:
+    return imputer_case(partial(_standardized, load), target=target)
 
 
 def _noisy_low_rank() -> np.ndarray:
@@ -101,10 +122,22 @@ CASES = {
         exact_case, 2000, True, "error ≤ 1e-5, in less than one dense SVD"
     ),
     "Exact completion, 10,000 × 10,000, rank 10": partial(exact_case, 10_000, False, "converges"),
-    "Impute 30% of wine, 178 × 13": partial(imputer_case, _standardized_wine),
-    "Impute 30% of digits, 1,797 × 64": partial(imputer_case, lambda: datasets.load_digits().data),
-    "Impute 30% of a noisy rank 20, 3,000 × 300": partial(imputer_case, _noisy_low_rank, False),
+    "Impute 20% of California housing, 20,433 × 9": partial(_table_case, _california, _TARGET),
+    "Impute 20% of wine, 178 × 13": partial(
+        _table_case, lambda: datasets.load_wine().data, _TARGET
+    ),
+    "Impute 20% of breast cancer, 569 × 30": partial(
+        _table_case, lambda: datasets.load_breast_cancer().data, _TARGET
+    ),
+    "Impute 20% of digits, 1,797 × 64": partial(
+        imputer_case, lambda: datasets.load_digits().data, target=_TARGET
+    ),
+    "Impute 30% of a noisy rank 20, 3,000 × 300": partial(imputer_case, _noisy_low_rank, 0.3, 1),
     "Impute 30% of MNIST, 5,000 × 784": partial(
-        imputer_case, lambda: data.mnist("test")[0][:5000], False
+        imputer_case, lambda: data.mnist("test")[0][:5000], 0.3, 1
+    ),
+    "Impute 20% of COIL-20, 1,440 × 1,024": partial(images_case, data.coil20),
+    "Impute 20% of CIFAR-10, 10,000 × 3,072": partial(
+        images_case, data.cifar10, "converges within 20 dense SVDs"
     ),
 }

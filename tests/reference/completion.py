@@ -47,3 +47,21 @@ def truncated(matrix, energy):
     left, values, right = np.linalg.svd(matrix, full_matrices=False)
     rank = np.argmax(np.cumsum(values**2) >= energy * (values @ values)) + 1
     return left[:, :rank] * values[:rank] @ right[:rank], rank
+
+
+def mixture_expectations(rows, weights, means, covariances):
+    """The filled rows and each component's moments, from the covariances' own blocks."""
+    filled, moments = np.zeros(rows.shape), np.zeros((len(means), *[rows.shape[1] + 1] * 2))
+    for row, out in zip(rows, filled, strict=True):
+        seen, parts, logs = ~np.isnan(row), [], np.log(weights)
+        for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
+            block, known = covariance[np.ix_(seen, seen)], (row - mean)[seen]
+            gain = np.linalg.solve(block, covariance[seen]).T
+            logs[k] -= (known @ np.linalg.solve(block, known) + np.linalg.slogdet(block)[1]) / 2
+            parts.append((np.append(gain @ known, 1), covariance - gain @ covariance[seen]))
+        shares = np.exp(logs - logs.max())
+        for k, (shift, spread) in enumerate(parts):
+            share = shares[k] / shares.sum()
+            out += share * (means[k] + shift[:-1])
+            moments[k] += share * (np.outer(shift, shift) + np.pad(spread, (0, 1)))
+    return filled, moments

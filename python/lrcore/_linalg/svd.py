@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from .._ops import lapack
-from .._ops.products import multiply
+from .._ops.products import gram, multiply, squared_norms
 from .blocks import Blocks, map_blocks
 from .operators import Operator
 from .qr import thin_qr
@@ -40,6 +40,20 @@ def product_svd(left: np.ndarray, right: np.ndarray) -> Svd:
         return Svd(left, np.empty(0), right)
     basis, triangle = thin_qr(left)
     return factored_svd(basis, multiply(right, triangle.T))
+
+
+def full_svd(matrix: np.ndarray) -> Svd:
+    """Every triplet above rounding, through the Gram matrix: several times quicker than LAPACK's.
+
+    Their product is `matrix`, but left vectors of the smallest values are only roughly orthogonal.
+    """
+    right = lapack.eigh(gram(matrix))[1].astype(matrix.dtype)
+    left = multiply(matrix, right)
+    values = np.sqrt(squared_norms(left.T))
+    kept = np.argsort(-values, kind="stable")[: min(matrix.shape)]
+    kept = kept[values[kept] > np.finfo(matrix.dtype).eps ** 0.75 * values.max()]
+    left = left.take(kept, axis=1) / values[kept].astype(matrix.dtype)
+    return Svd(left, values[kept], right[:, kept])
 
 
 def leading_signs(vectors: np.ndarray) -> np.ndarray:

@@ -1,103 +1,95 @@
-"""An imputer that fills a matrix's missing cells from a low-rank fit."""
+"""An imputer that fills a table's gaps from Gaussian models or from a low-rank fit."""
 
 from typing import Any, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
 
-from .._linalg.cg import block_cg
-from .._linalg.svd import product_svd
-from .._ops.csr import column_counts, entry_rows, observed_entries, row_range, with_values
-from .._ops.products import multiply, pair_products, sampled_products
-from .._ops.ratings.row_solves import RowSystem, solve_rows
+from .._linalg.svd import Svd, full_svd, product_svd
+from .._ops import csr
+from .._ops.csr import Matrix, observed_entries, with_values
+from .._ops.products import pair_products
 from .._runtime.memory import require_memory
 from .._runtime.progress import warn
-from .._runtime.random import generator
-from .._runtime.rules import AUTO, BOOLEAN, real
+from .._runtime.random import Seed, generator
+from .._runtime.rules import AUTO, BOOLEAN, one_of, real
 from .._solvers.alm.iteration import Axis, Problem, require_room
-from .._solvers.alm.schedule import complete
+from .._solvers.alm.schedule import Completion, complete
+from .._solvers.imputation.choice import fit_gaussians, suits_gaussians, with_gaps
+from .._solvers.imputation.conditioning import Ensemble, regressed_rows
 from ..base.estimator import Estimator, derived, fitting, using
-from ..base.matrix import MATRIX_STATE, checked_matrix
+from ..base.matrix import MATRIX_STATE, MatrixLike, as_features, checked_matrix, preserving_floats
+from ..data.encoding import Encoding, is_frame
+from .columns import Indicators, column_bounds, column_fences, column_moments, is_selective
 
-_CELLS_PER_BATCH = 1 << 22
-# Rows are solved in float32, which needs a ridge of this share of the largest eigenvalue.
-_LEAST_RIDGE = 1e-4
-
-
-def _column_moments(observed: sp.csr_array, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and deviation of each column's entries; a constant column's deviation is 0."""
-    columns, divisors = observed.indices.astype(np.intp), np.maximum(counts, 1)
-    means = np.bincount(columns, observed.data, len(counts)) / divisors
-    squares = np.square(observed.data - means[columns])
-    deviations = np.sqrt(np.bincount(columns, squares, len(counts)) / divisors)
-    is_rounding = deviations <= counts * np.finfo(np.float64).eps * np.abs(means)
-    return means, np.where(is_rounding, 0, deviations)
+# The "auto" tolerance of EM. Fills stop improving well before the covariance stops moving.
+_EM_TOL = 1e-2
+# The next value passes a normal column's n earlier ones with a chance of 2 / n, so clipping to
+# them adds about 0.6 / n to the squared error. Below this error × n, that is over a tenth of it.
+_CLIPPING_HURTS = 6
+# A model with a larger squared error is not trusted beyond the extremes, however few the rows.
+_TRUSTED_ERROR = 0.1
 
 
-def _regress_by_cholesky(targets: sp.csr_array, vectors: np.ndarray, ridge: float) -> np.ndarray:
-    ridges = np.maximum(ridge, _LEAST_RIDGE * np.diff(targets.indptr) / targets.shape[1])
-    factors, residuals = np.zeros((targets.shape[0], vectors.shape[1])), targets.data
-    # Solving again for the residual takes out both the larger ridge and float32's rounding.
-    for remaining in reversed(range(1 if ridge >= _LEAST_RIDGE else 4)):
-        rows = with_values(targets, residuals.astype(np.float32))
-        factors += solve_rows(RowSystem(rows, vectors, ridges, pulls=-ridge * factors))
-        if remaining:
-            residuals = targets.data - sampled_products(targets, factors, vectors)
-    return factors
-
-
-def _regress_by_cg(
-    targets: sp.csr_array, vectors: np.ndarray, ridge: float, density: float
-) -> np.ndarray:
-    """The same with every row as one column of a block, so that each step is two GEMMs."""
-    n_rows, transposed = targets.shape[0], vectors.T.copy()
-    observed = with_values(targets, np.ones(targets.nnz, bool)).T.toarray(order="C")
-
-    def apply(block: np.ndarray, out: np.ndarray) -> None:
-        cells = multiply(vectors, block)
-        cells[:, :n_rows] *= observed
-        out[:] = block
-        multiply(transposed, cells, out, keep=ridge)
-
-    diagonal = density * np.square(vectors).sum(axis=0) + ridge
-    return block_cg(apply, diagonal, multiply(targets, vectors).T, 1e-6, 2000).T
+def _is_table(X: MatrixLike) -> bool:
+    return hasattr(X, "columns") and is_frame(X)  # the second is slow to say no
 
 
 class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
-    """Fills missing cells from the matrix A that minimises α ‖A‖_* + ½ Σ_observed (X − A)².
+    """Fills the missing cells of a table, by the model that best predicts held-out cells.
 
-    In a dense X the NaNs are missing. In a sparse X the stored entries are the observed ones, and
-    `fit` forms nothing dense. At `alpha=0`, A matches every observed cell, which recovers a
-    low-rank matrix exactly. The solver is inexact ALM (Lin, Chen and Ma 2010).
+    One model is a Gaussian, averaged with mixtures of Gaussians and fitted by EM: a gap gets its
+    expected value given the rest of its row. The other is the matrix A that minimises
+    α ‖A‖_* + ½ Σ_observed (X − A)², found by inexact ALM (Lin, Chen and Ma 2010). At `alpha=0` it
+    matches every observed cell, which recovers a low-rank matrix exactly.
+
+    In an array the NaNs are missing, and in a sparse matrix the cells that are not stored. A
+    dataframe may also hold categories, text, booleans and dates, and comes back as a dataframe.
+    Unless `alpha` or `standardize` is set, fills stay within each column's range, and a wild cell
+    is kept but not learned from.
 
     Parameters
     ----------
-    alpha : float or "auto"
-        In the units of X, after any standardising; "auto" picks it on held-out observed cells.
-    standardize : bool
-        Whether to centre and scale the columns inside. Results are in the units of X.
-    max_iter, tol : int, float or "auto"
-        ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 1e-4 at
-        `alpha=0`, and otherwise 5e-3, or up to ten times that where held-out errors are that much
-        larger than training ones.
-    random_state : int, optional
-        Seeds the starting block and the held-out cells.
-    verbose : bool
+    alpha : float or "auto", default "auto"
+        The low-rank fit's penalty, in the units of X after any standardising. A number selects
+        that fit; "auto" picks it on held-out cells.
+    standardize : bool, default True
+        Whether to centre and scale the columns inside. False selects the low-rank fit.
+    method : "auto", "gaussian" or "low-rank", default "auto"
+        The model.
+    max_iter : int, default 5000
+        The most iterations of EM or ALM.
+    tol : float or "auto", default "auto"
+        EM stops once `loss_history_` moves by less than this share per iteration; "auto" is 0.01.
+        ALM stops once its relative residuals are within it; "auto" is 1e-4 at `alpha=0`, and
+        otherwise 5e-3, or up to ten times that where held-out errors far exceed training ones.
+    random_state : int, generator or None, default 0
+        Seeds the held-out cells and the starts.
+    verbose : bool, default False
         Show progress.
     n_jobs : int, optional
         Threads; by default every usable core.
 
     Attributes
     ----------
+    method_ : "gaussian" or "low-rank"
+        The model that was fitted.
     U_, singular_values_, Vt_ : ndarray of shape (n_samples, rank_), (rank_,), (rank_, n_features)
-        The SVD of A. The completed matrix is `U_ * singular_values_ @ Vt_ * scale_ + mean_`.
+        The SVD of A, or of the standardised table as the Gaussians fill it. The completed matrix
+        is `U_ * singular_values_ @ Vt_ * scale_ + mean_`. A category's column tells whether a row
+        has its commonest level, and its other levels add columns at the end.
     mean_, scale_ : ndarray of shape (n_features,)
         Zeros and ones without `standardize`. A constant column has a scale of 0.
     rank_ : int
+        The number of singular values.
     alpha_ : float
+        The penalty that was used; 0 for Gaussians.
     n_iter_, loss_history_
-        The iterations at `alpha_`, and at each the RMSE on the observed, standardised cells.
+        The iterations, and after each the RMSE on the observed, standardised cells, or for
+        Gaussians the mean deviation of a column that the others leave unexplained.
 
     Examples
     --------
@@ -108,32 +100,61 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """
 
     _accepts_nan = True
-    _rules = {"alpha": real(0) | AUTO, "tol": real(0) | AUTO, "standardize": BOOLEAN}
+    _rules = {
+        "alpha": real(0) | AUTO,
+        "tol": real(0) | AUTO,
+        "standardize": BOOLEAN,
+        "method": one_of("auto", "gaussian", "low-rank"),
+    }
     _state = MATRIX_STATE | {
+        "method_": "text",
         "U_": "float[*, rank]",
         "singular_values_": "float[rank]",
-        "Vt_": "float[rank, features]",
-        "mean_": "float64[features]",
-        "scale_": "float64[features]",
+        "Vt_": "float[rank, columns]",
+        "mean_": "float64[columns]",
+        "scale_": "float64[columns]",
         "rank_": "size:rank",
         "alpha_": "real",
         "n_iter_": "integer",
         "loss_history_": "float64[*]",
+        "_encoding": "json?",
+        "_sources": "index:features[columns]",
+        "_fences": "float64[2, columns]?",
+        "_bounds": "float64[2, columns]?",
+        "_shares": "float64[mixtures]?",
+        "_members": "index:mixtures[gaussians]?",
+        "_offsets": "float64[gaussians]?",
+        "_means": "float64[gaussians, columns]?",
+        "_precisions": "float64[gaussians, columns, columns]?",
     }
+    _docs = {
+        "returns_filled": """
+            Returns
+            -------
+            ndarray or dataframe of shape (n_samples, n_features)
+                A copy of X with its gaps filled and its other cells unchanged. A dataframe keeps
+                its library, index and dtypes; anything else gives a dense array.
+            """
+    }
+    _encoding: list[list[Any]] | None = None
+    _fences: np.ndarray | None = None
+    _bounds: np.ndarray | None = None
 
     def __init__(
         self,
         alpha: float | Literal["auto"] = "auto",
         standardize: bool = True,
         *,
+        method: Literal["auto", "gaussian", "low-rank"] = "auto",
         max_iter: int = 5000,
         tol: float | Literal["auto"] = "auto",
-        random_state: Any = 0,
+        random_state: Seed = 0,
         verbose: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
         self.standardize = standardize
+        self.method = method
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -141,66 +162,59 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the low-rank matrix behind X, of shape (n_samples, n_features)."""
-        observed = observed_entries(checked_matrix(self, X, reset=True))
-        if not observed.nnz:
-            raise ValueError("cannot fit MatrixCompletion: every cell of X is missing")
-        n_rows, n_columns = observed.shape
-        require_room(observed.shape)
-        counts = column_counts(observed)
-        for kind, sizes in (("rows", np.diff(observed.indptr)), ("columns", counts)):
-            if empty := np.count_nonzero(sizes == 0):
-                fill = "the column means" if self.standardize and kind == "rows" else "0"
-                warn(f"wholly missing {kind} ({empty:,} of {len(sizes):,}) are filled with {fill}")
-        self.mean_, self.scale_ = np.zeros(n_columns), np.ones(n_columns)
-        if self.standardize:
-            self.mean_, self.scale_ = _column_moments(observed, counts)
-        targets = self._standardized(observed)
-        if self.standardize and self.alpha == self.tol == "auto":
-            # Twice as quick, and its rounding is far below the least alpha that "auto" tries.
-            targets = with_values(targets, targets.data.astype(np.float32, copy=False))
-        problem = Problem(targets, Axis.plain(n_rows), Axis.plain(n_columns))
-        options: Any = {"max_iter": self.max_iter, "tol": self.tol, "verbose": self.verbose}
-        rng = generator(self.random_state)
-        done = complete(problem, self.alpha, rng, name="MatrixCompletion", **options)
-        self.U_, values, right = product_svd(*(side.astype(observed.dtype) for side in done[:2]))
-        self.singular_values_, self.Vt_ = values.astype(observed.dtype), right.T.copy()
-        self.rank_, self.alpha_ = len(values), done.alpha
-        self.n_iter_, self.loss_history_ = len(done.losses), done.losses
+    def fit(self, X: MatrixLike, y: None = None) -> Self:
+        """Learn how the columns depend on each other.
+
+        Parameters
+        ----------
+        $X
+        $no_y
+
+        $returns_self
+        """
+        self._fit(self._numbers(X, reset=True))
         return self
 
-    @using
-    def transform(self, X: Any) -> np.ndarray:
-        """A dense copy of X with its missing cells filled, and the observed ones unchanged.
+    @fitting
+    def fit_transform(self, X: MatrixLike, y: None = None) -> MatrixLike:
+        """Fit, and fill the gaps of the same table.
 
-        Each row, new or not, is regressed on the fitted components as the objective prescribes.
+        Parameters
+        ----------
+        $X
+        $no_y
+
+        $returns_filled
         """
-        X = checked_matrix(self, X, reset=False)
-        n_rows, n_columns = X.shape
-        purpose = f"a completed matrix of {n_rows:,} × {n_columns:,}"
-        require_memory(n_rows * n_columns * X.dtype.itemsize, purpose)
-        out = np.empty(X.shape, X.dtype)
-        step = max(_CELLS_PER_BATCH // n_columns, 1)
-        for begin in range(0, n_rows, step):
-            batch = out[begin : begin + step]
-            if sp.issparse(X):
-                part = row_range(X, begin, begin + len(batch))
-                batch[:] = np.nan
-                batch[entry_rows(part), part.indices] = part.data
-            else:
-                batch[:] = X[begin : begin + step]
-            missing = np.isnan(batch)
-            if (incomplete := missing.any(axis=1)).any():
-                estimates = self._estimates(observed_entries(batch[incomplete]))
-                batch[missing] = estimates[missing[incomplete]]
-        return out
+        numbers = self._numbers(X, reset=True)
+        filled = self._fit(numbers)
+        return self._like(X, self._filled(numbers) if filled is None else filled)
 
     @using
-    def entries(self, rows: Any, columns: Any) -> np.ndarray:
-        """The fitted matrix at the cells (rows[e], columns[e]), in the units of X.
+    def transform(self, X: MatrixLike) -> MatrixLike:
+        """Fill the gaps of rows, new or not, each from its own observed cells.
 
-        This reads a completion that is too large to be dense.
+        Parameters
+        ----------
+        $X
+
+        $returns_filled
+        """
+        return self._like(X, self._filled(self._numbers(X, reset=False)))
+
+    @using
+    def entries(self, rows: MatrixLike, columns: MatrixLike) -> np.ndarray:
+        """Read cells of the completed training matrix, even where it is too large to be dense.
+
+        Parameters
+        ----------
+        rows, columns : array-like of int
+            The positions of the cells, which are broadcast against each other.
+
+        Returns
+        -------
+        ndarray
+            The fitted values there, in the units of X.
         """
         rows, columns = np.broadcast_arrays(rows, columns)
         sizes = {"rows": len(self.U_), "columns": self.n_features_in_}
@@ -210,38 +224,148 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
                 raise ValueError(f"{name} must be integers from 0 to {size - 1:,}")
         at = columns.ravel().astype(np.intp)
         values = pair_products(rows.ravel(), at, self.U_, self.Vt_.T * self.singular_values_)
-        return (values * self.scale_[at] + self.mean_[at]).reshape(rows.shape)
+        return self._in_units(values, at).reshape(rows.shape)
 
-    def _standardized(self, observed: sp.csr_array) -> sp.csr_array:
-        if not self.standardize:
-            return observed
-        inverses = np.divide(1, self.scale_, out=np.zeros_like(self.scale_), where=self.scale_ > 0)
-        values = observed.data - self.mean_[observed.indices]
-        values *= inverses[observed.indices]
-        return with_values(observed, values.astype(observed.dtype, copy=False))
+    def _numbers(self, X: MatrixLike, *, reset: bool) -> Matrix:
+        """`X` as floats, with indicators for its categories."""
+        if _is_table(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            encoding = self._encoding_for(X)
+            codes = as_features(encoding.codes(X), finite=False)
+            if reset:
+                self._encoding = encoding.state
+                self._sources = Indicators.sources_of(codes, encoding.n_levels)
+            elif self._encoding is None and encoding.n_levels.any():
+                raise ValueError("X has text or categories, but the model was fitted on numbers")
+            return self._indicators.spread(codes)
+        numbers = checked_matrix(self, X, reset=reset)
+        if reset:
+            self._sources = np.arange(numbers.shape[1])
+        elif self._indicators.groups:
+            raise ValueError("the model was fitted on a dataframe with categories; X must be one")
+        return numbers
+
+    def _like(self, X: MatrixLike, filled: np.ndarray) -> MatrixLike:
+        if not _is_table(X):
+            return filled
+        return self._encoding_for(X).filled(X, self._indicators.gathered(filled))
+
+    def _encoding_for(self, frame: MatrixLike) -> Encoding:
+        return Encoding.from_state(self._encoding) if self._encoding else Encoding.learn(frame)
 
     @derived
-    def _column_factors(self) -> np.ndarray:
-        """V Σ^½, for a largest singular value of 1."""
-        roots = np.sqrt(self.singular_values_ / self.singular_values_[0], dtype=np.float64)
-        return np.multiply(self.Vt_.T, roots, order="C")
+    def _indicators(self) -> Indicators:
+        return Indicators(Encoding.from_state(self._encoding or []).n_levels, self._sources)
 
-    def _estimates(self, observed: sp.csr_array) -> np.ndarray:
-        """Every cell of these rows, by a ridge regression on V Σ^½ with the ridge α."""
-        if not self.rank_:
-            return np.broadcast_to(self.mean_, observed.shape)
-        top, vectors = float(self.singular_values_[0]), self._column_factors
-        targets = with_values(observed, self._standardized(observed).data / np.float64(top))
-        ridge, density = self.alpha_ / top, observed.nnz / observed.shape[0] / observed.shape[1]
-        # A row costs entries × rank² by Cholesky, and some 100 × columns × rank by CG.
-        is_large = density * self.rank_ > 100 and ridge >= _LEAST_RIDGE
-        if is_large:
-            factors = _regress_by_cg(targets, vectors.astype(observed.dtype), ridge, density)
-        else:
-            factors = _regress_by_cholesky(targets, vectors, ridge)
-        return multiply(factors, vectors.T) * (top * self.scale_) + self.mean_
+    def _fit(self, X: Matrix) -> np.ndarray | None:
+        """Returns `X` filled, if the fit has done that anyway."""
+        is_tuned = self.alpha == "auto" and self.standardize
+        if self.method == "gaussian" and not is_tuned:
+            raise ValueError('method="gaussian" takes neither an alpha nor standardize=False')
+        observed = self._observed(X)
+        suits = is_tuned and (self.method == "gaussian" or suits_gaussians(observed))
+        if suits:
+            self._fences = column_fences(observed)
+            low, high = self._fences
+            is_tame = (low[observed.indices] <= observed.data) & (
+                observed.data <= high[observed.indices]
+            )
+            observed = observed if is_tame.all() else csr.select_entries(observed, is_tame)
+        self.mean_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
+        if self.standardize:
+            self.mean_, self.scale_ = column_moments(observed)
+        # float32 is twice as quick, and its rounding is far below the least alpha that is tried.
+        dtype = np.float32 if is_tuned and self.tol == "auto" else X.dtype
+        values = self._standardized(observed.data, observed.indices)
+        targets, rng = with_values(observed, values.astype(dtype)), generator(self.random_state)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        def low_rank(entries: sp.csr_array, max_rank: int | None = None) -> Completion:
+            problem = Problem(
+                entries, Axis.plain(entries.shape[0]), Axis.plain(X.shape[1]), 0, max_rank
+            )
+            return complete(
+                problem, self.alpha, rng, tol=self.tol, name="MatrixCompletion", **limits
+            )
+
+        limits: dict[str, Any] = {"max_iter": self.max_iter, "verbose": self.verbose}
+        gaussians = None
+        if suits and self.method != "low-rank":
+            rival = low_rank if self.method == "auto" else None
+            tol = _EM_TOL if self.tol == "auto" else self.tol
+            gaussians = fit_gaussians(targets, self._sources, rival, rng, tol=tol, **limits)
+        done = gaussians or low_rank(targets)
+        self.n_iter_, self.loss_history_ = len(done.losses), done.losses
+        if is_tuned:
+            trusted = min(_CLIPPING_HURTS * X.shape[1] / observed.nnz, _TRUSTED_ERROR)
+            extremes, ends = column_bounds(observed)
+            self._bounds = ends if done.error < trusted else extremes
+        if isinstance(done, Completion):
+            self.method_, self.alpha_ = "low-rank", done.alpha
+            self._keep(product_svd(done.left.astype(X.dtype), done.right.astype(X.dtype)))
+            return None
+        self.method_, self.alpha_ = "gaussian", 0.0
+        self._shares, self._members, self._offsets, self._means, self._precisions = done.ensemble
+        filled = self._filled(X)
+        if (too_tight := is_selective(observed, filled, extremes) & (self._bounds != ends)).any():
+            self._bounds = np.where(too_tight, ends, extremes)
+            filled = self._filled(X)
+        self._keep(full_svd(self._standardized(np.clip(filled, low, high)).astype(X.dtype)))
+        return filled
+
+    def _observed(self, X: Matrix) -> sp.csr_array:
+        """The entries of `X`, with a word on rows and columns that have none."""
+        observed = observed_entries(X)
+        if not observed.nnz:
+            raise ValueError("cannot fit MatrixCompletion: every cell of X is missing")
+        require_room(observed.shape)
+        counts = {"rows": np.diff(observed.indptr), "columns": csr.column_counts(observed)}
+        for kind, sizes in counts.items():
+            if empty := np.count_nonzero(sizes == 0):
+                fill = "the column means" if self.standardize and kind == "rows" else "0"
+                warn(f"wholly missing {kind} ({empty:,} of {len(sizes):,}) are filled with {fill}")
+        return observed
+
+    def _keep(self, svd: Svd) -> None:
+        self.U_, self.Vt_, self.rank_ = svd.left, svd.right.T.copy(), len(svd.values)
+        self.singular_values_ = svd.values.astype(svd.left.dtype)
+
+    def _standardized(self, values: np.ndarray, at: np.ndarray | slice = slice(None)) -> np.ndarray:
+        inverses = np.divide(1, self.scale_, out=np.zeros_like(self.scale_), where=self.scale_ > 0)
+        return (values - self.mean_[at]) * inverses[at]
+
+    def _in_units(self, values: np.ndarray, at: np.ndarray | slice = slice(None)) -> np.ndarray:
+        values = values * self.scale_[at] + self.mean_[at]
+        return values if self._bounds is None else np.clip(values, *self._bounds[:, at], out=values)
+
+    def _filled(self, X: Matrix) -> np.ndarray:
+        purpose = f"a completed matrix of {X.shape[0]:,} × {X.shape[1]:,}"
+        require_memory(X.shape[0] * X.shape[1] * X.dtype.itemsize, purpose)
+        out = np.empty(X.shape, X.dtype)
+        for span in csr.spans(*X.shape):
+            batch = out[span]
+            batch[:] = with_gaps(X[span], X.dtype) if sp.issparse(X) else X[span]
+            missing = np.isnan(batch)
+            if (incomplete := missing.any(axis=1)).any():
+                batch[missing] = self._estimates(batch[incomplete])[missing[incomplete]]
+        return out
+
+    def _estimates(self, rows: np.ndarray) -> np.ndarray:
+        """Values for the missing cells of `rows`, which it overwrites; the others are arbitrary."""
+        if self._fences is not None:
+            rows[(rows < self._fences[0]) | (rows > self._fences[1])] = np.nan
+        standard = self._standardized(rows)
+        if self.method_ == "gaussian":
+            parts = (self._shares, self._members, self._offsets, self._means, self._precisions)
+            return self._in_units(Ensemble(*parts).filled(standard))
+        observed = observed_entries(standard.astype(rows.dtype, copy=False))
+        return self._in_units(
+            regressed_rows(observed, self.singular_values_, self.Vt_, self.alpha_)
+        )
+
+    @classmethod
+    def _from_format_1(cls, parameters: dict[str, Any], state: dict[str, Any]) -> None:
+        super()._from_format_1(parameters, state)
+        state.update(method_="low-rank", _sources=np.arange(np.size(state.get("mean_", ()))))
+
+    def __sklearn_tags__(self) -> Tags:
+        return preserving_floats(super().__sklearn_tags__())

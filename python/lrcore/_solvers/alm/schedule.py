@@ -38,6 +38,7 @@ class Completion(NamedTuple):
     column_biases: np.ndarray
     alpha: float
     losses: np.ndarray  # the RMSE on the observed entries, per iteration at the final α
+    error: float  # the mean squared one on held-out entries; NaN unless α was chosen
 
 
 def _largest_alpha(alm: Alm) -> float:
@@ -119,8 +120,8 @@ def _is_levelling_off(errors: list[float]) -> bool:
     return bool(latest < earlier and latest**2 < 5e-3 * earlier)
 
 
-def _choose_alpha(fits: list[Alm], verbose: int) -> tuple[float, float]:
-    """The α chosen by held-out error along a warm path, and the α where that ended."""
+def _choose_alpha(fits: list[Alm], verbose: int) -> tuple[float, float, float]:
+    """The α chosen along a warm path, the α where that ended, and the least held-out error."""
     alphas = [max(_largest_alpha(alm) for alm in fits)]
     errors = [sum(alm.held_out for alm in fits)]
     is_dense = fits[0].density > _DENSE
@@ -138,7 +139,7 @@ def _choose_alpha(fits: list[Alm], verbose: int) -> tuple[float, float]:
             break
         ratio = _LONG_STEP if errors[-1] < _STEP * errors[-2] else usual_ratio
     n_held_out = len(fits) * _HELD_OUT_SHARE * alm.n_entries
-    return _safest_alpha(alphas, errors, n_held_out), alphas[-1]
+    return _safest_alpha(alphas, errors, n_held_out), alphas[-1], min(errors) / n_held_out
 
 
 def complete(
@@ -163,7 +164,8 @@ def complete(
         n_entries = sum_blocks(attrgetter("nnz"), problem.data)
         parts = folds(seed_from(rng), _HELD_OUT_SHARE, n_entries, _ENOUGH_HELD_OUT, _MOST_FOLDS)
         alm = Alm(problem, rng, parts[0])
-        chosen, current = _choose_alpha([alm, *(Alm(problem, rng, f) for f in parts[1:])], verbose)
+        others = [Alm(problem, rng, part) for part in parts[1:]]
+        chosen, current, error = _choose_alpha([alm, *others], verbose)
         alm.rows = map_blocks(released, alm.rows)
         if tol == "auto":
             # At a high rank the training residuals understate that noise.
@@ -171,7 +173,7 @@ def complete(
             goal *= float(np.clip(ratio**0.5, 1, 10))
         alpha, steps = chosen * alm.scale, _penalised_steps(alm, current, chosen, goal)
     else:
-        alm = Alm(problem, rng)
+        alm, error = Alm(problem, rng), np.nan
         largest, given = _largest_alpha(alm), alpha / alm.scale
         if given >= _SMALL_ALPHA * largest:
             steps = _penalised_steps(alm, largest, given, goal)
@@ -187,4 +189,5 @@ def complete(
         warn_unconverged(name, max_iter)
     order = slice(None, None, -1 if is_wide else 1)
     losses = alm.scale * np.sqrt(np.divide(squares, alm.n_entries))
-    return Completion._make((*alm.factors()[order], *alm.biases()[order], float(alpha), losses))
+    sides = (*alm.factors()[order], *alm.biases()[order])
+    return Completion._make((*sides, float(alpha), losses, error * alm.scale**2))

@@ -1,0 +1,124 @@
+"""The expected values of a row's missing cells, given its observed ones and a fitted model."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..._linalg.cg import block_cg
+from ..._ops.csr import spans, with_values
+from ..._ops.mixture import Mixture, mixture_expectations
+from ..._ops.products import multiply, sampled_products
+from ..._ops.ratings.row_solves import RowSystem, solve_rows
+
+# Up to this many columns a row's missing cells are solved for exactly, at a cost that grows with
+# the cube of their number. Beyond it, conjugate gradients solve for many rows by matrix products.
+NARROW = 128
+# Neighbouring pixels explain all but a thousandth of a pixel, and the solve must be finer still.
+_GAUSSIAN_TOL, _LOW_RANK_TOL, _MOST_STEPS = 3e-4, 1e-6, 2000
+# Rows are regressed in float32, which needs a ridge of this share of the largest eigenvalue.
+_LEAST_RIDGE, _REFINEMENTS = 1e-4, 4
+# A row costs entries × rank² by Cholesky, and about this many times columns × rank by CG.
+_CG_PRODUCTS = 100
+
+
+class Ensemble(NamedTuple):
+    """Mixtures whose fills are averaged by `shares`; `members` tells whose each component is."""
+
+    shares: np.ndarray
+    members: np.ndarray
+    offsets: np.ndarray
+    means: np.ndarray
+    precisions: np.ndarray
+
+    @classmethod
+    def of(cls, mixtures: list[Mixture], shares: np.ndarray) -> "Ensemble":
+        """Of those `mixtures` that have a share."""
+        kept = [mixtures[place] for place in np.flatnonzero(shares)]
+        members = np.arange(len(kept)).repeat([len(mixture.means) for mixture in kept])
+        return cls(shares[shares > 0], members, *map(np.concatenate, zip(*kept, strict=True)))
+
+    def filled(self, rows: np.ndarray) -> np.ndarray:
+        """`rows`, with each NaN at its expected value."""
+        total = np.zeros(rows.shape)
+        for member, share in enumerate(self.shares):
+            mixture = Mixture(*(part[self.members == member] for part in self[2:]))
+            total += share * expected_rows(rows, mixture)
+        return total
+
+
+def expected_rows(rows: np.ndarray, mixture: Mixture) -> np.ndarray:
+    """`rows`, with each NaN at its expected value. A wide `mixture` must be a single Gaussian."""
+    if rows.shape[1] <= NARROW:
+        return mixture_expectations(rows, mixture, moments=False)[0]
+    missing = np.isnan(rows)
+    filled = np.where(missing, mixture.means[0], rows).astype(np.float32)
+    return refill(filled, missing, mixture, _GAUSSIAN_TOL)
+
+
+def refill(rows: np.ndarray, missing: np.ndarray, gaussian: Mixture, tol: float) -> np.ndarray:
+    """Moves the `missing` cells of float32 `rows` to their expected values, in place.
+
+    Those minimise (x − mean)ᵀ precision (x − mean), whose slope there shrinks by the factor `tol`.
+    """
+    mean, precision = (
+        gaussian.means[0].astype(rows.dtype),
+        gaussian.precisions[0].astype(rows.dtype),
+    )
+
+    def steps(block: np.ndarray, free: np.ndarray) -> np.ndarray:
+        def apply(directions: np.ndarray, out: np.ndarray) -> None:
+            multiply(precision, directions, out)[:, : len(block)] *= free
+
+        slopes = multiply(precision, (block - mean).T) * free
+        return block_cg(apply, precision.diagonal(), slopes, tol, _MOST_STEPS).T
+
+    for span in spans(*rows.shape):
+        rows[span] -= steps(rows[span], missing[span].T.copy())
+    return rows
+
+
+def _regress_by_cholesky(targets: sp.csr_array, vectors: np.ndarray, ridge: float) -> np.ndarray:
+    ridges = np.maximum(ridge, _LEAST_RIDGE * np.diff(targets.indptr) / targets.shape[1])
+    factors, residuals = np.zeros((targets.shape[0], vectors.shape[1])), targets.data
+    # Solving again for the residual takes out both the larger ridge and float32's rounding.
+    for remaining in reversed(range(1 if ridge >= _LEAST_RIDGE else _REFINEMENTS)):
+        rows = with_values(targets, residuals.astype(np.float32))
+        factors += solve_rows(RowSystem(rows, vectors, ridges, pulls=-ridge * factors))
+        if remaining:
+            residuals = targets.data - sampled_products(targets, factors, vectors)
+    return factors
+
+
+def _regress_by_cg(
+    targets: sp.csr_array, vectors: np.ndarray, ridge: float, density: float
+) -> np.ndarray:
+    """The same with every row as one column of a block, so that each step is two GEMMs."""
+    n_rows, transposed = targets.shape[0], vectors.T.copy()
+    observed = with_values(targets, np.ones(targets.nnz, bool)).T.toarray(order="C")
+
+    def apply(block: np.ndarray, out: np.ndarray) -> None:
+        cells = multiply(vectors, block)
+        cells[:, :n_rows] *= observed
+        out[:] = block
+        multiply(transposed, cells, out, keep=ridge)
+
+    diagonal = density * np.square(vectors).sum(axis=0) + ridge
+    return block_cg(apply, diagonal, multiply(targets, vectors).T, _LOW_RANK_TOL, _MOST_STEPS).T
+
+
+def regressed_rows(
+    observed: sp.csr_array, values: np.ndarray, right: np.ndarray, alpha: float
+) -> np.ndarray:
+    """Every cell of these rows, by a regression on V Σ^½ with the ridge α; `right` is Vᵀ."""
+    if not len(values):
+        return np.zeros(observed.shape)
+    top = np.float64(values[0])
+    vectors = np.multiply(right.T, np.sqrt(values / top), order="C")
+    targets, ridge = with_values(observed, observed.data / top), float(alpha / top)
+    density = observed.nnz / observed.shape[0] / observed.shape[1]
+    if density * len(values) > _CG_PRODUCTS and ridge >= _LEAST_RIDGE:
+        factors = _regress_by_cg(targets, vectors.astype(observed.dtype), ridge, density)
+    else:
+        factors = _regress_by_cholesky(targets, vectors, ridge)
+    return multiply(factors, vectors.T) * top
