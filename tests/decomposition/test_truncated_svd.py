@@ -44,6 +44,23 @@ def test_centring_float32_far_from_the_origin():
     assert_allclose(TruncatedSVD(4, center=True).fit(X).singular_values_, expected, rtol=1e-3)
 
 
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("spread", [0, 1e3, 1e5, 3e8], ids=["constant", "minutes", "day", "years"])
+@pytest.mark.parametrize("shape", [(3000, 6), (900, 600), (60, 400)])
+def test_a_float32_column_of_epochs_gives_what_float64_does(shape, spread, store):
+    X = with_spectrum(*shape, 100 * 0.8 ** np.arange(min(shape))).astype(np.float32)
+    X[:, 2] = 1.7e9 + np.linspace(0, spread, shape[0])
+    exact = PCA(4, svd_solver="full")
+    expected = exact.fit_transform(X.astype(np.float64))
+    model = TruncatedSVD(4, center=True).fit(store(X))
+    assert model.components_.dtype == np.float32
+    assert_allclose(model.singular_values_, exact.singular_values_, rtol=1e-4)
+    assert_allclose(model.explained_variance_ratio_, exact.explained_variance_ratio_, rtol=1e-3)
+    for rows in (slice(None), slice(5, 6)):
+        errors = model.transform(store(X[rows])) - expected[rows]
+        assert_allclose(errors / expected.std(axis=0), 0, atol=0.02)
+
+
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
 def test_extreme_units(scale):
     X = (with_spectrum(300, 200, [3, 2, 1]) * scale).astype(np.float32)

@@ -38,9 +38,26 @@ def test_centred_operator_and_moments(n_rows, n_columns, width, dtype, sparse):
     assert_allclose(operator.normal(right), centred.T @ (centred @ right), atol=atol)
 
 
-def test_variances_survive_a_large_offset():
+@pytest.mark.parametrize("precise", [False, True])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_products_survive_a_large_offset(sparse, precise):
+    rng = np.random.default_rng(0)
+    X = (np.maximum(rng.normal(size=(30_000, 40)), 0) + 1e6 * (np.arange(40) < 2)).astype("f")
+    means = column_moments(stored(X, sparse)).means
+    operator, centred = MatrixOperator(stored(X, sparse), means, precise), X - means
+    right, left = (rng.normal(size=(n, 3)).astype("f") for n in X.shape[::-1])
+    for actual, expected in (
+        (operator.matmat(right), centred @ right),
+        (operator.rmatmat(left), centred.T @ left),
+        (operator.normal(right), centred.T @ (centred @ right)),
+    ):
+        assert_allclose(actual, expected, atol=(1e-9 if precise else 1e-4) * abs(expected).max())
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_variances_survive_a_large_offset(sparse):
     X = np.random.default_rng(0).random((500, 3))
-    assert_allclose(column_moments(X + 1e9).variances, X.var(axis=0), rtol=1e-6)
+    assert_allclose(column_moments(stored(X + 1e9, sparse)).variances, X.var(axis=0), rtol=1e-6)
 
 
 @given(st.integers(1, 150), st.integers(1, 9), dtypes, st.sampled_from([0, 0.2, 0.6]))

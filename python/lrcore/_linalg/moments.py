@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.csr import Matrix
+from .._ops.csr import Matrix, densified
 from .._ops.floats import require_finite
 from .._ops.passes import column_sums
 from .._runtime.memory import require_memory
 from .blocks import Blocks, collect_blocks
+
+# A variance below this share of the mean square has lost half of its digits.
+_CANCELLED = 1e-8
 
 
 class Moments(NamedTuple):
@@ -32,7 +35,11 @@ def _block_moments(block: Matrix) -> tuple[int, np.ndarray, np.ndarray]:
     origin = np.zeros(block.shape[1]) if is_plain else block[0].astype(np.float64)
     with np.errstate(invalid="ignore", over="ignore"):
         offsets, squares = column_sums(block, origin) / max(count, 1)
-        return count, origin + offsets, np.maximum(squares - offsets**2, 0)
+        means, variances = origin + offsets, np.maximum(squares - offsets**2, 0)
+    # Only a column that is stored in nearly every row can be so far from zero.
+    if sp.issparse(block) and len(far := np.flatnonzero(variances < _CANCELLED * squares)):
+        _, means[far], variances[far] = _block_moments(densified(block[:, far]))
+    return count, means, variances
 
 
 def column_moments(rows: Blocks) -> Moments:

@@ -6,11 +6,12 @@ the first, so where such are wanted, subspace iteration on A itself finishes the
 """
 
 import math
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.products import gram, multiply
+from .._ops.products import multiply
 from .blocks import Blocks, collect_blocks, sum_blocks, whole
 from .krylov import Product, fewest_products, largest_eigenpairs
 from .moments import Moments, column_moments
@@ -20,42 +21,61 @@ from .svd import block_svd, leading_signs
 
 # Squaring keeps eigenvalues above the first times this power of the rounding unit.
 _RESOLVED_POWER = 0.7
+# Columns are in different units if one's square is this many times the median one's. Small singular
+# values then matter as much as large ones, and get float64 and more steps of subspace iteration.
+_MIXED_UNITS, _STEPS, _MIXED_STEPS = 1e4, 5, 15
+# Per entry of A, forming its Gram matrix costs that matrix's side, and a Lanczos vector about this.
+_VECTOR_COST = 5
+# With the Gram matrix formed, steps are nearly free, and go on to this share of the tolerance.
+_FORMED_TOL = 0.01
+# Outside these norms, the squares leave float32's range.
+_LEAST_NORM, _MOST_NORM = 1e-15, 1e15
 
 
-def _row_products(rows: np.ndarray) -> np.ndarray:
-    return multiply(rows, rows.T).astype(np.float64)
-
-
-def _short_gram(operator: MatrixOperator, wide: bool) -> np.ndarray:
-    """AAᵀ if `wide`, else AᵀA."""
-    rows, mean = operator.matrix, operator.mean
-    products = sum_blocks(_row_products if wide else gram, rows)
-    if mean is not None and wide:
+def _row_products(rows: np.ndarray, center: bool) -> np.ndarray:
+    products = multiply(rows, rows.T).astype(np.float64)
+    if center:
         products -= products.mean(axis=0)
         products -= products.mean(axis=1, keepdims=True)
-    elif mean is not None:
-        products -= np.outer(mean, operator.shape[0] * mean)
     return products
 
 
 def _squared(operator: MatrixOperator, rank: int, norm: float) -> tuple[Product, bool, bool]:
     """The product with AᵀA / norm², or with AAᵀ / norm² (wide), and whether that was formed."""
-    n_rows, n_columns = operator.shape
-    kinds = collect_blocks(sp.issparse, operator.matrix)
+    (n_rows, n_columns), rows = operator.shape, operator.matrix
+    kinds = collect_blocks(sp.issparse, rows)
     # AAᵀ couples every row to every other, so it needs them in one block.
     sparse, wide = any(kinds), n_rows < n_columns and len(kinds) == 1
-    # Per entry of A, forming costs its side (twice if wide), and a Lanczos vector about 5.
-    cheap = (2 * n_rows if wide else n_columns) <= 5 * fewest_products(rank)
-    if cheap and not sparse and 1e-15 < norm < 1e15:
-        formed = (_short_gram(operator, wide) / norm**2).astype(operator.dtype)
-        return lambda block: multiply(formed, block), wide, True
+    cheap = (2 * n_rows if wide else n_columns) <= _VECTOR_COST * fewest_products(rank)
+    can_form = not sparse and _LEAST_NORM < norm < _MOST_NORM
+    if cheap and can_form and (not wide or operator.origin is None):
+        center = operator.mean is not None
+        products = sum_blocks(_row_products, rows, center) if wide else operator.gram()
+        return partial(multiply, (products / norm**2).astype(operator.dtype)), wide, True
     if wide and (sparse or cheap):
-        return (
-            lambda block: whole(operator.matmat(operator.rmatmat(block / norm))) / norm,
-            True,
-            False,
-        )
-    return lambda block: operator.normal(block / norm) / norm, False, False
+        return lambda v: whole(operator.matmat(operator.rmatmat(v / norm))) / norm, True, False
+    return lambda v: operator.normal(v / norm) / norm, False, False
+
+
+def _lanczos_axes(
+    operator: MatrixOperator, rank: int, rng: np.random.Generator, tol: float, moments: Moments
+) -> tuple[np.ndarray, bool]:
+    """The axes, and whether squaring has left enough of the last."""
+    # Eigenvalues come as shares of the squared norm of the matrix that is multiplied.
+    offsets = moments.means if operator.mean is None else operator.mean
+    mean_square = Moments(offsets, moments.variances).mean_square or 1.0
+    mean_share = 0 if operator.mean is None else float(offsets @ offsets) / mean_square
+    apply, wide, formed = _squared(operator, rank, math.sqrt(mean_square * operator.shape[0]))
+    tol, eps = tol * _FORMED_TOL if formed else tol, float(np.finfo(operator.dtype).eps)
+
+    def tolerance(values: np.ndarray) -> float:
+        return max(tol * (1 - mean_share - values.sum()), eps * (values[0] + mean_share))
+
+    size = operator.shape[0 if wide else 1]
+    values, vectors = largest_eigenpairs(apply, size, operator.dtype, rank, rng, tolerance)
+    if wide:
+        vectors, _ = thin_qr(operator.rmatmat(vectors))
+    return vectors, values[-1] >= eps**_RESOLVED_POWER * (values[0] + mean_share)
 
 
 def principal_axes(
@@ -72,23 +92,17 @@ def principal_axes(
     Stops once a step lowers the squared error of the approximation by less than `tol` of it.
     """
     moments = moments or column_moments(rows)
-    means = moments.means
-    operator = MatrixOperator(rows, means if center else None)
-    mean_square, eps = moments.mean_square or 1.0, float(np.finfo(rows.dtype).eps)
-    # Eigenvalues come as shares of the uncentred matrix's squared norm.
-    mean_share = float(means @ means) / mean_square if center else 0
-    apply, wide, formed = _squared(operator, rank, math.sqrt(mean_square * rows.shape[0]))
-    if formed:  # steps are then nearly free
-        tol = tol / 100
-
-    def tolerance(values: np.ndarray) -> float:
-        return max(tol * (1 - mean_share - values.sum()), eps * (values[0] + mean_share))
-
-    size = rows.shape[0 if wide else 1]
-    values, vectors = largest_eigenpairs(apply, size, rows.dtype, rank, rng, tolerance)
-    if wide:
-        vectors, _ = thin_qr(operator.rmatmat(vectors))
-    if values[-1] < eps**_RESOLVED_POWER * (values[0] + mean_share):
+    mean = moments.means if center else None
+    operator = MatrixOperator(rows, mean)
+    vectors, is_resolved = _lanczos_axes(operator, rank, rng, tol, moments)
+    squares = moments.variances if center else moments.variances + moments.means**2
+    typical = 0 if is_resolved or not squares.any() else np.median(squares[squares > 0])
+    is_mixed = typical and squares.max() > _MIXED_UNITS * typical
+    if is_mixed and rows.dtype != np.float64:
+        operator = MatrixOperator(rows, mean, precise=True)
+        vectors, is_resolved = _lanczos_axes(operator, rank, rng, tol, moments)
+    if not is_resolved:
         spans_all = rank == rows.shape[1] or rank + 8 >= min(rows.shape)
-        return block_svd(operator, rank, rng, 1 if spans_all else 5, vectors).right
-    return vectors * leading_signs(vectors)
+        steps = 1 if spans_all else _MIXED_STEPS if is_mixed else _STEPS
+        vectors = block_svd(operator, rank, rng, steps, vectors).right
+    return (vectors * leading_signs(vectors)).astype(rows.dtype, copy=False)
