@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import kl_div
 
 
 def with_spectrum(n_rows, n_columns, values, seed=0):
@@ -18,6 +19,13 @@ def best_error(X, rank):
 def nonnegative_rows(X, H):
     """The best W ≥ 0 for X ≈ W H over the cells that are not NaN, by an active-set method."""
     return np.array([nnls(H.T[seen], x[seen])[0] for x, seen in zip(X, ~np.isnan(X), strict=True)])
+
+
+def divergence(X, W, H):
+    """The Kullback-Leibler divergence of W H from X, and its gradients in W and H."""
+    fitted = W @ H
+    slopes = 1 - np.divide(X, fitted, out=np.zeros(X.shape), where=X > 0)
+    return kl_div(X, fitted).sum(), slopes @ H.T, W.T @ slopes
 
 
 def heat_laplacian(distances):
