@@ -52,13 +52,16 @@ def test_the_expectation_step_matches_its_formulas(n_rows, size, count, share):
         assert_allclose(ours, expected, atol=1e-4)
 
 
+@pytest.mark.kernels
 def test_wide_rows_get_their_expected_values():
     rng = np.random.default_rng(0)
-    mixture, plain = random_mixture(rng, 1, NARROW + 9)
-    rows = with_holes(rng.normal(size=(11, NARROW + 9)), 0.4)
-    rows[0], rows[1] = np.nan, 1
+    mixture, plain = random_mixture(rng, 1, 2 * NARROW)
+    rows = with_holes(rng.normal(size=(11, 2 * NARROW)), 0.4)
+    rows[0], rows[1, 8:], rows[3] = np.nan, np.nan, 1
     expected = reference.mixture_expectations(rows, *plain)[0]
-    assert_allclose(expected_rows(rows, mixture), expected, atol=5e-3)
+    filled = expected_rows(rows, mixture)
+    assert_allclose(filled[3:], expected[3:], atol=1e-9)
+    assert_allclose(filled[:3], expected[:3], atol=5e-3)
 
 
 @pytest.mark.parametrize("size", [20, NARROW + 12])

@@ -64,7 +64,9 @@ def _runs(block: Matrix, origin: np.ndarray | None) -> Iterator[tuple[slice, Mat
     """The block less `origin`, in the dtype of that, without a dense copy of the whole."""
     if origin is None or sp.issparse(block) or not block.shape[0]:
         return iter([(slice(None), block)])
-    return ((span, block[span] - origin) for span in spans(*block.shape, _RUN_ENTRIES))
+    return (
+        (span, block[span] - origin) for span in spans(len(block), block.shape[1], _RUN_ENTRIES)
+    )
 
 
 def _transposed(block: Matrix) -> sp.csr_array | None:

@@ -1,8 +1,9 @@
-"""The expectation step of a mixture of Gaussians, for rows with missing cells."""
+"""The expectation step of Gaussians and their mixtures, for rows with missing cells."""
 
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._runtime.backend import kernels
 from .products import row_major
@@ -34,3 +35,13 @@ def mixture_expectations(
     sums = np.empty((len(packed), size + 1, size + 1))
     sums[:, lower] = sums.mT[:, lower] = packed
     return filled, sums
+
+
+def solve_submatrices(matrix: np.ndarray, systems: sp.csr_array) -> np.ndarray:
+    """For each row of `systems`, with the values b in the columns m, matrix[m, m]⁻¹ b.
+
+    `matrix` is positive definite, and both are float64. The result is in the order of the entries.
+    """
+    solutions = np.empty(systems.nnz)
+    kernels.solve_submatrices(row_major(matrix), systems, solutions)
+    return solutions

@@ -6,14 +6,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.cg import block_cg
-from ..._ops.csr import spans, with_values
-from ..._ops.mixture import Mixture, mixture_expectations
+from ..._ops.csr import observed_entries, spans, with_values
+from ..._ops.mixture import Mixture, mixture_expectations, solve_submatrices
 from ..._ops.products import multiply, sampled_products
 from ..._ops.ratings.row_solves import RowSystem, solve_rows
 
-# Up to this many columns a row's missing cells are solved for exactly, at a cost that grows with
-# the cube of their number. Beyond it, conjugate gradients solve for many rows by matrix products.
+# Up to this many columns, EM is exact and mixtures are affordable.
 NARROW = 128
+# A wider row is solved by Cholesky while its missing cells³ are within this many columns². Past
+# that, conjugate gradients on many rows at once are the quicker.
+_MOST_DIRECT_WORK = 200
 # Neighbouring pixels explain all but a thousandth of a pixel, and the solve must be finer still.
 _GAUSSIAN_TOL, _LOW_RANK_TOL, _MOST_STEPS = 3e-4, 1e-6, 2000
 # Rows are regressed in float32, which needs a ridge of this share of the largest eigenvalue.
@@ -51,9 +53,16 @@ def expected_rows(rows: np.ndarray, mixture: Mixture) -> np.ndarray:
     """`rows`, with each NaN at its expected value. A wide `mixture` must be a single Gaussian."""
     if rows.shape[1] <= NARROW:
         return mixture_expectations(rows, mixture, moments=False)[0]
-    missing = np.isnan(rows)
-    filled = np.where(missing, mixture.means[0], rows).astype(np.float32)
-    return refill(filled, missing, mixture, _GAUSSIAN_TOL)
+    (mean,), (precision,), missing = mixture.means, mixture.precisions, np.isnan(rows)
+    filled = np.where(missing, mean, rows)
+    is_empty = missing.sum(axis=1) ** 3 > _MOST_DIRECT_WORK * len(mean) ** 2
+    if is_empty.any():
+        start = filled[is_empty].astype(np.float32)
+        filled[is_empty] = refill(start, missing[is_empty], mixture, _GAUSSIAN_TOL)
+        missing[is_empty] = False
+    slopes = np.where(missing, multiply(filled - mean, precision), np.nan)
+    filled[missing] -= solve_submatrices(precision, observed_entries(slopes))
+    return filled
 
 
 def refill(rows: np.ndarray, missing: np.ndarray, gaussian: Mixture, tol: float) -> np.ndarray:

@@ -27,7 +27,7 @@ _LEAST_VARIANCE, _LEAST_WIDE_VARIANCE = 1e-8, 1e-5
 # and are carried on by this power of their last factor, within bounds.
 _FIRST_UNEXPLAINED, _MOMENTUM, _FACTORS = 0.3, 0.7, (0.25, 2)
 # A wide table's fills only need to keep up with its covariance.
-_STEP_TOL = 0.3
+_STEP_TOL = 0.5
 # EM learns a column at the rate at which it is observed. One that has under this share of the
 # fullest one's cells is regressed on its own rows alone, at the cost of so many passes at most.
 _SCARCE, _EXTRA_PASSES = 0.9, 4
