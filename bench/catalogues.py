@@ -52,22 +52,6 @@ def sequence_split(name: str) -> Split:
 
 
 def clicks_with_taste(n_users: int, n_items: int, n_clicks: int) -> Split:
-    """Generated training clicks, and a random hundredth as the test. A few pairs repeat.
-
-    Items lie on a circle and have log-normal popularity. Each user has three interests, which are
-    places on the circle. A click falls near one of them, at a scale of 30 or 1,000 items, or for
-    one click in ten anywhere, in proportion to popularity. Item ids are shuffled.
-    """
-    random = np.random.default_rng(0)
-    activity = random.lognormal(0, 0.8, n_users)
-    counts = random.multinomial(n_clicks, activity / activity.sum())
-    users = np.repeat(np.arange(n_users, dtype=np.int32), counts)
-    mass = np.cumsum(random.lognormal(0, 1.2, n_items))
-    interests, names = random.random((n_users, 3)), random.permutation(n_items)
-    items = np.empty(n_clicks, np.int32)
-    for begin in range(0, n_clicks, 1 << 20):
-        who = users[begin : begin + (1 << 20)]
-        reach = random.choice([30 / n_items, 1000 / n_items, 1], len(who), p=[0.6, 0.3, 0.1])
-        places = interests[who, random.integers(3, size=len(who))] + random.laplace(0, reach)
-        items[begin : begin + len(who)] = names[np.searchsorted(mass, places % 1 * mass[-1])]
-    return _random_split(Ratings(users, items), 0.01)
+    """Generated training clicks without their times, and a random hundredth as the test."""
+    clicks = lrcore.datasets.make_clicks(n_users, n_items, n_clicks)
+    return _random_split(Ratings(clicks.users, clicks.items), 0.01)

@@ -6,25 +6,34 @@
 
 namespace lrcore {
 
-// Adds the lower triangle of a aᵀ to `out`.
+// The lower triangle of a aᵀ, in `out`, which must hold zeros.
 template <class T>
 void lower_gram(Csr<float> a, Csr<float> transposed, Dense<T> out) {
   require(a.rows == transposed.cols && a.cols == transposed.rows && out.rows == a.rows &&
               out.cols == a.rows,
           "lower_gram: shapes do not match");
-  parallel_for(a.rows, 8, [&](Index begin, Index end) {
+  // Calls visit(e, f) for each term a.values[e] · transposed.values[f] of the row.
+  const auto for_each_term = [&](Index i, auto&& visit) {
+    for (Index e = a.begin(i); e < a.end(i); ++e) {
+      const Index last = transposed.end(a.indices[e]);
+      Index f = transposed.begin(a.indices[e]);
+      for (; last - f >= 8 && transposed.indices[f + 7] <= i; f += 8)
+        unroll<8>([&](int k) { visit(e, f + k); });
+      for (; f != last && transposed.indices[f] <= i; ++f) visit(e, f);
+    }
+  };
+  // Counting takes little more than half the time of adding products.
+  const bool counts = std::all_of(a.values, a.values + a.entries(), [](float x) { return x == 1; });
+  parallel_for_with<Buffer<Code>>(a.rows, 8, [&](Index begin, Index end, Buffer<Code>& tally) {
     for (Index i = begin; i < end; ++i) {
-      T* const sums = out.row(i);
-      for (Index e = a.begin(i); e < a.end(i); ++e) {
-        const T weight = a.values[e];
-        const auto add = [&](Index f) {
-          sums[transposed.indices[f]] += weight * transposed.values[f];
-        };
-        const Index last = transposed.end(a.indices[e]);
-        Index f = transposed.begin(a.indices[e]);
-        for (; last - f >= 8 && transposed.indices[f + 7] <= i; f += 8)
-          unroll<8>([&](int k) { add(f + k); });
-        for (; f != last && transposed.indices[f] <= i; ++f) add(f);
+      if (counts) {
+        tally.assign(i + 1, 0);
+        for_each_term(i, [&](Index, Index f) { ++tally[transposed.indices[f]]; });
+        std::copy(tally.begin(), tally.end(), out.row(i));
+      } else {
+        for_each_term(i, [&](Index e, Index f) {
+          out(i, transposed.indices[f]) += T(a.values[e]) * transposed.values[f];
+        });
       }
     }
   });

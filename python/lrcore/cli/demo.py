@@ -1,8 +1,10 @@
-"""`demo`: the three core methods, each beside a plain alternative."""
+"""`demo`: the main methods, each beside a plain alternative."""
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
 
 import lrcore
 
@@ -14,7 +16,7 @@ Task = tuple[str, str, dict[str, Callable[[], float]]]
 
 
 def demo(json: Json = False) -> None:
-    """Needs no network: the ratings are generated, and the digits come with scikit-learn.
+    """Needs no network: the clicks and ratings are generated, and the digits come with scikit-learn.
 
     \b
     Example:
@@ -42,10 +44,26 @@ def demo(json: Json = False) -> None:
 def _tasks() -> Iterator[Task]:
     from sklearn.datasets import load_digits
 
+    yield _clicks()
     yield _ratings()
     digits, labels = load_digits(return_X_y=True)
     yield _kernel(digits)
     yield _classification(digits, labels)
+
+
+def _clicks() -> Task:
+    clicks = lrcore.datasets.make_clicks()
+    _, firsts = np.unique(clicks.user_codes * clicks.n_items + clicks.item_codes, return_index=True)
+    train, test = lrcore.model_selection.holdout(clicks[firsts], 0.2)
+    ranker, floor = lrcore.LinearRanker(), lrcore.Popular()
+    return (
+        f"Finding a fifth of {len(firsts):,} generated (not real) clicks, in lists of 10",
+        "NDCG (higher is better)",
+        {
+            "Popular (the most used items)": lambda: floor.fit(train).score(test),
+            "LinearRanker": lambda: ranker.fit(train).score(test),
+        },
+    )
 
 
 def _ratings() -> Task:
@@ -62,15 +80,14 @@ def _ratings() -> Task:
     )
 
 
-def _kernel(digits: Any) -> Task:
-    import numpy as np
+def _kernel(digits: np.ndarray) -> Task:
     from sklearn.kernel_approximation import Nystroem
     from sklearn.metrics.pairwise import rbf_kernel
 
     gamma, rank = 1 / (2 * digits.var(axis=0).sum()), 50
     kernel = rbf_kernel(digits, gamma=gamma)
 
-    def error(model: Any) -> float:
+    def error(model: TransformerMixin) -> float:
         features = model.fit_transform(digits)
         return float(np.linalg.norm(kernel - features @ features.T) / np.linalg.norm(kernel))
 
@@ -85,7 +102,7 @@ def _kernel(digits: Any) -> Task:
     )
 
 
-def _classification(digits: Any, labels: Any) -> Task:
+def _classification(digits: np.ndarray, labels: np.ndarray) -> Task:
     from sklearn.decomposition import PCA
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import train_test_split
@@ -95,7 +112,7 @@ def _classification(digits: Any, labels: Any) -> Task:
     rank = 10
     X, X_test, y, y_test = train_test_split(digits, labels, test_size=0.3, random_state=0)
 
-    def accuracy(model: Any) -> float:
+    def accuracy(model: TransformerMixin) -> float:
         pipeline = make_pipeline(model, StandardScaler(), LogisticRegression(max_iter=1000))
         return float(pipeline.fit(X, y).score(X_test, y_test))
 
