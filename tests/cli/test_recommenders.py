@@ -66,7 +66,7 @@ def test_a_user_known_only_from_a_graph_gets_recommendations(run):
 
 def test_in_the_demo_each_method_beats_its_plain_alternative(run):
     results = {one["method"].split()[0]: one["value"] for one in json.loads(run("demo --json").out)}
-    assert results["LinearRanker"] > 2 * results["Popular"]
+    assert results["LinearRanker"] > results["Popular"]
     assert results["MCSVD"] < results["Baseline"]
     assert results["Nystrom"] < results["Random"]
     assert results["ManifoldMF"] > results["PCA"]

@@ -16,7 +16,7 @@ Task = tuple[str, str, dict[str, Callable[[], float]]]
 
 
 def demo(json: Json = False) -> None:
-    """Needs no network: the clicks and ratings are generated, and the digits come with scikit-learn.
+    """Needs no network: clicks and ratings are generated, and digits come with scikit-learn.
 
     \b
     Example:
