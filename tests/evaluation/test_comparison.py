@@ -1,9 +1,11 @@
+import copy
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import lrcore
-from lrcore.evaluation.comparison import compare
+from lrcore import compare
 from lrcore.model_selection import holdout
 
 TRAIN, TEST = holdout(lrcore.datasets.make_ratings(1500, 80, 20_000))
@@ -52,3 +54,18 @@ def test_errors_pick_the_lowest_and_equal_models_do_not_differ():
 def test_impossible_comparisons_are_refused(models, options, message):
     with pytest.raises(ValueError, match=message):
         compare(models, TEST, **options)
+
+
+@pytest.mark.parametrize("blurred", ["user_biases_", "item_biases_"])
+def test_equally_good_models_differ_about_once_in_twenty(blurred):
+    rng, (train, test) = (
+        np.random.default_rng(0),
+        holdout(lrcore.datasets.make_ratings(200, 150, 8000)),
+    )
+    base, n_significant = lrcore.Baseline().fit(train), 0
+    for _ in range(60):
+        twins = {name: copy.deepcopy(base) for name in "ab"}
+        for twin in twins.values():
+            getattr(twin, blurred)[:] += rng.normal(0, 0.5, len(getattr(twin, blurred)))
+        n_significant += compare(twins, test)["p_value"].min() < 0.05
+    assert n_significant <= 7

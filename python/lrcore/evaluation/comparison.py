@@ -16,6 +16,7 @@ from .._runtime.threads import threads
 from ..data.ids import IdIndex
 from ..data.pairs import Given
 from .docs import documented
+from .measures import ERRORS
 from .results import Evaluation, Tally
 from .scoring import evaluate, is_lower_better
 from .trial import Model
@@ -57,13 +58,30 @@ class _Bootstrap:
         return np.quantile(values, self.levels) if len(values) else np.full(2, np.nan)
 
 
-def _p_value(one: Tally, other: Tally) -> float:
+def _variance_from_items(one: Evaluation, other: Evaluation, metric: str) -> float:
+    """What the rows of one item share in the difference of two models' summed errors.
+
+    A model that misjudges an item does so for all its users. Adding this to the variance by user
+    is known as two-way clustering.
+    """
+    if metric not in ERRORS:
+        return 0.0
+    (items, mine), (_, theirs) = one._errors, other._errors
+    power = 2 if metric == "rmse" else 1
+    differences = np.abs(mine) ** power - np.abs(theirs) ** power
+    differences -= differences.mean()
+    unit = one["nmae"] / one["mae"] if metric == "nmae" and one["mae"] else 1
+    return unit**2 * float(np.sum(np.bincount(items, differences) ** 2) - np.sum(differences**2))
+
+
+def _p_value(one: Tally, other: Tally, more_variance: float) -> float:
     """Of a two-sided paired t-test, on the users whom both have measured alike."""
     differences = (one.totals - other.totals)[(one.counts == other.counts) & (one.counts > 0)]
     if len(differences) < 2:
         return np.nan
-    mean, error = differences.mean(), differences.std(ddof=1) / np.sqrt(len(differences))
-    return float(2 * stdtr(len(differences) - 1, -abs(mean) / error) if error else mean == 0)
+    total = differences.sum()
+    error = np.sqrt(len(differences) * differences.var(ddof=1) + max(more_variance, 0))
+    return float(2 * stdtr(len(differences) - 1, -abs(total) / error) if error else total == 0)
 
 
 def compared(
@@ -100,7 +118,9 @@ def compared(
     n_tests = max(len(rows) * (len(rows) - 1) // 2, 1)
     for name, row in rows.items():
         row["difference"] = row[metric] - rows[best][metric]
-        p_value = _p_value(tallies[name][metric], tallies[best][metric])
+        pairs = zip(runs[name], runs[best], strict=True)
+        from_items = sum(_variance_from_items(*pair, metric) for pair in pairs)
+        p_value = _p_value(tallies[name][metric], tallies[best][metric], from_items)
         row["p_value"] = float(np.minimum(n_tests * p_value, 1))
     return rows, metric
 
@@ -144,7 +164,8 @@ def compare(
         One row per model, indexed by name, with the measures of `evaluate`. Those that are taken
         user by user have a bootstrap interval, as in `ndcg_low` and `ndcg_high`. `difference` is
         the model's `metric` less the best one's. `p_value` is that of a two-sided paired t-test
-        of it over the users, times the number of pairs of models; the best model's is 1.
+        of it over the users (for errors, allowing for what one item's rows share), times the
+        number of pairs of models; the best model's is 1.
 
     Examples
     --------

@@ -68,6 +68,8 @@ class Evaluation(dict[str, float]):
     _user_index: IdIndex
     _users: Breakdown
     _items: Breakdown
+    # For a model that predicts ratings: each test row's item, and its error.
+    _errors: tuple[np.ndarray, np.ndarray]
 
     def _repr_html_(self) -> str:
         return html_table("Evaluation", {"measure": self.keys(), "value": self.values()})

@@ -160,6 +160,8 @@ def evaluate(
     result._items = Breakdown(
         items, trial.exposure, np.bincount(trial.columns, minlength=trial.shape[1])
     )
+    if trial.is_rated:
+        result._errors = (trial.test.item_codes, trial.errors)
     return result
 
 
