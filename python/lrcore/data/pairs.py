@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from array import array
 from collections import deque
 from collections.abc import Iterator, Mapping, MappingView, Set
+from operator import length_hint
 from typing import Any, Literal, NoReturn, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -63,9 +64,10 @@ def is_container(given: Given) -> bool:
 
 
 def is_table(given: Given) -> bool:
-    return is_frame(given) and not (
-        is_pandas_like_series(given) or hasattr(given, "__dask_graph__")
-    )
+    if isinstance(given, list | np.ndarray):  # the usual case, for which asking narwhals is slow
+        return False
+    is_other = is_pandas_like_series(given) or hasattr(given, "__dask_graph__")
+    return not is_other and is_frame(given)
 
 
 def is_nested(entries: Given) -> bool:
@@ -167,7 +169,7 @@ def _of_rows(rows: list[Any], name: str) -> Given:
     if isinstance(first, Mapping) or hasattr(first, "_fields"):
         return _frame(rows)
     if isinstance(first, tuple | list | np.ndarray):
-        if any(not hasattr(row, "__len__") or len(row) != len(first) for row in rows):
+        if len(set(map(length_hint, rows))) > 1:
             refuse(name, rows, "its rows differ in length; pass pairs, or {user: [items]}")
         # Lists of lists may be a matrix, or each user's items; tuples are records.
         if isinstance(first, tuple) and len(first) in (3, 4):

@@ -41,8 +41,6 @@ _SHORTEST_DENSE_ROW = 5
 # Votes, stars and marks out of ten look like ratings, whatever a model was fitted on.
 _USUAL_RATINGS = (-1, 10)
 _HISTORY = "a history"
-# How a table says that it has no rating, or no label, for an item.
-_GAPS = ("nan", "<NA>", "None")
 
 
 class Visit(NamedTuple):
@@ -155,7 +153,7 @@ class Selector(NamedTuple):
             refuse(name, given, "pass a mapping, a Series by item id, or a table of two columns")
         if holds_groups(dict(enumerate(labels))):
             refuse(name, given, "each item must have one label, not a collection")
-        has_label = [type(label) is str or str(label) not in _GAPS for label in labels]
+        has_label = [not _is_gap(label) for label in labels]
         return list(compress(items, has_label)), list(compress(labels, has_label))
 
     def _share_known(self, ids: Given, role: Role) -> float:
@@ -206,7 +204,7 @@ class Selector(NamedTuple):
         return pairs
 
     def _rated(self, items: Given, values: Given) -> Visit:
-        rated = [one for one in zip(items, values, strict=True) if str(one[1]) not in _GAPS]
+        rated = [one for one in zip(items, values, strict=True) if not _is_gap(one[1])]
         items, values = [item for item, _ in rated], [value for _, value in rated]
         return Visit(items, as_values(values) if rated else None)
 
@@ -335,6 +333,11 @@ class Selector(NamedTuple):
         if index.lookup(np.arange(len(index))).max() >= 0:
             refuse(name, matrix, f"its indices may be ids or places in {role}_ids_; pass the ids")
         return index.ids[numbers]
+
+
+def _is_gap(value: object) -> bool:
+    """Whether a table says that it has no rating, or no label. pandas.NA equals nothing."""
+    return value is None or ((same := value == value) is not True and same is not np.True_)
 
 
 def _are_positions(index: IdIndex) -> bool:

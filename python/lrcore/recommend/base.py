@@ -40,7 +40,7 @@ from ..data.ratings import Ratings, pair_codes
 from ..data.roles import Roles
 from ..data.selection import Selector, Visit
 from ..data.table import Rows, Table
-from ..distributed.inputs import local_ratings, per_row, training_table
+from ..distributed.inputs import local_pairs, local_ratings, per_row, training_table
 from .parts.docs import RECOMMENDER_TEXT
 from .parts.filters import (
     STRANGER,
@@ -253,7 +253,7 @@ class Recommender(Estimator, ABC):
 
         Parameters
         ----------
-        X : Ratings, dataframe, sparse matrix or pairs of ids
+        X : Ratings, dataframe, path, sparse matrix or pairs of ids
             The pairs. Any other columns are not read.
 
         Returns
@@ -267,7 +267,7 @@ class Recommender(Estimator, ABC):
         return self._clipped(self._scorer.predict(*self._pairs(X)))
 
     def _pairs(self, X: Given) -> tuple[np.ndarray, np.ndarray]:
-        pairs = some_pairs(X, "pairs", self._roles)
+        pairs = local_pairs(some_pairs(X, "pairs", self._roles), self._roles)
         users, items = pair_codes(pairs, self._user_index, self._item_index, self._roles)
         if unknown := np.count_nonzero((users | items) < 0):
             warn(
@@ -343,7 +343,6 @@ class Recommender(Estimator, ABC):
         shaping = Shaping(groups, max_per_group, novelty, diversity)
         return model._lists(rank, askers, n, exclude, candidates, shaping, quickly)
 
-    @using
     def recommend_new(
         self,
         history: Given,
@@ -372,9 +371,10 @@ class Recommender(Estimator, ABC):
 
         $returns_lists
         """
-        rank = partial(self._rank_stranger, self._selector.history(history), exclude_seen)
+        model = self._fitted()
+        rank = partial(model._rank_stranger, model._selector.history(history), exclude_seen)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
-        return self._lists(rank, STRANGER, n, exclude, candidates, shaping)
+        return model._lists(rank, STRANGER, n, exclude, candidates, shaping)
 
     def similar_items(
         self,
@@ -507,7 +507,7 @@ class Recommender(Estimator, ABC):
 
     def _find(self, given: Given, role: Role, hint: str | None = "") -> tuple[np.ndarray, Askers]:
         """Some ids' positions, and the ids. Unknown ones raise, or with `hint=None` get −1."""
-        index = self._selector.ids_by_role(role)
+        index = self._user_index if role == "user" else self._item_index
         if type(given) in (int, str) and (code := index.lookup_one(given)) >= 0:
             return np.array([code], np.int32), Askers(index.ids[code : code + 1], role)
         ids = self._selector.ids(given, role, f"{role}s")

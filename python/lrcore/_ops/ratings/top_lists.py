@@ -12,7 +12,7 @@ from ..csr import merged, select_rows
 from ..products import aligned_empty, squared_norms
 
 # The layout of the rounded vectors in top_rounded.hpp: items per block, and entries per run.
-_BLOCK, _RUN = 32, 4
+_BLOCK, _RUN = 64, 2
 NO_ITEMS = np.empty(0, np.int32)
 
 
@@ -81,7 +81,7 @@ class Catalogue(NamedTuple):
     def of(cls, vectors: np.ndarray) -> "Catalogue":
         n_blocks, width = -(-len(vectors) // _BLOCK), -(-vectors.shape[1] // _RUN) * _RUN
         rounded = aligned_empty((n_blocks, _BLOCK * width), np.uint8)
-        terms = aligned_empty((n_blocks, 3 * _BLOCK), np.float32)
+        terms = np.empty((n_blocks, 3), np.float32)
         order = np.argsort(-squared_norms(vectors)).astype(np.int32)
         kernels.round_vectors(vectors, order, rounded, terms)
         return cls(vectors, order, rounded, terms)

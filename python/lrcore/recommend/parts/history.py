@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, map_blocks, resize_blocks, split_like, sum_blocks
-from ..._ops.csr import entry_rows, from_pairs, identity, merged, resized
+from ..._ops.csr import entry_rows, from_pairs, merged
 from ..._runtime.progress import warn
 from ...data.ids import IdIndex
 from ...data.pairs import Given
@@ -36,21 +36,21 @@ def _range_of(values: np.ndarray) -> np.ndarray:
 
 
 def _matrices(
-    rows: Rows, n_items: int, predicts_ratings: bool, min_rating: float | None
+    rows: Rows, n_items: int, predicts_ratings: bool, min_rating: float | None, all_liked: bool
 ) -> tuple[sp.csr_array, sp.csr_array | None]:
     """(history, dismissed). A ranker's row is a like from `min_rating` up; by default, above 0."""
     users, items, values, times, n_users = rows
     shape = (n_users, n_items)
     if predicts_ratings:
         return from_pairs(users, items, np.asarray(values, np.float32), shape, "last", times), None
-    counts, liked = np.maximum(values, 0, dtype=np.float32), are_likes(values, min_rating)
-
-    def matrix(kept: np.ndarray | slice) -> sp.csr_array:
-        return from_pairs(users[kept], items[kept], counts[kept], shape, "sum")
-
-    if liked.all():
-        return matrix(np.s_[:]), resized(identity(0, dtype=np.float32), shape)
-    return matrix(liked), matrix(~liked)
+    counts = np.maximum(values, 0, dtype=np.float32)
+    if all_liked:
+        return from_pairs(users, items, counts, shape, "sum"), None
+    liked = are_likes(values, min_rating)
+    history, dismissed = (
+        from_pairs(users[kept], items[kept], counts[kept], shape, "sum") for kept in (liked, ~liked)
+    )
+    return history, dismissed
 
 
 class History(NamedTuple):
@@ -94,8 +94,10 @@ class Reading(NamedTuple):
 
     def _matrices(self, rows: Blocks, n_items: int, values: np.ndarray) -> tuple[Blocks, Blocks]:
         """(matrix, dismissed) for these `Rows`, the least of whose values is among `values`."""
-        both = map_blocks(_matrices, rows, n_items, self.predicts_ratings, self.min_rating)
         keeps_all = self.predicts_ratings or are_likes(values, self.min_rating).all()
+        both = map_blocks(
+            _matrices, rows, n_items, self.predicts_ratings, self.min_rating, keeps_all
+        )
         dismissed = None if keeps_all else map_blocks(itemgetter(1), both)
         return map_blocks(itemgetter(0), both), dismissed
 
@@ -158,7 +160,10 @@ class Reading(NamedTuple):
         else:
             clicks = not self.predicts_ratings and self.min_rating is None
             values = np.full(len(items), 1 if clicks else history.rating_range[1])
-        users, times = np.zeros(known.sum(), np.int32), None if times is None else times[known]
+        users, times = (
+            np.zeros(np.count_nonzero(known), np.int32),
+            None if times is None else times[known],
+        )
         rows = Rows(users, items[known], values[known], times, 1)
         matrix, dismissed = self._matrices(rows, len(history.item_index), rows.values)
         if dismissed is not None:

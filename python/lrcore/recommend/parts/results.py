@@ -38,6 +38,7 @@ class Recommendations(Selectable):
     _askers: Askers
     _item_index: IdIndex
     _roles: Roles | None = None  # by which `lrcore.metrics` reads a test set
+    _items: np.ndarray | None = None
 
     def _listed(self, cells: np.ndarray) -> np.ndarray:
         codes = self._lists.items
@@ -56,9 +57,12 @@ class Recommendations(Selectable):
     def users(self) -> np.ndarray:
         return self._askers.ids[self.rows]
 
-    @cached_property
+    @property
     def items(self) -> np.ndarray:
-        return self._item_index.ids.take(self._listed(self._lists.items))
+        # Before Python 3.12, cached_property takes a lock that would slow a single call.
+        if self._items is None:
+            self._items = self._item_index.ids.take(self._listed(self._lists.items))
+        return self._items
 
     @cached_property
     def scores(self) -> np.ndarray:
