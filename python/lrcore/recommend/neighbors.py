@@ -49,28 +49,12 @@ _PARAMETERS = """
     Resnick et al. 1994; Shardanand and Maes 1995; Sarwar et al. 2001; Koren 2010.
 """
 
-_RULES = {
-    "similarity": one_of(*get_args(Measure)),
-    "center": one_of(*get_args(Center)),
-    "shrinkage": real(0, 1e4),
-    "damping": real(0, 1e6),
-}
 _STATE = {
     "global_mean_": "real",
     "user_biases_": "float64[users]",
     "item_biases_": "float64[items]",
     "_user_ridge": "real",
 }
-
-
-def _fit_baselines(model: "UserKNN | ItemKNN") -> None:
-    sides = (model._history, model._by_item)
-    if model.center == "biases":
-        mean, *biases, (ridge, _) = fit_biases(*sides)[:4]
-    else:
-        mean, ridge = float(model._history.data.mean(dtype=np.float64)), 0
-        biases = [mean_shifts(rows, mean) for rows in sides]
-    model.__dict__.update(zip(_STATE, (mean, *biases, float(ridge)), strict=True))
 
 
 class UserKNN(Recommender):
@@ -89,7 +73,13 @@ class UserKNN(Recommender):
     array([5.])
     """
 
-    _rules, _state, _docs = _RULES, _STATE, {"parameters": _PARAMETERS}
+    _rules = {
+        "similarity": one_of(*get_args(Measure)),
+        "center": one_of(*get_args(Center)),
+        "shrinkage": real(0, 1e4),
+        "damping": real(0, 1e6),
+    }
+    _state, _docs = _STATE, {"parameters": _PARAMETERS}
 
     def __init__(
         self,
@@ -109,10 +99,16 @@ class UserKNN(Recommender):
         self.n_jobs = n_jobs
 
     def _fit(self) -> None:
-        _fit_baselines(self)
+        sides = (self._history, self._by_item)
+        if self.center == "biases":
+            mean, *biases, (ridge, _) = fit_biases(*sides)[:4]
+        else:
+            mean, ridge = float(self._history.data.mean(dtype=np.float64)), 0
+            biases = [mean_shifts(rows, mean) for rows in sides]
+        self.__dict__.update(zip(_STATE, (mean, *biases, float(ridge)), strict=True))
 
     def _update(self, news: News) -> None:
-        _fit_baselines(self)
+        self._fit()
 
     @derived
     def _scorer(self) -> SimilarUsers:
@@ -135,30 +131,9 @@ class ItemKNN(Recommender):
     array([5.])
     """
 
-    _rules, _state, _docs = _RULES, _STATE, {"parameters": _PARAMETERS}
-
-    def __init__(
-        self,
-        n_neighbors: int = 40,
-        similarity: Measure = "pearson",
-        *,
-        center: Center = "biases",
-        shrinkage: float = 100.0,
-        damping: float = 0.4,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.similarity = similarity
-        self.center = center
-        self.shrinkage = shrinkage
-        self.damping = damping
-        self.n_jobs = n_jobs
-
-    def _fit(self) -> None:
-        _fit_baselines(self)
-
-    def _update(self, news: News) -> None:
-        _fit_baselines(self)
+    # It differs from UserKNN only in how it scores.
+    _rules, _state, _docs = UserKNN._rules, UserKNN._state, UserKNN._docs
+    __init__, _fit, _update = UserKNN.__init__, UserKNN._fit, UserKNN._update
 
     @derived
     def _scorer(self) -> SimilarItems:
