@@ -186,7 +186,7 @@ def catalogue_case(name: str, rank: int | None) -> Case:
 
 
 def warm_case(model: Any, train: lrcore.Ratings, test: lrcore.Ratings) -> Case:
-    """A refit at the defaults once the last twentieth of the rows, a random one, has come in."""
+    """A refit at the defaults after 5% more rows, drawn at random, have come in."""
     early = train[np.random.default_rng(0).random(len(train)) < 1 / 1.05]
     before = clone(model).set_params(warm_start=True).fit(early)
     contenders = {"lrcore": lambda: copy.copy(before).fit(train), "cold": lambda: model.fit(train)}
@@ -215,6 +215,7 @@ CASES: dict[str, Callable[[], Case]] = {
         for rank in (64, 256, None)
     },
     "Warm refit, ALS, ML-1M": lambda: warm_case(lrcore.ALS(), *ratings_split("ml-1m")),
+    "Warm refit, MCSVD, ML-1M": lambda: warm_case(lrcore.MCSVD(), *ratings_split("ml-1m")),
     "Warm refit, ImplicitALS, Gowalla": lambda: warm_case(
         lrcore.ImplicitALS(), *clicks_split("gowalla")
     ),

@@ -28,7 +28,7 @@ from .alm.entries import squared_norm
 from .alm.iteration import Axis, Problem
 from .alm.schedule import complete
 from .biases import fit_biases, less_offsets, row_counts, solve_biases
-from .factors import Factors, FoldIn, RidgeFoldIn, Solved, until_moved
+from .factors import Factors, FoldIn, RidgeFoldIn, Solved, turned, until_moved
 
 # Without ALM the spectrum is nearly flat, and 99% of it would take hundreds of components.
 _MOST_UNCOMPLETED_COMPONENTS = 100
@@ -36,6 +36,8 @@ _MOST_UNCOMPLETED_COMPONENTS = 100
 _MOST_COMPONENTS = 64
 # Added to each count, so that the rarest users and items are not left almost unpenalised.
 _EXTRA_COUNT = 10
+# From an earlier model, this "auto" tolerance gave the error of a cold fit on four validation sets.
+_WARM_TOL = 1e-2
 
 
 def _penalties(counts: np.ndarray, typical: float) -> np.ndarray:
@@ -123,10 +125,24 @@ class Options(NamedTuple):
     verbose: bool | int
 
 
+class Earlier(NamedTuple):
+    """A penalised completion to start from, in the present order of users and items."""
+
+    fit: Factors
+    alpha: float
+    typical_counts: np.ndarray
+
+
 class CompletedSvd:
     """Solves at once. `fit` is the model, and `values` are those kept of its `rank` components."""
 
-    def __init__(self, history: Blocks, options: Options, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        history: Blocks,
+        options: Options,
+        rng: np.random.Generator,
+        earlier: Earlier | None = None,
+    ) -> None:
         self.history, self.options, self.rng = history, options, rng
         by_item = transpose_blocks(history)
         counts = (row_counts(history), row_counts(by_item))
@@ -145,7 +161,7 @@ class CompletedSvd:
         elif options.alpha == 0:
             self._keep(self._constrained())
         else:
-            self._penalised(counts)
+            self._penalised(counts, earlier)
 
     def _centred(self, fills: np.ndarray) -> Blocks:
         mean, _, (users, items) = self.fit
@@ -168,10 +184,7 @@ class CompletedSvd:
 
     def _complete(self, problem: Problem) -> tuple[Svd, np.ndarray]:
         """The truncated SVD of the completion, and the values that were dropped."""
-        options, most = self.options, self.options.max_rank
-        if most == "auto":  # a limit overfits, unless alpha is chosen under it
-            most = _MOST_COMPONENTS if options.alpha == "auto" else None
-        problem = problem._replace(max_rank=most and max(most, options.n_components or 0))
+        options = self.options
         done = complete(
             problem,
             options.alpha,
@@ -198,17 +211,42 @@ class CompletedSvd:
         self.factor_ridge = float(max(noise / spread, 1e-4 * spread)) if spread else 0.0
         return kept
 
-    def _penalised(self, counts: Sequence[np.ndarray]) -> None:
+    def _warm_options(self, earlier: Earlier) -> Options:
+        options = self.options
+        # The best alpha follows the spectral norm of the noise, which grows with the counts.
+        growth = np.sqrt(self.typical_counts).sum() / np.sqrt(earlier.typical_counts).sum()
+        return options._replace(
+            alpha=float(growth * earlier.alpha) if options.alpha == "auto" else options.alpha,
+            tol=_WARM_TOL if options.tol == "auto" else options.tol,
+            n_components=options.n_components or earlier.fit.vectors[ITEM].shape[1],
+        )
+
+    def _penalised(self, counts: Sequence[np.ndarray], earlier: Earlier | None) -> None:
+        options, most = self.options, self.options.max_rank
+        if most == "auto":  # a limit overfits, unless alpha is chosen under it
+            most = _MOST_COMPONENTS if options.alpha == "auto" else None
+        most = most and max(most, options.n_components or 0)
+        self.options = options if earlier is None else self._warm_options(earlier)
+        starts = (
+            (None, None) if earlier is None else [side[:, :most] for side in earlier.fit.vectors]
+        )
         ridges = self.bias_ridges if self.options.center else (np.inf, np.inf)
         weights = [np.sqrt(_penalties(counts[side], self.typical_counts[side])) for side in Side]
-        users, items = map(Axis, weights, self.fit.biases, ridges)
-        left, values, right = self._complete(Problem(self.history, users, items, self.fit.mean))[0]
+        users, items = map(Axis, weights, self.fit.biases, ridges, starts)
+        left, values, right = self._complete(
+            Problem(self.history, users, items, self.fit.mean, most)
+        )[0]
         # Balanced under the weights, each user's factors solve a plain ridge regression.
         weights = [side.astype(np.float32)[:, None] for side in weights]
         left, right = left * weights[USER], right * weights[ITEM] * values.astype(np.float32)
         self._keep(product_svd(left, right))
         for vectors, scales in zip(self.fit.vectors, weights, strict=True):
             vectors /= scales
+        if earlier is not None:
+            # The factors keep their number, even where the completion now has fewer.
+            rank = max(len(values), earlier.fit.vectors[ITEM][:, : options.n_components].shape[1])
+            self.values = np.pad(values, (0, rank - len(values)))
+            self.fit = self.fit._replace(vectors=turned(self.fit.vectors, earlier.fit, rank)[0])
 
     def _truncated(self, svd: Svd, total: float) -> Svd:
         enough = np.searchsorted(np.cumsum(svd.values**2), self.options.energy * total) + 1

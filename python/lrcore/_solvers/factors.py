@@ -11,7 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._linalg.blocks import Blocks, stack_blocks, take_rows
+from .._ops import lapack
 from .._ops.csr import transpose
+from .._ops.products import cross, multiply
 from .._ops.ratings.row_solves import RowSystem, entry_contributions, solve_rows
 from .._ops.ratings.side import ITEM, USER, Side
 
@@ -53,6 +55,21 @@ class Factors(NamedTuple):
     def grown(self, shape: tuple[int, int]) -> "Factors":
         """A copy in which further users and items are zero."""
         return Factors(self.mean, *(list(map(grown, pair, shape)) for pair in self[1:]))
+
+
+def turned(
+    vectors: Sequence[np.ndarray], earlier: Factors, rank: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Both sides in `rank` columns, rotated as near to the earlier items as can be; and the turn.
+
+    This is the orthogonal Procrustes problem. No score changes.
+    """
+    width, products = vectors[ITEM].shape[1], np.zeros((rank, rank))
+    target = earlier.vectors[ITEM][:, :rank]
+    products[:width, : target.shape[1]] = cross(vectors[ITEM], target)
+    left, _, right = lapack.svd(products)
+    turn = left @ right
+    return [multiply(side, turn[:width]) for side in vectors], turn
 
 
 def until_moved(method: Method) -> Method:

@@ -79,6 +79,9 @@ class Start(NamedTuple):
     def settled(self, model: Recommender, name: str) -> Any:
         """A parameter of the model, with "auto" replaced by what the earlier fit chose."""
         value, chosen = getattr(model, name), getattr(self.earlier, f"{name}_", "auto")
+        rank = self.earlier and factors_of(self.earlier).vectors[0].shape[1]
+        if vars(model)["n_components"] not in ("auto", rank):
+            return value  # what suited another rank says little
         # A graph weight of 0 says that there was no graph to choose for.
         return chosen if value == "auto" and (chosen or name != "graph_weight") else value
 

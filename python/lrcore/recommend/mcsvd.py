@@ -2,12 +2,15 @@
 
 from typing import Literal
 
+import numpy as np
+
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, NONE, integer, one_of, real
-from .._solvers.completed_svd import CompletedSvd, Options, Projection, Regression
+from .._solvers.completed_svd import CompletedSvd, Earlier, Options, Projection, Regression
 from ..base.estimator import derived
 from ..base.matrix import clamp
 from .base import Recommender
+from .parts.earlier import WARM_TEXT, earlier_factors
 from .parts.factors import FACTOR_STATE, FactorScorer, factors_of, keep_factors
 from .parts.history import News
 
@@ -43,6 +46,8 @@ class MCSVD(Recommender):
         ALM stops once its relative primal and dual residuals are within `tol`. "auto" is 1e-4 at
         `alpha=0`, and otherwise 5e-3, or up to ten times that where held-out errors are that much
         larger than training ones.
+    $warm_start
+        Only ALM with a positive `alpha` can start warm. "auto" scales the last one to the data.
     random_state : int, optional
         Seeds the starting block and the held-out ratings.
     verbose : bool
@@ -92,7 +97,11 @@ class MCSVD(Recommender):
         "_factor_ridge": "real",
         "_mean_rating": "real",
     }
+    _docs = WARM_TEXT
     _accepts_dask = True
+    alpha_: float
+    n_components_: int
+    _typical_counts: np.ndarray
 
     def __init__(
         self,
@@ -105,6 +114,7 @@ class MCSVD(Recommender):
         max_rank: int | Literal["auto"] | None = "auto",
         max_iter: int = 5000,
         tol: float | Literal["auto"] = "auto",
+        warm_start: bool = False,
         random_state: Seed = 0,
         verbose: bool = False,
         n_jobs: int | None = None,
@@ -117,6 +127,7 @@ class MCSVD(Recommender):
         self.max_rank = max_rank
         self.max_iter = max_iter
         self.tol = tol
+        self.warm_start = warm_start
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
@@ -129,7 +140,10 @@ class MCSVD(Recommender):
             options = options._replace(
                 n_components=clamp("n_components", self.n_components, min(shape), reason)
             )
-        done = CompletedSvd(self._history, options, generator(self.random_state))
+        before, factors, earlier = self._earlier, earlier_factors(self), None
+        if before and factors and before.alpha_ and before.n_components_:
+            earlier = Earlier(factors, before.alpha_, before._typical_counts)
+        done = CompletedSvd(self._history, options, generator(self.random_state), earlier)
         keep_factors(self, done.fit)
         self.singular_values_, self.rank_, self.alpha_ = done.values, done.rank, done.alpha
         self.n_components_, self.n_iter_, self.loss_history_ = (

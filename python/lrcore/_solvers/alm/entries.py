@@ -17,6 +17,11 @@ def first_rows(data: sp.csr_array, first_row: int, fold: Fold | None) -> Rows:
     return Rows(multipliers, biases[:, None], biases)
 
 
+def with_basis(rows: Rows, basis: np.ndarray) -> Rows:
+    """The same with other left vectors."""
+    return rows._replace(basis=basis)
+
+
 def released(rows: Rows) -> Rows:
     """The same with no entry held out."""
     return rows._replace(multipliers=np.nan_to_num(rows.multipliers))

@@ -18,6 +18,7 @@ from numpy.random import Generator
 from ..._linalg import blocks
 from ..._linalg.blocks import Blocks, map_blocks, stack_blocks, sum_blocks
 from ..._linalg.qr import extend_basis
+from ..._linalg.svd import product_svd
 from ..._linalg.whitening import whiten
 from ..._ops import lapack
 from ..._ops.products import aligned_empty, cross, gram, multiply
@@ -43,6 +44,7 @@ class Axis(NamedTuple):
     weights: np.ndarray
     biases: np.ndarray  # to start from
     ridge: float = np.inf
+    factors: np.ndarray | None = None  # of a low-rank term to start from, where α is given
 
     @classmethod
     def plain(cls, length: int) -> "Axis":
@@ -104,6 +106,17 @@ class Alm:
         self.column_biases = problem.columns.biases / self.scale
         self.values = np.empty(0)
         self._set_block(np.empty((data.shape[1], 0), self.dtype), np.empty((1, 0)), _FIRST_WIDTH)
+
+    def resume(self, alpha: float) -> None:
+        """Move to the product of the axes' factors, with the multipliers that go with it."""
+        axes = (self.problem.rows, self.problem.columns)
+        left, values, right = product_svd(
+            *((axis.factors * axis.weights[:, None]).astype(self.dtype) for axis in axes)
+        )
+        self.values, rank = values / self.scale, len(values)
+        self.rows = map_blocks(entries.with_basis, self.rows, blocks.split_like(self.targets, left))
+        self._set_block(right, np.diag(self.values), _next_width(rank, rank))
+        self.step(alpha, settle=True)
 
     def step(self, alpha: float, settle: bool = False) -> None:
         """Step E, Y and the biases, and then B. `settle` first puts Y where B would lead it."""

@@ -176,6 +176,8 @@ def complete(
         alm, error = Alm(problem, rng), np.nan
         largest, given = _largest_alpha(alm), alpha / alm.scale
         if given >= _SMALL_ALPHA * largest:
+            if problem.rows.factors is not None:
+                alm.resume(largest := given)
             steps = _penalised_steps(alm, largest, given, goal)
         else:
             alm.max_rank = None

@@ -95,7 +95,7 @@ class Alternation:
     def renew(self, settings: Settings, size: float = 1) -> float:
         """Put random components of this `size` in the place of those that are missing or weak.
 
-        Then the users are solved, and the objective is returned; ∞ if nothing was to be done.
+        Then the users are solved, and their misfit is returned; ∞ if nothing was to be done.
         """
         self._balance(_WEAK * size)
         live = min(self.live, self.rank)
@@ -109,7 +109,7 @@ class Alternation:
         sizes = size * self.problem.deviation * items.counts / (items.counts + 10) / self.rank
         noise *= 3 * np.sqrt(sizes, dtype=np.float32)[:, None]
         items.factors[:, live : self.rank] = noise
-        return self._objective(self._solve(USER, settings, 1, 1), settings, False)
+        return self._solve(USER, settings, 1, 1)
 
     def sweep(self, settings: Settings, last: bool = False) -> float:
         """Solve the items and then the users, and return the objective."""
@@ -121,14 +121,15 @@ class Alternation:
         self._solve(ITEM, settings, steps, relaxation)
         misfit = self._solve(USER, settings, steps, relaxation)
         balances = self.problem.confidence is None or self.sweeps >= _QUICK_SWEEPS
-        return self._objective(misfit, settings, balances)
+        return self.objective(misfit, settings, balances)
 
     def _penalties(self, settings: Settings, whole: bool) -> tuple[tuple[np.ndarray, ...], float]:
         parts = [party.penalties(settings, self.problem.strength, whole) for party in self.parties]
         matrices, on_biases = zip(*parts, strict=True)
         return matrices, sum(on_biases)
 
-    def _objective(self, misfit: float, settings: Settings, balances: bool) -> float:
+    def objective(self, misfit: float, settings: Settings, balances: bool = False) -> float:
+        """The misfit plus the penalties, which are kept if the next sweep `balances`."""
         matrices, on_biases = self._penalties(settings, balances or self.problem.concavity > 0)
         self.penalties = matrices if balances else ()
         on_factors = sum(map(self._concave_trace, matrices))

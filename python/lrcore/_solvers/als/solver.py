@@ -9,16 +9,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, sum_blocks
-from ..._ops import lapack
 from ..._ops.csr import column_counts
-from ..._ops.products import aligned_empty, cross, gram, multiply
+from ..._ops.products import aligned_empty, gram
 from ..._ops.ratings.row_solves import RowSystem
 from ..._ops.ratings.side import ITEM, USER, Side
 from ..._runtime.memory import require_memory
 from ..._runtime.progress import progress, warn_unconverged
 from ..._runtime.random import generator
 from ..biases import row_counts
-from ..factors import Factors, RidgeFoldIn, until_moved
+from ..factors import Factors, RidgeFoldIn, turned, until_moved
 from ..tuning.search import Scale, choose
 from ..tuning.validation import search_split
 from .alternation import Alternation, Problem
@@ -119,14 +118,12 @@ class Solver(ABC):
         losses = self._converge(fit, settings, start)
         problem, parties, live = fit.problem, fit.parties, fit.live
         shape = np.append(fit.ridge_shape[:live], np.ones(rank - live))
-        vectors = [aligned_empty((size, rank), np.float32) for size in history.shape]
         if start is None:
+            vectors = [aligned_empty((size, rank), np.float32) for size in history.shape]
             for factors, party in zip(vectors, parties, strict=True):
                 factors[:, :live], factors[:, live:] = party.factors[:, :live], 0
         else:
-            turn = _turn(parties[ITEM].factors[:, :live], start.vectors[ITEM], rank)
-            for factors, party in zip(vectors, parties, strict=True):
-                multiply(party.factors[:, :live], turn[:live], factors)
+            vectors, turn = turned([party.factors[:, :live] for party in parties], start, rank)
             # The turn mixes only components of about one size, whose ridges are about equal.
             shape = shape @ turn**2
         biases, laws, ridges, graphs = zip(
@@ -173,7 +170,9 @@ class Solver(ABC):
             before = np.inf
         else:
             fit.resume(start, settings)
-            before = fit.renew(settings, _SEED_SIZE)
+            # Further components were asked for, and from a small seed they would not grow in time.
+            wider = fit.rank > start.vectors[ITEM].shape[1]
+            before = fit.objective(fit.renew(settings, 1 if wider else _SEED_SIZE), settings)
         losses: list[float] = []
         converged, floor = False, 1e-6 * fit.problem.strength
         for sweep in progress(range(max_iter), self.name, self.options.verbose):
@@ -193,11 +192,3 @@ class Solver(ABC):
 def _require_room(shape: tuple[int, int], rank: int) -> None:
     purpose = f"{rank:,} factors for each of {sum(shape):,} users and items"
     require_memory(12 * rank * (sum(shape) + rank), purpose)
-
-
-def _turn(factors: np.ndarray, earlier: np.ndarray, rank: int) -> np.ndarray:
-    """The rotation that brings the factors nearest to the earlier ones (orthogonal Procrustes)."""
-    products = np.zeros((rank, rank))
-    products[: factors.shape[1], : earlier.shape[1]] = cross(factors, earlier[:, :rank])
-    left, _, right = lapack.svd(products)
-    return left @ right
