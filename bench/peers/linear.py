@@ -1,5 +1,6 @@
 """TruncatedSVD and NMF beside scikit-learn's."""
 
+import lzma
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -69,6 +70,35 @@ def nmf_case(load: Callable[[], Any], rank: int, target: str = "") -> Case:
     return _case(load(), models, target)
 
 
+def pca_case() -> Case:
+    from sklearn.decomposition import PCA
+
+    X = mnist()
+    models = {"lrcore": lrcore.TruncatedSVD(50, center=True), "scikit-learn's PCA": PCA(50)}
+    contenders = {name: partial(model.fit, X) for name, model in models.items()}
+    return Case(
+        contenders, "variance explained", lambda fit: fit.explained_variance_ratio_.sum(), "≥ 2×"
+    )
+
+
+def topics_case() -> Case:
+    from sklearn.decomposition import NMF
+    from sklearn.metrics import normalized_mutual_info_score
+
+    X = sp.csr_array(sp.load_npz(data.path("newsgroups/counts.npz")), dtype=np.float32)
+    labels = lzma.decompress(data.path("newsgroups/labels.txt.xz").read_bytes()).decode().split()
+    models = {
+        "lrcore": lrcore.NMF(20, beta_loss="kullback-leibler"),
+        "scikit-learn": NMF(20, beta_loss="kullback-leibler", solver="mu", random_state=0),
+    }
+    return Case(
+        {name: partial(_fit, model, X) for name, model in models.items()},
+        "NMI of each document's largest topic",
+        lambda factors: normalized_mutual_info_score(labels, factors[0].argmax(axis=1)),
+        "NMI ≥ 0.50, and ≥ 5×",
+    )
+
+
 def digits() -> np.ndarray:
     from sklearn.datasets import load_digits
 
@@ -95,6 +125,8 @@ CASES = {
         svd_case, lambda: data.tox171()[0], 10, ""
     ),
     "TruncatedSVD, 1,797 × 64 digits, rank 8": partial(svd_case, digits, 8, ""),
+    "TruncatedSVD with center=True, MNIST, rank 50": pca_case,
+    "NMF, Kullback-Leibler, 20 newsgroups, rank 20": topics_case,
     "NMF, 20,000 MNIST rows, rank 50": partial(nmf_case, lambda: mnist(20_000), 50, _NMF_TARGET),
     "NMF, 20,000 sparse MNIST rows, rank 50": partial(
         nmf_case, lambda: sp.csr_array(mnist(20_000)), 50, _NMF_TARGET
