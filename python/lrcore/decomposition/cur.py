@@ -12,9 +12,9 @@ from .._ops.products import row_major
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, integer
 from .._solvers.exemplars import cur
+from ..base.decomposition import Decomposition
 from ..base.estimator import fitting, using
 from ..base.matrix import MatrixLike, checked_matrix, clamp
-from .base import Decomposition
 
 # Rows cost little to keep, and more of them than columns brings the error near that of C C⁺ X.
 _ROWS_PER_COLUMN = 4

@@ -16,9 +16,9 @@ from .._runtime.rules import AUTO, integer
 from .._solvers.convergence import descend
 from .._solvers.exemplars import cluster_centers, relaxed_centers
 from .._solvers.nmf.rows import RowProblems
+from ..base.decomposition import Decomposition
 from ..base.estimator import fitting, using
 from ..base.matrix import MatrixLike, checked_matrix, clamp
-from .base import Decomposition
 
 # Pivots are outlying rows, so it takes several per cluster to span the centres well.
 _EXEMPLARS_PER_CLUSTER, _FEWEST_EXEMPLARS = 4, 32

@@ -21,11 +21,11 @@ from .._solvers.nmf.hals import Alternation, choose_missing_weight, start_loadin
 from .._solvers.nmf.missing import Observations
 from .._solvers.nmf.poisson import fit_poisson, poisson_weights
 from .._solvers.nmf.rows import RowProblems
+from ..base.decomposition import Decomposition
 from ..base.estimator import derived, fitting, using
 from ..base.matrix import MatrixLike, checked_matrix
 from ..neighbors.index import METRIC, Metric
 from ..neighbors.training import GRAPH_DOCS, TrainingRows
-from .base import Decomposition
 
 # For new rows with NaNs, where the training rows had none to choose a weight by.
 _USUAL_MISSING_WEIGHT = 0.03

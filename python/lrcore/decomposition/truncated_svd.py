@@ -10,9 +10,9 @@ from .._linalg.operators import project
 from .._linalg.principal import principal_axes
 from .._runtime.random import Seed, generator
 from .._runtime.rules import BOOLEAN
+from ..base.decomposition import Decomposition
 from ..base.estimator import fitting, using
 from ..base.matrix import MatrixLike, checked_matrix
-from .base import Decomposition
 
 
 class TruncatedSVD(Decomposition):

@@ -20,9 +20,9 @@ from .._solvers.manifold.missing import has_nan, imputed, mean_filled, noise_rid
 from .._solvers.manifold.probe import as_targets, unlabelled_strength, validated_strength
 from .._solvers.manifold.smoothing import Penalty, Smoother, extend, pulls
 from .._solvers.manifold.solver import Centred, Solver
+from ..base.decomposition import Decomposition
 from ..base.estimator import derived, fitting, using
 from ..base.matrix import MatrixLike, checked_matrix
-from ..decomposition.base import Decomposition
 from ..neighbors.index import Neighbors
 from ..neighbors.training import GRAPH_DOCS, TRAINING_STATE, TrainingRows
 

@@ -6,8 +6,8 @@ from sklearn.utils import Tags
 
 from .._linalg.blocks import Blocks, map_blocks
 from .._ops.products import multiply
-from ..base.estimator import Estimator, using
-from ..base.matrix import TRANSFORMER_STATE, MatrixLike, as_features, clamp, preserving_floats
+from .estimator import Estimator, using
+from .matrix import TRANSFORMER_STATE, MatrixLike, as_features, clamp, preserving_floats
 
 
 class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
