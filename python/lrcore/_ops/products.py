@@ -91,3 +91,9 @@ def squared_norms(rows: Matrix) -> np.ndarray:
     if sp.issparse(rows):
         return with_values(rows, np.square(rows.data, dtype=float)) @ np.ones(rows.shape[1])
     return np.einsum("ij,ij->i", rows, rows, dtype=float, casting="unsafe")
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """The rows at length 1, or 0, in float32."""
+    norms = np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True)
+    return (vectors / np.where(norms > 0, norms, 1)).astype(np.float32, order="C")

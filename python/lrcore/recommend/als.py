@@ -65,7 +65,7 @@ class ALS(Recommender):
 
     _rules = alternating.RULES | {"concavity": real(0, 100)}
     _state, _docs = alternating.STATE, alternating.DOCS
-    _accepts_dask = True
+    _accepts_dask = _takes_features = True
 
     def __init__(
         self,
@@ -95,7 +95,14 @@ class ALS(Recommender):
         self.verbose = verbose
 
     def fit(
-        self, X: Given, y: Given = None, user_graph: Given = None, item_graph: Given = None
+        self,
+        X: Given,
+        y: Given = None,
+        user_graph: Given = None,
+        item_graph: Given = None,
+        *,
+        item_features: Given = None,
+        user_features: Given = None,
     ) -> Self:
         """Learn the factors.
 
@@ -104,10 +111,11 @@ class ALS(Recommender):
         $rows
         $values
         $graphs
+        $features
 
         $returns_self
         """
-        return alternating.fit(self, X, y, user_graph, item_graph)
+        return alternating.fit(self, X, y, (user_graph, item_graph), (user_features, item_features))
 
     def _fit(self, start: alternating.Start = alternating.AFRESH) -> None:
         alternating.solve(self, start, RatingsSolver, self.concavity, self.rating_range_)

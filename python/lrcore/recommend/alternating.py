@@ -89,18 +89,21 @@ class Start(NamedTuple):
 AFRESH = Start()
 
 
-def fit(model: Model, X: Given, y: Given, *graphs: Given) -> Model:
+def fit(model: Model, X: Given, y: Given, graphs: Given, features: Given) -> Model:
     """The public `fit`. The draft that it works on has no state, so the earlier is taken first."""
     earlier = model._snapshot() if model.__sklearn_is_fitted__() else None
-    return _fit_draft(model, earlier, X, y, graphs)
+    return _fit_draft(model, earlier, X, y, graphs, features)
 
 
 @fitting
-def _fit_draft(model: Any, earlier: Recommender | None, X: Given, y: Given, graphs: Given) -> Any:
-    model._remember(X, y)
-    graphs = _read_graphs(model, *graphs)
-    known = earlier._item_index.lookup(model._item_index) if earlier and model.warm_start else -1
-    model._fit(Start(graphs, earlier if np.mean(known >= 0) >= 0.5 else None))
+def _fit_draft(
+    model: Any, earlier: Recommender | None, X: Given, y: Given, graphs: Given, features: Given
+) -> Any:
+    with model._adding(*features):
+        model._remember(X, y)
+        graphs, is_warm = _read_graphs(model, *graphs), earlier and model.warm_start
+        known = earlier._item_index.lookup(model._item_index) if earlier and is_warm else -1
+        model._fit(Start(graphs, earlier if np.mean(known >= 0) >= 0.5 else None))
     return model
 
 

@@ -1,7 +1,8 @@
 """The interface of every recommender. Subclasses work in indices and never see an id."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Literal, Self
 
@@ -20,6 +21,7 @@ from .._linalg.blocks import (
     whole,
 )
 from .._ops.csr import column_counts, merged, with_values, wrap
+from .._ops.ratings.side import Side
 from .._ops.ratings.top_lists import (
     NO_ITEMS,
     Request,
@@ -42,6 +44,9 @@ from ..data.selection import Selector, Visit
 from ..data.table import Rows, Table
 from ..distributed.inputs import local_pairs, local_ratings, per_row, training_table
 from .parts.docs import RECOMMENDER_TEXT
+from .parts.features.joining import learn_maps, with_features
+from .parts.features.scorer import FeatureScorer
+from .parts.features.state import FEATURE_STATE, add_batch, grow, read_batch
 from .parts.filters import (
     STRANGER,
     Askers,
@@ -79,7 +84,8 @@ class Recommender(Estimator, ABC):
     """
 
     predicts_ratings = True
-    _state = HISTORY_STATE | {"_roles": "json?"}
+    _takes_features = False
+    _state = HISTORY_STATE | FEATURE_STATE | {"_roles": "json?"}
     _docs = RECOMMENDER_TEXT
     # The names of the columns that `fit` read.
     _roles: Roles | None = None
@@ -101,6 +107,11 @@ class Recommender(Estimator, ABC):
     def _scorer(self) -> Scorer:
         """What answers from the fitted state."""
         raise NotImplementedError
+
+    @derived
+    def _served(self) -> Scorer:
+        """`_scorer`, with what any features add."""
+        return with_features(self._scorer, self.__dict__)
 
     @property
     def user_ids_(self) -> np.ndarray:
@@ -140,6 +151,33 @@ class Recommender(Estimator, ABC):
         self._keep_history(self._reading.first(table))
         return table
 
+    @contextmanager
+    def _adding(self, user_features: Given, item_features: Given) -> Iterator[None]:
+        """Reads features before a fit or an update, so that it fails early, and adds them after."""
+        given, state = (user_features, item_features), self.__dict__
+        if not self._takes_features and any(one is not None for one in given):
+            raise TypeError(
+                f"{type(self).__name__} takes no features; use LinearRanker, NextItem or "
+                "ImplicitALS for clicks, and ALS or BayesianMF for ratings"
+            )
+        batches = [read_batch(given[side], side, state) for side in Side]
+        yield
+        if any(batches):
+            before = self._known
+            history = before._replace(
+                matrix=whole(before.matrix), dismissed=whole(before.dismissed)
+            )
+            history = history.with_ids(*(batch.index if batch else () for batch in batches))
+            self._keep_history(history)
+            if history.matrix.shape != before.matrix.shape:
+                self._update(News.of_ids(history))
+            for side, batch in zip(Side, batches, strict=True):
+                if batch:
+                    add_batch(state, side, batch, before[side], history[side])
+        grow(state, self._history.shape)
+        self._derived.clear()
+        learn_maps(self._scorer, state, self.predicts_ratings)
+
     @derived
     def _by_item(self) -> Blocks:
         """The history as items × users."""
@@ -172,11 +210,13 @@ class Recommender(Estimator, ABC):
     @derived
     def _directions_of_items(self) -> np.ndarray:
         with threads(self.n_jobs):
-            own = self._scorer.directions()
+            own = self._served.directions()
             return usage_directions(self._unit_usage) if own is None else own
 
     @fitting
-    def fit(self, X: Given, y: Given = None) -> Self:
+    def fit(
+        self, X: Given, y: Given = None, *, item_features: Given = None, user_features: Given = None
+    ) -> Self:
         """Learn from ratings or clicks.
 
         The model remembers which column played which role, and reads later tables in that way.
@@ -185,32 +225,45 @@ class Recommender(Estimator, ABC):
         ----------
         $rows
         $values
+        $features
 
         $returns_self
         """
-        self._remember(X, y)
-        self._fit()
+        with self._adding(user_features, item_features):
+            self._remember(X, y)
+            self._fit()
         return self
 
     @updating
-    def update(self, X: Given, y: Given = None) -> Self:
+    def update(
+        self,
+        X: Given = None,
+        y: Given = None,
+        *,
+        item_features: Given = None,
+        user_features: Given = None,
+    ) -> Self:
         """Take in new rows, and solve again the users and items that they touch.
 
         New ids are added. A new rating replaces the old one, and a ranker adds counts.
-        Parameters that `fit` chose are kept, so refit once much of the data is new.
+        Parameters that `fit` chose are kept, so refit once much of the data is new. Features are
+        encoded as they were at `fit`, replace any that an id had, and may come without rows.
 
         Parameters
         ----------
         $rows
         $values
+        $features
 
         $returns_self
         """
-        ratings = self._as_ratings(X, y)
-        if len(ratings):
-            history, news = self._reading.more(self._known, ratings)
-            self._keep_history(history)
-            self._update(news)
+        if X is None and item_features is None and user_features is None:
+            raise TypeError("update needs rows, item_features or user_features")
+        with self._adding(user_features, item_features):
+            if X is not None and len(ratings := self._as_ratings(X, y)):
+                history, news = self._reading.more(self._known, ratings)
+                self._keep_history(history)
+                self._update(news)
         return self
 
     @updating
@@ -264,7 +317,7 @@ class Recommender(Estimator, ABC):
         return per_row(X, self._predict_here, lambda: self._without_partitions().predict)
 
     def _predict_here(self, X: Given) -> np.ndarray:
-        return self._clipped(self._scorer.predict(*self._pairs(X)))
+        return self._clipped(self._served.predict(*self._pairs(X)))
 
     def _pairs(self, X: Given) -> tuple[np.ndarray, np.ndarray]:
         pairs = local_pairs(some_pairs(X, "pairs", self._roles), self._roles)
@@ -278,7 +331,7 @@ class Recommender(Estimator, ABC):
 
     @using
     def _predict_codes(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self._clipped(self._scorer.predict(users, items))
+        return self._clipped(self._served.predict(users, items))
 
     def _clipped(self, scores: np.ndarray) -> np.ndarray:
         scores = scores.astype(np.float64, copy=False)
@@ -339,7 +392,7 @@ class Recommender(Estimator, ABC):
             rank = partial(model._rank_users, codes, exclude_seen)
             if len(codes) == 1 and (user := codes.item()) >= 0:
                 seen = model._seen_by(user) if exclude_seen else NO_ITEMS
-                quickly = partial(model._scorer.rank_one, user, seen)
+                quickly = partial(model._served.rank_one, user, seen)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
         return model._lists(rank, askers, n, exclude, candidates, shaping, quickly)
 
@@ -403,7 +456,7 @@ class Recommender(Estimator, ABC):
         model, quickly = self._fitted(), None
         codes, askers = model._find(model._item_index if items is None else items, "item")
         if len(codes) == 1:
-            quickly = partial(model._scorer.rank_one_similar, codes.item(), codes)
+            quickly = partial(model._served.rank_one_similar, codes.item(), codes)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
         rank = partial(model._rank_similar, codes)
         return model._lists(rank, askers, n, exclude, candidates, shaping, quickly)
@@ -412,6 +465,8 @@ class Recommender(Estimator, ABC):
     def explain(self, user: Given, item: Given, n: int = 5) -> Recommendations:
         """The items in a user's history that add most to the score of an item.
 
+        Features are named among them, as in "item genres=comedy", by what they add. They and the
+        history are two views of one part of the score, so the two do not sum to it.
         A model whose score is no such sum raises NotImplementedError.
 
         Parameters
@@ -429,16 +484,20 @@ class Recommender(Estimator, ABC):
         _LIST_LENGTH.check("n", n)
         (users, askers), (items, _) = self._find([user], "user"), self._find([item], "item")
         history = rows_of(self._history, users)
-        parts = self._scorer.contributions(int(users[0]), history, int(items[0]))
+        parts = self._served.contributions(int(users[0]), history, int(items[0]))
         if parts is None:
             raise NotImplementedError(
                 f"{type(self).__name__} cannot explain: "
                 "its scores are not sums over a user's history"
             )
+        codes, index = history.indices, self._item_index
+        if isinstance(self._served, FeatureScorer):
+            names, added = self._served.named_contributions(int(users[0]), int(items[0]))
+            if len(named := np.flatnonzero(added > np.sort(parts)[:-n].max(initial=0))):
+                index = index.extended(names := [names[at] for at in named])
+                codes, parts = np.append(codes, index.lookup(names)), np.append(parts, added[named])
         best = np.argsort(-parts, kind="stable")[None, :n]
-        return Recommendations(
-            TopLists(history.indices[best], parts[best]), askers, self._item_index
-        )
+        return Recommendations(TopLists(codes[best], parts[best]), askers, index)
 
     @using
     def item_filter(self, items: Given) -> ItemFilter:
@@ -485,7 +544,7 @@ class Recommender(Estimator, ABC):
             `users.matrix @ items.matrix.T` is the score by which lists are ordered. Clipped to
             `rating_range_`, it is a predicted rating.
         """
-        found = self._scorer.vectors()
+        found = self._served.vectors()
         if found is None:
             raise NotImplementedError(
                 f"{type(self).__name__} has no vectors: its score is no dot product of a user's "
@@ -570,9 +629,9 @@ class Recommender(Estimator, ABC):
         if exclude_seen:
             request = request.blocking(rows_of(self._seen, users))
         if (users[0] if len(users) == 1 else users.min(initial=0)) >= 0:
-            return self._scorer.rank(users, request)
+            return self._served.rank(users, request)
         lists, known = self._rank_popular(len(users), request), np.flatnonzero(users >= 0)
-        lists.items[known], lists.scores[known] = self._scorer.rank(
+        lists.items[known], lists.scores[known] = self._served.rank(
             users[known], request.for_rows(known)
         )
         return lists
@@ -586,7 +645,7 @@ class Recommender(Estimator, ABC):
     ) -> TopLists:
         users = np.arange(first, first + seen.shape[0], dtype=np.int32)
         request = request.for_rows(users)
-        return self._scorer.rank(users, request.blocking(seen) if exclude_seen else request)
+        return self._served.rank(users, request.blocking(seen) if exclude_seen else request)
 
     def _rank_stranger(self, visit: Visit, exclude_seen: bool, request: Request) -> TopLists:
         row, dismissed, events = self._reading.stranger(self._known, visit)
@@ -596,7 +655,7 @@ class Recommender(Estimator, ABC):
 
     def _rank_visit(self, row: sp.csr_array, events: Rows, request: Request) -> TopLists:
         """A stranger's list from `row`, their likes. Override it to use the order of `events`."""
-        return self._scorer.rank_new(row, request)
+        return self._served.rank_new(row, request)
 
     def _rank_popular(self, n_lists: int, request: Request) -> TopLists:
         return top_products(np.ones((n_lists, 1), np.float32), self._popularity[:, None], request)
@@ -605,7 +664,12 @@ class Recommender(Estimator, ABC):
         starts = np.arange(len(items) + 1, dtype=np.int32)
         shape = (len(items), len(self._item_index))
         request = request.blocking(wrap(np.ones(len(items), np.float32), items, starts, shape))
-        return self._scorer.rank_similar(items, request) or self._rank_by_usage(items, request)
+        scorer = self._served
+        lists = scorer.rank_similar(items, request) or self._rank_by_usage(items, request)
+        if isinstance(scorer, FeatureScorer) and len(new := np.flatnonzero(scorer.is_new[items])):
+            alike = scorer.rank_alike(items[new], request.for_rows(new))
+            lists.items[new], lists.scores[new] = alike
+        return lists
 
     def _rank_by_usage(self, items: np.ndarray, request: Request) -> TopLists:
         """Lists of items like these, by the cosine of who used them."""

@@ -59,6 +59,7 @@ class BayesianMF(Recommender):
     Salakhutdinov and Mnih 2008; Koren 2008; Lakshminarayanan, Bouchard and Archambeau 2011.
     """
 
+    _takes_features = True
     # The private attributes are the fields of `Priors`.
     _state = FACTOR_STATE | {
         "noise_std_": "real",

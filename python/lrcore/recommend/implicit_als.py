@@ -86,7 +86,7 @@ class ImplicitALS(Recommender):
         "_typical_count": "real",
     }
     _docs = alternating.DOCS
-    _accepts_dask = True
+    _accepts_dask = _takes_features = True
     user_factors_: np.ndarray
 
     def __init__(
@@ -123,7 +123,14 @@ class ImplicitALS(Recommender):
         self.verbose = verbose
 
     def fit(
-        self, X: Given, y: Given = None, user_graph: Given = None, item_graph: Given = None
+        self,
+        X: Given,
+        y: Given = None,
+        user_graph: Given = None,
+        item_graph: Given = None,
+        *,
+        item_features: Given = None,
+        user_features: Given = None,
     ) -> Self:
         """Learn the factors.
 
@@ -132,10 +139,11 @@ class ImplicitALS(Recommender):
         $rows
         $values
         $graphs
+        $features
 
         $returns_self
         """
-        return alternating.fit(self, X, y, user_graph, item_graph)
+        return alternating.fit(self, X, y, (user_graph, item_graph), (user_features, item_features))
 
     @classmethod
     def _from_format_1(cls, parameters: dict[str, Any], state: dict[str, Any]) -> None:

@@ -91,7 +91,7 @@ class LinearRanker(Recommender):
     """
 
     predicts_ratings = False
-    _accepts_dask = True
+    _accepts_dask = _takes_features = True
     _rules = {
         "alpha": real(1e-6, 1e12) | AUTO,
         "min_rating": real() | NONE,

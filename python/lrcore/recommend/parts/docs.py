@@ -10,6 +10,12 @@ RECOMMENDER_TEXT = {
         y : array-like of shape (n_rows,), optional
             The ratings, if `X` holds only pairs of ids.
         """,
+    "features": """
+        item_features, user_features : Features, dataframe or path, optional
+            A row for each item, or user. An id that only they name joins the model, and is scored
+            by its features until it has a history. `LinearRanker`, `NextItem`, `ImplicitALS`,
+            `ALS` and `BayesianMF` take them.
+        """,
     "length": """
         n : int
             The length of each list. A list is shorter only if fewer items qualify.

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.products import aligned_empty, pair_products
+from ..._ops.products import aligned_empty, pair_products, unit_rows
 from ..._ops.ratings.side import ITEM, USER
 from ..._ops.ratings.top_lists import (
     NO_ITEMS,
@@ -19,7 +19,7 @@ from ..._ops.ratings.top_lists import (
 )
 from ..._solvers.factors import Factors, FoldIn, with_ones
 from ...base.estimator import Estimator
-from .scorer import Scorer, unit_rows
+from .scorer import Scorer
 
 # Up to this many lists, reading the rounded vectors once for each beats one matrix product.
 _FEW_LISTS = 32

@@ -84,6 +84,12 @@ class News(NamedTuple):
     touched: tuple[np.ndarray, np.ndarray]  # the users and the items that have new entries
     earlier: Blocks  # the matrix without them, in its new shape
 
+    @classmethod
+    def of_ids(cls, history: History) -> "News":
+        """No rows: the history has only gained ids."""
+        nobody = np.empty(0, np.int32)
+        return cls(Ratings(nobody, nobody), (nobody, nobody), history.matrix)
+
 
 class Reading(NamedTuple):
     """How a model reads rows into a `History`."""

@@ -8,12 +8,6 @@ import scipy.sparse as sp
 from ..._ops.ratings.top_lists import Request, TopLists
 
 
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    """The rows at length 1, or 0, in float32."""
-    norms = np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True)
-    return (vectors / np.where(norms > 0, norms, 1)).astype(np.float32, order="C")
-
-
 class Scorer(ABC):
     """Scores pairs and ranks items.
 

@@ -7,9 +7,9 @@ import scipy.sparse as sp
 
 from ..._linalg.operators import MatrixOperator
 from ..._linalg.svd import block_svd
+from ..._ops.products import unit_rows
 from ..._runtime.rules import integer, real
 from ...data.pairs import Given
-from .scorer import unit_rows
 
 # Novelty and diversity choose among this many of the best items per place, and at least among
 # the second number. On validation rows of two sets, a pool of 10 per place gave about the same

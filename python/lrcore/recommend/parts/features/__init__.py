@@ -1,0 +1,1 @@
+"""Item and user features, for any recommender that takes them."""
