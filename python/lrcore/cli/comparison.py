@@ -12,7 +12,16 @@ import lrcore
 
 from .lists import Diversity, Novelty
 from .models import RECOMMENDERS, configure, create
-from .options import DataFile, Json, Length, Parameters, RatingsOptions, with_reading_options
+from .options import (
+    DataFile,
+    FeatureFile,
+    Json,
+    Length,
+    Parameters,
+    RatingsOptions,
+    feature_options,
+    with_reading_options,
+)
 from .terminal import print_json, print_table, printable
 
 if TYPE_CHECKING:
@@ -61,6 +70,8 @@ def evaluate(
     novelty: Novelty = 0.0,
     diversity: Diversity = 0.0,
     param: Parameters = None,
+    item_features: FeatureFile = None,
+    user_features: FeatureFile = None,
     seed: Annotated[int, Option(min=0, metavar="N", help="The seed of the split.")] = 0,
     json: Json = False,
 ) -> None:
@@ -90,11 +101,12 @@ def evaluate(
         skipped = _SLOWEST if len(ratings) > _MANY_ROWS else ()
         models = {name: create(name, RECOMMENDERS) for name in names if name not in skipped}
     configure(list(models.values()), param)
+    features = feature_options(models.values(), item_features, user_features)
 
     splits = [(ratings, reading.read(test, ratings.roles))] if test else Folds(ratings, splitter)
     options = {"n": n, "min_rating": min_rating, "novelty": novelty, "diversity": diversity}
     rows, metric = compared(
-        _run(models, splits, {}, options, bool(model)), metric, _CONFIDENCE, seed
+        _run(models, splits, features, options, bool(model)), metric, _CONFIDENCE, seed
     )
     if json:
         return print_json([{"model": name} | row for name, row in rows.items()])
@@ -144,10 +156,11 @@ def _run(
     runs: dict[str, Sequence[Evaluation]] = {}
     failures = {}
     for name in progress(models, "Evaluating", sys.stderr.isatty()):
+        given = fit_options if models[name]._takes_features else {}
         try:
             with warnings.catch_warnings(record=True) as caught:
                 runs[name] = [
-                    fit_and_evaluate(models[name], *pair, fit_options, **options) for pair in splits
+                    fit_and_evaluate(models[name], *pair, given, **options) for pair in splits
                 ]
         except (ValueError, MemoryError) as error:
             if must_fit:

@@ -7,18 +7,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 from .info import describe
 from .lists import some
 from .models import load_recommender
 from .options import (
-    DataFile,
     Encoding,
+    FeatureFile,
     Json,
     ModelFile,
     Output,
     RatingsOptions,
+    feature_options,
     with_reading_options,
 )
 from .terminal import print_facts
@@ -58,7 +59,9 @@ def _changing(
 def update(
     reading: RatingsOptions,
     model: ModelFile,
-    file: DataFile,
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="The new rows.")] = None,
+    item_features: FeatureFile = None,
+    user_features: FeatureFile = None,
     output: Changed = None,
     json: Json = False,
 ) -> None:
@@ -68,9 +71,13 @@ def update(
     Examples:
       lrcore update model.npz today.csv
       lrcore update model.npz today.csv -o newer.npz
+      lrcore update model.npz --item-features arrivals.csv
     """
-    with _changing(model, output, [file], json) as estimator:
-        estimator.update(reading.read(file, estimator._roles))
+    if not (files := list(filter(None, (file, item_features, user_features)))):
+        raise BadParameter("give FILE, --item-features or --user-features.")
+    with _changing(model, output, files, json) as estimator:
+        features = feature_options([estimator], item_features, user_features)
+        estimator.update(file and reading.read(file, estimator._roles), **features)
 
 
 def forget(

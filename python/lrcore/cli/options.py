@@ -2,12 +2,12 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 if TYPE_CHECKING:
     from ..data.ratings import Ratings
@@ -40,6 +40,9 @@ def _column(role: str) -> Any:
 
 DataFile = Annotated[Path, Argument(metavar="FILE", help="The data.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `lrcore fit` saved.")]
+FeatureFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A table with a row for each, new ones too.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Length = Annotated[int, Option("-n", min=1, metavar="N", help="The length of each list.")]
 Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="The text's encoding.")]
@@ -132,3 +135,15 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     expanded.__annotations__ = {one.name: one.annotation for one in parameters}
     return expanded
+
+
+def feature_options(
+    models: Iterable[Any], items: Path | None, users: Path | None
+) -> dict[str, Path]:
+    """The arguments of `fit` or `update` for the files that were given, if a model takes them."""
+    given = {"item_features": items, "user_features": users}
+    if (items or users) and not any(model._takes_features for model in models):
+        raise BadParameter(
+            "features need linear-ranker, next-item, implicit-als, als or bayesian-mf."
+        )
+    return {name: path for name, path in given.items() if path}

@@ -13,12 +13,14 @@ from .info import describe
 from .models import RECOMMENDERS, configure, create, load_recommender, with_progress
 from .options import (
     DataFile,
+    FeatureFile,
     Json,
     ModelFile,
     Output,
     PairsOptions,
     Parameters,
     RatingsOptions,
+    feature_options,
     with_reading_options,
 )
 from .terminal import print_facts
@@ -37,25 +39,29 @@ def fit(
     param: Parameters = None,
     user_graph: Graph = None,
     item_graph: Graph = None,
+    item_features: FeatureFile = None,
+    user_features: FeatureFile = None,
     json: Json = False,
 ) -> None:
     """\b
     Examples:
       lrcore fit ratings.csv --model implicit-als -o model.npz
       lrcore fit ratings.csv --model als --param n_components=32 -o model.npz
+      lrcore fit ratings.csv --model als --item-features movies.csv -o model.npz
     """
     from .output import check_output
 
-    check_output(output, [file, user_graph, item_graph], None)
+    check_output(output, [file, user_graph, item_graph, item_features, user_features], None)
     estimator = create(model, RECOMMENDERS)
     configure([estimator], param)
     given = {"user_graph": user_graph, "item_graph": item_graph}
     graphs = {name: _read_edges(path, reading.encoding) for name, path in given.items() if path}
     if graphs and not hasattr(estimator, "graph_weight"):
         raise BadParameter(f"{model} takes no graph; als and implicit-als do.")
+    features = feature_options([estimator], item_features, user_features)
     ratings = reading.read(file)
     start = time.perf_counter()
-    with_progress(estimator.fit, estimator, ratings, **graphs)
+    with_progress(estimator.fit, estimator, ratings, **graphs, **features)
     seconds = time.perf_counter() - start
     estimator.save(output)
     print_facts(describe(estimator) | {"fit_time": seconds, "output": str(output)}, json)

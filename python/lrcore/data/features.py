@@ -156,7 +156,7 @@ def is_id_name(name: object, position: int, role: str | None = None) -> bool:
     """Whether a column's name says that it holds ids. A bare "artist" does so only at the start."""
     found, weakness = role_of(name) or (None, 0)
     is_named = found in ((role,) if role else ("user", "item")) and weakness < 2 + (position == 0)
-    return is_named or str(name).strip().lower() == "id"
+    return is_named or str(name).strip().lower() in ("id", role or "item", role or "user")
 
 
 def _id_column(table: Tabular, role: str | None) -> int:

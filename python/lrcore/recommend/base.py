@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import partial
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -59,7 +60,8 @@ from .parts.filters import (
     warn_unknown,
 )
 from .parts.forgetting import without
-from .parts.history import HISTORY_STATE, History, News, Reading
+from .parts.history import HISTORY_STATE, History, News, Reading, column_weights
+from .parts.recency import HALF_LIFE, Decay, choose_half_life
 from .parts.results import Recommendations
 from .parts.scorer import Scorer
 from .parts.shaping import Shaping, usage_directions
@@ -85,10 +87,14 @@ class Recommender(Estimator, ABC):
 
     predicts_ratings = True
     _takes_features = False
-    _state = HISTORY_STATE | FEATURE_STATE | {"_roles": "json?"}
+    # Whether a ranker tells many clicks on a pair from one.
+    _keeps_counts = False
+    _state = HISTORY_STATE | FEATURE_STATE | {"_roles": "json?", "_decay": "float64[3]?"}
+    _rules = {"half_life": HALF_LIFE}
     _docs = RECOMMENDER_TEXT
     # The names of the columns that `fit` read.
     _roles: Roles | None = None
+    _decay: np.ndarray | None = None
     _user_index: IdIndex
     _item_index: IdIndex
     _history: Blocks
@@ -124,9 +130,23 @@ class Recommender(Estimator, ABC):
         return self._item_index.ids
 
     @property
+    def half_life_(self) -> float | timedelta | None:
+        """The half-life in use, if any: a timedelta for dates, or else in the unit of the times."""
+        return None if self._decay is None else Decay(*self._decay).length
+
+    @classmethod
+    def _from_format_1(cls, parameters: dict[str, Any], state: dict[str, Any]) -> None:
+        super()._from_format_1(parameters, state)
+        if not (cls.predicts_ratings or cls._keeps_counts):
+            history = state["_history"]
+            state["_history"] = with_values(history, np.ones_like(history.data))
+
+    @property
     def _reading(self) -> Reading:
         min_rating = getattr(self, "min_rating", None)
-        return Reading(type(self).__name__, self.predicts_ratings, min_rating)
+        decay = None if self._decay is None else Decay(*self._decay)
+        name = type(self).__name__
+        return Reading(name, self.predicts_ratings, min_rating, self._keeps_counts, decay)
 
     @derived
     def _known(self) -> History:
@@ -146,8 +166,14 @@ class Recommender(Estimator, ABC):
 
     def _remember(self, X: Given, y: Given) -> Table:
         """The first step of every fit. The table has what the history drops, such as times."""
-        table = training_table(some_pairs(X, "ratings"), y, type(self).__name__, self._accepts_dask)
+        X, half_life = some_pairs(X, "ratings"), getattr(self, "half_life", None)
+        if isinstance(half_life, str) and half_life == "auto":
+            X, y = local_ratings(X, y), None
+            half_life = choose_half_life(self, X) if len(X) else None
+        table = training_table(X, y, type(self).__name__, self._accepts_dask)
         self._roles = table.roles
+        if half_life is not None and table.n_rows:
+            self._decay = np.array(Decay.of(half_life, table.rows), np.float64)
         self._keep_history(self._reading.first(table))
         return table
 
@@ -193,6 +219,13 @@ class Recommender(Estimator, ABC):
     def _popularity(self) -> np.ndarray:
         """Each item's number of users."""
         return sum_blocks(column_counts, self._history).astype(np.float32)
+
+    @derived
+    def _recent_use(self) -> np.ndarray:
+        """The same, with each user at the weight that any half-life leaves them."""
+        if self._decay is None:
+            return self._popularity
+        return sum_blocks(column_weights, self._history).astype(np.float32)
 
     @derived
     def _usage_scales(self) -> np.ndarray:
@@ -261,7 +294,9 @@ class Recommender(Estimator, ABC):
             raise TypeError("update needs rows, item_features or user_features")
         with self._adding(user_features, item_features):
             if X is not None and len(ratings := self._as_ratings(X, y)):
-                history, news = self._reading.more(self._known, ratings)
+                if since := self._reading.decay:
+                    self._decay = np.array(since.until(ratings.times))
+                history, news = self._reading.more(self._known, ratings, since)
                 self._keep_history(history)
                 self._update(news)
         return self
@@ -658,7 +693,7 @@ class Recommender(Estimator, ABC):
         return self._served.rank_new(row, request)
 
     def _rank_popular(self, n_lists: int, request: Request) -> TopLists:
-        return top_products(np.ones((n_lists, 1), np.float32), self._popularity[:, None], request)
+        return top_products(np.ones((n_lists, 1), np.float32), self._recent_use[:, None], request)
 
     def _rank_similar(self, items: np.ndarray, request: Request) -> TopLists:
         starts = np.arange(len(items) + 1, dtype=np.int32)

@@ -13,7 +13,8 @@ from .._solvers.item_models.scoring import ItemModel, priors
 from ..base.estimator import derived
 from .base import Recommender
 from .parts.history import News
-from .parts.item_scorer import ItemScorer, as_clicks
+from .parts.item_scorer import ItemScorer
+from .parts.recency import HalfLife
 from .parts.scorer import Scorer
 
 # The exact weights take seconds for the first number of items, and minutes for the second. Between
@@ -35,6 +36,7 @@ class EASE(Recommender):
         The ridge. "auto" chooses it by NDCG@10 on held-out training interactions.
     min_rating : float, optional
         Rows below it count as seen, and teach nothing.
+    $half_life
     max_items : int, optional
         If given, only this many of the most used items get weights, and the others score about 0.
     n_neighbors : int or "auto"
@@ -82,6 +84,7 @@ class EASE(Recommender):
         alpha: float | Literal["auto"] = "auto",
         min_rating: float | None = None,
         *,
+        half_life: HalfLife = None,
         max_items: int | None = None,
         n_neighbors: int | Literal["auto"] = "auto",
         random_state: Seed = 0,
@@ -89,6 +92,7 @@ class EASE(Recommender):
     ) -> None:
         self.alpha = alpha
         self.min_rating = min_rating
+        self.half_life = half_life
         self.max_items = max_items
         self.n_neighbors = n_neighbors
         self.random_state = random_state
@@ -107,7 +111,7 @@ class EASE(Recommender):
 
     def _fit(self) -> None:
         if self.alpha == "auto":
-            data = as_clicks(self._history), self._popularity, *self._plan()
+            data = self._history, self._popularity, *self._plan()
             self.alpha_ = ease.choose_alpha(*data, seed_from(generator(self.random_state)))
         else:
             self.alpha_ = float(self.alpha)
@@ -117,7 +121,7 @@ class EASE(Recommender):
         self._solve()
 
     def _solve(self) -> None:
-        clicks, (items, count) = as_clicks(self._history), self._plan()
+        clicks, (items, count) = self._history, self._plan()
         if count is None:
             self.modelled_items_ = items
             self.weights_ = ease.ExactWeights(clicks, items)(self.alpha_)
@@ -127,8 +131,8 @@ class EASE(Recommender):
 
     @derived
     def _scorer(self) -> Scorer:
-        weights, prior = self.weights_.astype(np.float32, copy=False), priors(self._popularity)
-        clicks = as_clicks(self._history)
+        weights, prior = self.weights_.astype(np.float32, copy=False), priors(self._recent_use)
+        clicks = self._history
         if isinstance(weights, np.ndarray):
             return ItemScorer(clicks, ease.DenseModel(weights, self.modelled_items_, prior))
         return ItemScorer(clicks, ItemModel.sparse(weights, prior))

@@ -15,6 +15,7 @@ from ..base.estimator import derived
 from .base import Recommender
 from .parts.factors import FACTOR_STATE, FactorScorer, factors_of, keep_factors
 from .parts.history import News
+from .parts.recency import HalfLife
 
 
 @dataclass
@@ -105,6 +106,7 @@ class Popular(Recommender):
     ----------
     min_rating : float, optional
         Rows below it count as seen, but not towards popularity.
+    $half_life
     n_jobs : int, optional
         Threads; by default every usable core.
 
@@ -120,13 +122,20 @@ class Popular(Recommender):
     _accepts_dask = True
     _state = FACTOR_STATE
 
-    def __init__(self, min_rating: float | None = None, *, n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        min_rating: float | None = None,
+        *,
+        half_life: HalfLife = None,
+        n_jobs: int | None = None,
+    ) -> None:
         self.min_rating = min_rating
+        self.half_life = half_life
         self.n_jobs = n_jobs
 
     def _fit(self) -> None:
         keep_factors(
-            self, Factors.of_biases(0.0, np.zeros(len(self._user_index)), self._popularity)
+            self, Factors.of_biases(0.0, np.zeros(len(self._user_index)), self._recent_use)
         )
 
     def _update(self, news: News) -> None:

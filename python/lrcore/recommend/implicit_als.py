@@ -14,6 +14,7 @@ from . import alternating
 from .base import Recommender
 from .parts.factors import FactorScorer
 from .parts.history import News
+from .parts.recency import HalfLife
 
 
 class ImplicitALS(Recommender):
@@ -34,6 +35,7 @@ class ImplicitALS(Recommender):
         "auto" is "log", unless all counts are equal.
     min_rating : float, optional
         Rows below it count as seen, and teach nothing.
+    $half_life
     confidence_scale : float or "auto"
         The mean of c − 1. "auto" is 0.5 / √density, between 1 and 40.
     popularity_weight : float or "auto"
@@ -86,7 +88,7 @@ class ImplicitALS(Recommender):
         "_typical_count": "real",
     }
     _docs = alternating.DOCS
-    _accepts_dask = _takes_features = True
+    _accepts_dask = _takes_features = _keeps_counts = True
     user_factors_: np.ndarray
 
     def __init__(
@@ -96,6 +98,7 @@ class ImplicitALS(Recommender):
         confidence: Literal["auto", "binary", "log", "linear"] = "auto",
         min_rating: float | None = None,
         *,
+        half_life: HalfLife = None,
         confidence_scale: float | Literal["auto"] = "auto",
         popularity_weight: float | Literal["auto"] = "auto",
         graph_weight: float | Literal["auto"] = "auto",
@@ -111,6 +114,7 @@ class ImplicitALS(Recommender):
         self.alpha = alpha
         self.confidence = confidence
         self.min_rating = min_rating
+        self.half_life = half_life
         self.confidence_scale = confidence_scale
         self.popularity_weight = popularity_weight
         self.graph_weight = graph_weight
@@ -129,6 +133,7 @@ class ImplicitALS(Recommender):
         user_graph: Given = None,
         item_graph: Given = None,
         *,
+        half_life: HalfLife = None,
         item_features: Given = None,
         user_features: Given = None,
     ) -> Self:
@@ -152,6 +157,10 @@ class ImplicitALS(Recommender):
 
     def _fit(self, start: alternating.Start = alternating.AFRESH) -> None:
         weighting = Weighting.of(self._history, self.confidence)
+        if self._decay is not None:
+            # Weights by age must show in the confidence, and old clicks must not set its unit.
+            growth = "recent" if self.confidence == "binary" else weighting.growth
+            weighting = Weighting("log" if growth == "binary" else growth, max(weighting.unit, 1))
         objective = (weighting, self.confidence_scale, start.settled(self, "popularity_weight"))
         solver = alternating.solve(self, start, ClicksSolver, *objective)
         self.n_components_ = self.user_factors_.shape[1]
@@ -175,7 +184,7 @@ class ImplicitALS(Recommender):
     def _add_popularity(self) -> None:
         counts = row_counts(self._history)
         if self.popularity_weight_:
-            self.item_biases_ = self.popularity_weight_ * usage_odds(counts, self._popularity)
+            self.item_biases_ = self.popularity_weight_ * usage_odds(counts, self._recent_use)
         # Zero factors would tie every item. A trace of the mean user lists popular ones first.
         idle = np.flatnonzero(counts == 0)
         idle = idle[~self.user_factors_[idle].any(axis=1)]

@@ -5,7 +5,7 @@ from typing import Literal, Self
 import numpy as np
 import scipy.sparse as sp
 
-from .._linalg.blocks import map_blocks, whole
+from .._linalg.blocks import whole
 from .._ops.csr import resized, select_rows
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, NONE, integer, real
@@ -22,7 +22,8 @@ from .._solvers.item_models.spectral import Spectrum, folded_in, random_spectrum
 from ..base.estimator import derived
 from .base import Recommender
 from .parts.history import News
-from .parts.item_scorer import ItemScorer, as_clicks
+from .parts.item_scorer import ItemScorer
+from .parts.recency import HalfLife
 from .parts.scorer import Scorer
 
 Auto = Literal["auto"]
@@ -47,6 +48,7 @@ class LinearRanker(Recommender):
         The ridge of the regressions. A source's own is alpha · (1 + popularity / 2).
     min_rating : float, optional
         Rows below it count as seen, and teach nothing.
+    $half_life
     n_neighbors : int or "auto"
         How many items each item is regressed on. "auto" is 300 to 50, by the catalogue's size.
     n_components : int or "auto"
@@ -119,6 +121,7 @@ class LinearRanker(Recommender):
         alpha: float | Auto = "auto",
         min_rating: float | None = None,
         *,
+        half_life: HalfLife = None,
         n_neighbors: int | Auto = "auto",
         n_components: int | Auto = "auto",
         blend: float | Auto = "auto",
@@ -135,6 +138,7 @@ class LinearRanker(Recommender):
     ) -> None:
         self.alpha = alpha
         self.min_rating = min_rating
+        self.half_life = half_life
         self.n_neighbors = n_neighbors
         self.n_components = n_components
         self.blend = blend
@@ -161,7 +165,7 @@ class LinearRanker(Recommender):
     @derived
     def _clicks(self) -> sp.csr_array:
         """All of them, here: the regressions of any item may need any user."""
-        return as_clicks(whole(self._history))
+        return whole(self._history)
 
     def _without_partitions(self) -> Self:
         light = super()._without_partitions()
@@ -186,7 +190,7 @@ class LinearRanker(Recommender):
             self._solve(start, _WARM_ROUNDS)
 
     def _solve(self, start: Spectrum, rounds: int) -> None:
-        clicks, blocks = self._clicks, map_blocks(as_clicks, self._history)
+        clicks, blocks = self._clicks, self._history
         counts = Usage.of(clicks).counts
         self.components_, self._eigenvalues = refined(blocks, counts, start, rounds)
         self._is_folded_in = counts == 0

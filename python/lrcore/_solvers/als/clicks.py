@@ -78,6 +78,8 @@ class Weighting(NamedTuple):
         """The confidence of each interaction, less 1 and up to a factor."""
         if self.growth == "binary":
             return with_values(counts, np.ones_like(counts.data))
+        if self.growth == "recent":  # as binary, for counts that are weighted by age
+            return with_values(counts, np.minimum(counts.data, 1))
         # The cap keeps the weights' sums and squares within float32.
         weights = np.minimum(counts.data, np.float32(1e12 * self.unit))
         weights /= np.float32(self.unit)

@@ -27,9 +27,9 @@ from ..._ops.csr import (
     with_values,
 )
 from ..._ops.products import multiply, unit_rows
-from ..biases import row_counts
 from ..._ops.ratings.item_weights import catalogue, top_blended
 from ..._ops.ratings.top_lists import Request, TopLists, top_products
+from ..biases import row_counts
 from ..factors import with_ones
 from ..item_models.spectral import random_spectrum, refined
 from ..tuning.validation import RankingJudge

@@ -16,6 +16,12 @@ RECOMMENDER_TEXT = {
             by its features until it has a history. `LinearRanker`, `NextItem`, `ImplicitALS`,
             `ALS` and `BayesianMF` take them.
         """,
+    "half_life": """
+        half_life : str, timedelta, float or "auto", optional
+            The age at which a click counts half: a duration such as "30d", or a number in the unit
+            of the times. Age counts back from the latest time that the model has seen. "auto"
+            tries several on the latest tenth of the rows, and sets `half_life_`.
+        """,
     "length": """
         n : int
             The length of each list. A list is shorter only if fewer items qualify.

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, map_blocks, resize_blocks, split_like, sum_blocks
-from ..._ops.csr import entry_rows, from_pairs, merged
+from ..._ops.csr import as_csr, entry_rows, from_pairs, merged, with_values
 from ..._runtime.progress import warn
 from ...data.ids import IdIndex
 from ...data.pairs import Given
@@ -15,6 +15,7 @@ from ...data.ratings import Ratings
 from ...data.selection import Visit
 from ...data.table import Rows, Table
 from ...evaluation.measures import are_likes
+from .recency import LEAST_WEIGHT, Decay
 
 # The saved attributes of a recommender that hold the fields of `History`, in their order.
 HISTORY_STATE = {
@@ -36,28 +37,52 @@ def _range_of(values: np.ndarray) -> np.ndarray:
 
 
 def _matrices(
-    rows: Rows, n_items: int, predicts_ratings: bool, min_rating: float | None, all_liked: bool
+    rows: Rows, n_items: int, reading: "Reading", all_liked: bool
 ) -> tuple[sp.csr_array, sp.csr_array | None]:
     """(history, dismissed). A ranker's row is a like from `min_rating` up; by default, above 0."""
     users, items, values, times, n_users = rows
     shape = (n_users, n_items)
-    if predicts_ratings:
+    if reading.predicts_ratings:
         return from_pairs(users, items, np.asarray(values, np.float32), shape, "last", times), None
-    counts = np.maximum(values, 0, dtype=np.float32)
+    if reading.keeps_counts:
+        counts = np.maximum(values, 0, dtype=np.float32)
+    else:
+        counts = np.ones(len(users), np.float32)
+    if reading.decay:
+        counts *= reading.decay.weights(times)
+
+    def matrix(kept: np.ndarray | slice) -> sp.csr_array:
+        pairs = users[kept], items[kept], counts[kept], shape
+        if reading.keeps_counts:
+            return from_pairs(*pairs, "sum")
+        return from_pairs(*pairs, "last", counts[kept] if reading.decay else None)
+
     if all_liked:
-        return from_pairs(users, items, counts, shape, "sum"), None
-    liked = are_likes(values, min_rating)
-    history, dismissed = (
-        from_pairs(users[kept], items[kept], counts[kept], shape, "sum") for kept in (liked, ~liked)
-    )
-    return history, dismissed
+        return matrix(np.s_[:]), None
+    liked = are_likes(values, reading.min_rating)
+    return matrix(liked), matrix(~liked)
+
+
+def column_weights(history: sp.csr_array) -> np.ndarray:
+    """Each item's sum of weights, to which one user adds at most 1."""
+    return np.bincount(history.indices, np.minimum(history.data, 1), history.shape[1])
+
+
+def _joined(old: sp.csr_array, new: sp.csr_array, reading: "Reading", aging: float) -> sp.csr_array:
+    """`old`, whose weights time has multiplied by `aging`, with the entries of `new`."""
+    if aging < 1:
+        old = with_values(old, np.maximum(old.data * aging, np.minimum(old.data, LEAST_WEIGHT)))
+    if reading.keeps_counts:
+        return merged(old, new, "sum")
+    return as_csr(old.maximum(new)) if reading.decay else merged(old, new, "last")
 
 
 class History(NamedTuple):
     """The ids, and `matrix`, the float32 users × items matrix that a model learns from.
 
-    A ranker's matrix has counts of at least 0, and each stored entry is an interaction. Rows that
-    are no likes go to `dismissed` instead: they count as seen, and teach nothing.
+    Each stored entry of a ranker's matrix is an interaction. It holds the weight of the pair's
+    latest event, which is 1 without a half-life; or, if the ranker keeps counts, their sum under
+    those weights. Rows that are no likes go to `dismissed`: they count as seen, and teach nothing.
     """
 
     user_index: IdIndex
@@ -97,13 +122,13 @@ class Reading(NamedTuple):
     model_name: str
     predicts_ratings: bool
     min_rating: float | None
+    keeps_counts: bool = False
+    decay: Decay | None = None
 
     def _matrices(self, rows: Blocks, n_items: int, values: np.ndarray) -> tuple[Blocks, Blocks]:
         """(matrix, dismissed) for these `Rows`, the least of whose values is among `values`."""
         keeps_all = self.predicts_ratings or are_likes(values, self.min_rating).all()
-        both = map_blocks(
-            _matrices, rows, n_items, self.predicts_ratings, self.min_rating, keeps_all
-        )
+        both = map_blocks(_matrices, rows, n_items, self, keeps_all)
         dismissed = None if keeps_all else map_blocks(itemgetter(1), both)
         return map_blocks(itemgetter(0), both), dismissed
 
@@ -135,15 +160,15 @@ class Reading(NamedTuple):
             warn(f"{repeats:,} repeated user-item pairs; the latest rating of each is kept")
         return History(table.user_index, table.item_index, matrix, dismissed, limits)
 
-    def more(self, history: History, ratings: Ratings) -> tuple[History, News]:
-        """The history with new rows merged in."""
+    def more(self, history: History, ratings: Ratings, since: Decay | None) -> tuple[History, News]:
+        """The history with new rows merged in. Its weights were those at the time `since`."""
         self._check_values(ratings.has_values)
         limits = _range_of(np.append(history.rating_range, ratings.values))
         users, items, old, dismissed, _ = history.with_ids(ratings.user_index, ratings.item_index)
         rows = Rows(*ratings.codes_in(users, items), ratings.values, ratings.times, len(users))
         new, below = self._matrices(rows, len(items), ratings.values)
-        repeats = "last" if self.predicts_ratings else "sum"
-        matrix = map_blocks(merged, old, split_like(old, new), repeats)
+        aging = self.decay.weights(np.array([since.latest]))[0] if self.decay and since else 1
+        matrix = map_blocks(_joined, old, split_like(old, new), self, aging)
         if below is not None:
             below = split_like(old, below)
             dismissed = below if dismissed is None else map_blocks(merged, dismissed, below)
@@ -171,7 +196,8 @@ class Reading(NamedTuple):
             None if times is None else times[known],
         )
         rows = Rows(users, items[known], values[known], times, 1)
-        matrix, dismissed = self._matrices(rows, len(history.item_index), rows.values)
+        reading = self._replace(decay=self.decay.until(times)) if self.decay else self
+        matrix, dismissed = reading._matrices(rows, len(history.item_index), rows.values)
         if dismissed is not None:
             liked = are_likes(rows.values, self.min_rating)
             times = None if times is None else times[liked]

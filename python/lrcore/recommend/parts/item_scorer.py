@@ -5,16 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.csr import select_rows, with_values
+from ..._ops.csr import select_rows
 from ..._ops.ratings.top_lists import Request, TopLists
 from ..._solvers.item_models.ease import DenseModel
 from ..._solvers.item_models.scoring import ItemModel
 from .scorer import Scorer
-
-
-def as_clicks(history: sp.csr_array) -> sp.csr_array:
-    """The history with 1 for each interaction, whatever its count."""
-    return with_values(history, np.ones_like(history.data))
 
 
 @dataclass
@@ -31,7 +26,7 @@ class ItemScorer(Scorer):
         return self.model.top(select_rows(self.inputs, users), request)
 
     def rank_new(self, history: sp.csr_array, request: Request) -> TopLists:
-        return self.model.top(as_clicks(history), request)
+        return self.model.top(history, request)
 
     def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
         return self.model.contributions(select_rows(self.inputs, np.array([user])), item)

@@ -17,7 +17,7 @@ from .state import Profile, counts_of, keep_profile, profile_of
 def _scorer(base: Any, state: dict[str, Any], profiles: Sequence[Profile | None]) -> FeatureScorer:
     history, basis = state["_history"], state.get("_usage_basis")
     if basis is not None:
-        return RankerScorer(base, history, profiles, basis)
+        return RankerScorer(base, history, profiles, basis, state.get("_decay") is not None)
     graphs = (state.get(f"_{side.noun}_graph") for side in Side)
     linked = tuple(graph is not None and row_counts(graph) > 0 for graph in graphs)
     return RatingScorer(base, history, profiles, linked)

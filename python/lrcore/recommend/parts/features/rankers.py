@@ -36,7 +36,7 @@ _HALF_WEIGHT = 5
 # The numbers of clicks at which the features of a user, and of an item, count half.
 _FADES = (3, 2)
 # A user's features are worth so many clicks at first.
-_USER_CLICKS = 2
+_USER_CLICKS = 4
 _USERS_AT_ONCE = 4096
 
 
@@ -71,6 +71,7 @@ class RankerScorer(FeatureScorer):
 
     base: FactorScorer | ItemScorer
     basis: np.ndarray
+    is_aged: bool  # whether a half-life weighs the history
 
     def learned(self, side: Side, seed: int) -> Profile:
         profile, has_sparse_part = self.profiles[side], isinstance(self.base, ItemScorer)
@@ -92,7 +93,8 @@ class RankerScorer(FeatureScorer):
         """The weight of each item, from inputs that may hold counts or several copies of them."""
         shape = (rows.shape[0], len(self.basis))
         if isinstance(self.base, FactorScorer):
-            return with_values(rows, np.minimum(rows.data, 1))
+            ones = np.ones_like(rows.data)
+            return with_values(rows, np.minimum(rows.data, ones) if self.is_aged else ones)
         if rows.shape == shape:
             return rows
         return from_pairs(entry_rows(rows), rows.indices % shape[1], rows.data, shape, "sum")

@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...._ops.csr import select_rows
-from ...._ops.products import multiply
 from ...._ops.ratings.side import Side
 from ...._ops.ratings.top_lists import Request, TopLists
 from ...._solvers.factors import Factors
@@ -16,14 +15,28 @@ from ..factors import FactorScorer
 from .scorer import FeatureScorer, fading
 from .state import Profile
 
-# Chosen on validation rows of three MovieLens sets: the number of ratings at which
-# an id has half its weight in the regression, and those at which features count half.
-_HALF_WEIGHT, _FACTORS_FADE, _BIAS_FADES = 200, 20, 3
+# The number of ratings at which an id has half its weight in the regression. It was chosen on
+# validation rows of three MovieLens sets, and is high since errors are counted per rating.
+_HALF_WEIGHT = 200
+_SHRINKAGES = 2.0 ** np.arange(-3, 7)
+
+
+def _shrinkage(counts: np.ndarray, rows: np.ndarray, predicted: np.ndarray) -> float:
+    """The k for which rows fitted to n ratings are most like n / (n + k) times their prediction."""
+    rows, predicted = (one - one.mean(axis=0, dtype=np.float64) for one in (rows, predicted))
+    products, squares = (rows * predicted).sum(axis=1), np.square(predicted).sum(axis=1)
+    kept = 1 - fading(counts, _SHRINKAGES[:, None])
+    fits = (kept * products).sum(axis=1) / np.sqrt((kept**2 * squares).sum(axis=1) + 1e-300)
+    return _SHRINKAGES[fits.argmax()]
 
 
 @dataclass
 class RatingScorer(FeatureScorer):
-    """`linked` flags the ids that a graph has placed, which need no history."""
+    """A short history leaves its row shrunk towards 0, and the prediction makes up the shortfall.
+
+    A profile's `gain` holds the shrinkage of the factors and of the bias. `linked` flags the ids
+    that a graph has placed, which need no history.
+    """
 
     base: FactorScorer
     linked: tuple[np.ndarray | bool, ...] = (False, False)
@@ -31,13 +44,22 @@ class RatingScorer(FeatureScorer):
     def learned(self, side: Side, seed: int) -> Profile:
         profile, fit = self.profiles[side], self.base.fold_in.fit
         described, codes = profile.described(self._counts[side], _HALF_WEIGHT)
-        to_factors, relevance = described.map_to(fit.vectors[side][codes], seed)
-        to_bias, _ = described.map_to(fit.biases[side][codes, None], seed)
-        return profile._replace(solution=np.hstack([to_factors, to_bias]), relevance=relevance)
+        targets = (fit.vectors[side][codes], fit.biases[side][codes, None])
+        maps, (relevance, _) = zip(*(described.map_to(one, seed) for one in targets), strict=True)
+        gain = [
+            _shrinkage(self._counts[side][codes], one, mapped(described.rows, solution))
+            for one, solution in zip(targets, maps, strict=True)
+        ]
+        return Profile(*profile[:2], np.hstack(maps), relevance, None, np.array(gain))
 
-    def _shares(self, side: Side, codes: np.ndarray | slice) -> np.ndarray:
-        counts, rank = self._counts[side][codes], self.base.fold_in.fit.vectors[side].shape[1]
-        return fading(counts[:, None], np.append(np.full(rank, _FACTORS_FADE), _BIAS_FADES))
+    def _shares(self, side: Side) -> np.ndarray:
+        """How much of its predicted factors, and of its predicted bias, each row lacks."""
+        profile, counts = self.profiles[side], self._counts[side]
+        described, codes = profile.described(counts, _HALF_WEIGHT)
+        kept = 1 - fading(counts[:, None], profile.gain)
+        usual = np.average(kept[codes], 0, described.weights) if len(codes) else 1
+        shares = np.maximum(1 - kept / usual, 0) * profile.has_features[:, None]
+        return np.repeat(shares, [profile.solution.shape[1] - 1, 1], axis=1)
 
     @cached_property
     def _moved(self) -> FactorScorer:
@@ -46,28 +68,22 @@ class RatingScorer(FeatureScorer):
         for side in Side:
             if profile := self.profiles[side]:
                 rows = np.column_stack([vectors[side], biases[side]])
-                predicted, has_features = (
-                    mapped(profile.rows, profile.solution),
-                    profile.has_features,
-                )
-                described, codes = profile.described(self._counts[side], _HALF_WEIGHT)
-                # A history has told how usual its owner is, so only what sets features apart counts.
-                usual = multiply(described.weights[None], predicted[codes]) / max(len(codes), 1)
-                rows += (predicted - usual) * self._shares(side, np.s_[:]) * has_features[:, None]
-                is_new = (
-                    has_features & (self._counts[side] == 0) & np.logical_not(self.linked[side])
-                )
+                predicted, counts = mapped(profile.rows, profile.solution), self._counts[side]
+                described, codes = profile.described(counts, _HALF_WEIGHT)
+                # A history tells how usual its owner is, so only what features set apart counts.
+                usual = np.average(predicted[codes], 0, described.weights) if len(codes) else 0
+                rows += (predicted - usual) * self._shares(side)
+                is_new = profile.has_features & (counts == 0) & np.logical_not(self.linked[side])
                 rows[is_new] = predicted[is_new]
                 vectors[side], biases[side] = rows[:, :-1].copy(), rows[:, -1].copy()
         fold_in = replace(self.base.fold_in, fit=Factors(mean, vectors, biases))
         return FactorScorer(fold_in, self.base.fallback)
 
     def _worth(self, side: Side, user: int, item: int) -> np.ndarray:
-        code, other = side.first((user, item))
-        profile, codes = self.profiles[side], np.array([code])
+        profile, (code, other) = self.profiles[side], side.first((user, item))
         meets = np.append(self._moved.fold_in.fit.vectors[side.other][other], 1)
-        columns = select_rows(profile.rows, codes).indices
-        return profile.solution[columns] @ (meets * self._shares(side, codes)[0])
+        columns = select_rows(profile.rows, np.array([code])).indices
+        return profile.solution[columns] @ (meets * self._shares(side)[code])
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self._moved.predict(users, items)
