@@ -133,7 +133,6 @@ class ImplicitALS(Recommender):
         user_graph: Given = None,
         item_graph: Given = None,
         *,
-        half_life: HalfLife = None,
         item_features: Given = None,
         user_features: Given = None,
     ) -> Self:

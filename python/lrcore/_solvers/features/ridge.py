@@ -18,6 +18,8 @@ from ..tuning.validation import folds
 # A field gives rows of unit length, so a ridge of 1 is worth about one row.
 _RIDGES = Scale(4, 4, 0.25, 1e6)
 _FIELD_FACTORS = Scale(1, 6, 1 / 200, 1e4)
+# The gain in held-out log-likelihood below which features are taken to tell nothing.
+_LEAST_EVIDENCE = 2
 # With fewer rows a search follows noise; more rows, targets or fields would only cost time.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_TARGETS, _MOST_FIELDS = 25, 20_000, 32, 30
 # Predictions are far noisier than this residual.
@@ -123,7 +125,9 @@ class Described(NamedTuple):
             for regression, known, rows, held in trials:
                 solution = regression.solve(known, np.repeat(by_field, self.widths))
                 errors = np.square(mapped(rows, solution) - targets[held]).sum(1, np.float64)
-                squares, count = squares + (errors * self.weights[held]).sum(), count + len(held)
+                weights = self.weights[held]
+                squares += (errors * weights).sum()
+                count += weights.sum() ** 2 / np.square(weights).sum()
             return error_loss(squares, count * targets.shape[1])
 
         factors = {f"field {at}": 1.0 for at in range(len(self.widths))}
@@ -134,7 +138,10 @@ class Described(NamedTuple):
                 dict.fromkeys(factors, "auto"),
                 dict.fromkeys(factors, _FIELD_FACTORS),
             )
-        return np.repeat(shared * np.array([*factors.values()]), self.widths)
+        chosen = shared * np.array([*factors.values()])
+        if loss(chosen) > loss(np.full(len(chosen), _RIDGES.highest)) - _LEAST_EVIDENCE:
+            chosen[:] = _RIDGES.highest
+        return np.repeat(chosen, self.widths)
 
     def map_to(self, targets: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The map under the chosen ridges, and each column's `relevance`."""
