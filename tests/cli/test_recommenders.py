@@ -55,7 +55,7 @@ def test_evaluate_picks_models_that_suit_the_data(run):
     rated = {one["model"] for one in json.loads(run("evaluate ratings.csv --json").out)}
     clicked = {one["model"] for one in json.loads(run("evaluate ratings.csv --clicks --json").out)}
     assert {"baseline", "popular", "mcsvd", "als", "ease"} <= rated
-    assert clicked == {"popular", "implicit-als", "ease"}
+    assert clicked == {"popular", "linear-ranker", "implicit-als", "ease"}
 
 
 def test_a_user_known_only_from_a_graph_gets_recommendations(run):

@@ -58,6 +58,7 @@ def rows_of(ratings):
         pd.Series([50, 181]),
         pd.Series([7, 50, 181]).tail(2),
         pd.Series([50, 181], dtype="category"),
+        pd.Series([50, 181], [4, 9], name="value"),
         MINE.what,
         MINE.what.value_counts(),
         MINE.set_index("what").mark,
@@ -170,6 +171,7 @@ def test_a_history_of_clicks(given):
         [[50, 181], [7]],
         [[50, 181], [7, 8]],
         LOG[["who"]],
+        LOG.who,
         pd.DataFrame({"friend": [1, 2], "item": [50, 181]}),
         sp.csr_array(CHOSEN[None]),
     ],
@@ -182,7 +184,17 @@ def test_a_filter_without_one_reading_is_refused_by_name(given):
 
 @pytest.mark.parametrize(
     "given",
-    [Endless(), LOG, [(1, 50), (1, 181)], {1: [50]}, CHOSEN * 5.0, pd.Series([7, 50, 181]).tail(2)],
+    [
+        Endless(),
+        LOG,
+        [(1, 50), (1, 181)],
+        {1: [50]},
+        CHOSEN * 5.0,
+        CHOSEN[9:] * 5.0,
+        LOG.mark,
+        pl.Series("rating", [5, 4]),
+        pd.Series([7, 50, 181]).tail(2),
+    ],
     ids=lambda given: type(given).__name__,
 )
 def test_a_history_without_one_reading_is_refused_by_name(given):

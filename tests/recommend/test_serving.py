@@ -110,6 +110,14 @@ def test_groups_come_in_every_form():
         assert model.recommend(groups=groups, max_per_group=1).to_dict() == expected
 
 
+@pytest.mark.parametrize("form", [dict, pd.Series])
+def test_groups_that_are_edited_between_calls_are_read_again(form):
+    model, groups = fitted(lrcore.Popular), form(dict.fromkeys(range(N_ITEMS), "all"))
+    assert len(model.recommend(0, exclude_seen=False, groups=groups, max_per_group=1)) == 1
+    groups[7] = "other"
+    assert len(model.recommend(0, exclude_seen=False, groups=groups, max_per_group=1)) == 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

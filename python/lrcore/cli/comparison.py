@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ..evaluation.splitters import Splitter
     from ..recommend.base import Recommender
 
-_FOR_CLICKS = ("popular", "implicit-als", "ease")
+_FOR_CLICKS = ("popular", "linear-ranker", "implicit-als", "ease")
 _FOR_RATINGS = ("baseline", "mcsvd", "als", "item-knn", "bayesian-mf", *_FOR_CLICKS)
 # Above this many rows, the two slowest models run only when they are named.
 _MANY_ROWS, _SLOWEST = 2_000_000, ("item-knn", "bayesian-mf")

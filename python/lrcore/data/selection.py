@@ -38,6 +38,8 @@ from .roles import Roles, is_row_number, role_of
 
 # In a smaller catalogue, a list of ids with repeats is too often as long as the catalogue.
 _SHORTEST_DENSE_ROW = 5
+# The same for a row of a matrix that has some items more or less than the model.
+_SHORTEST_ROUGH_ROW = 50
 # Votes, stars and marks out of ten look like ratings, whatever a model was fitted on.
 _USUAL_RATINGS = (-1, 10)
 _HISTORY = "a history"
@@ -168,6 +170,10 @@ class Selector(NamedTuple):
         is_number = values.dtype.kind in "iuf"
         return is_number and not ((values < limits.min()) | (values > limits.max())).any()
 
+    def _are_ids(self, values: Ids, role: Role) -> bool:
+        """Whether these are all known ids, and too large for ratings."""
+        return self._share_known(values, role) == 1 and not self._are_ratings(np.asarray(values))
+
     def _pairs(self, given: Given, name: str) -> Ratings:
         return as_ratings(some_pairs(given, name, self.roles), ids_only=True, roles=self.roles)
 
@@ -176,6 +182,7 @@ class Selector(NamedTuple):
     def _of_column(self, given: Given, entries: Ids, name: str, role: Role) -> Ids:
         """The ids in a list or an array, or those that it flags."""
         index = self.ids_by_role(role)
+        label = role_named(getattr(given, "name", None), self.roles)
         if len(entries) and is_flag(entries[0]):
             flags = np.asarray(entries)
             if flags.dtype != bool or len(flags) != len(index):
@@ -184,12 +191,24 @@ class Selector(NamedTuple):
             if (is_table(given) or is_into_series(given)) and not _are_positions(index):
                 refuse(name, given, f"index the mask by {role} id, or pass the ids that it picks")
             return index.ids[flags]
-        if len(entries) == len(index) >= _SHORTEST_DENSE_ROW and isinstance(entries[0], Real):
-            values = np.asarray(entries)
-            are_small = self._are_ratings(values) and (role == "item" or values.max() <= 1)
-            if are_small and 2 * len(np.unique(values)) <= len(index):
-                refuse(name, given, f"it looks like a value per {role}; pass ids, or booleans")
+        if label not in (None, role) and not (label == "rating" and self._are_ids(entries, role)):
+            refuse(name, given, f"its name says that it holds {label}s; pass .tolist() if not")
+        if self._is_dense_row(entries, role):
+            refuse(name, given, f"it looks like a value per {role}; pass ids, or booleans")
         return entries
+
+    def _is_dense_row(self, entries: Ids, role: Role) -> bool:
+        """Whether these are about as many numbers as there are ids, and mostly the same few."""
+        n_ids = len(self.ids_by_role(role))
+        is_exact = len(entries) == n_ids >= _SHORTEST_DENSE_ROW
+        is_near = role == "item" and 2 * len(entries) >= n_ids >= _SHORTEST_ROUGH_ROW
+        if not ((is_exact or is_near) and isinstance(entries[0], Real)):
+            return False
+        values = np.asarray(entries)
+        if not self._are_ratings(values):
+            return False
+        most = 1 if role == "user" else np.inf if is_exact else _USUAL_RATINGS[1]
+        return not (values > most).any() and 2 * len(np.unique(values)) <= min(n_ids, len(values))
 
     def _of_rows(self, rows: Ids, name: str, askers: np.ndarray | None) -> Ratings:
         if any(map(is_flag, np.asarray(rows[:1], object).flat)):
@@ -234,6 +253,8 @@ class Selector(NamedTuple):
         return self._of_column(table.to_native(), table.get_column(best[0]).to_numpy(), name, role)
 
     def _of_table(self, table: nw.DataFrame[Any], name: str, owner: Role | None) -> Ids | Ratings:
+        if not len(table):
+            return []
         roles = self.roles | ({"user": "query"} if "query" in table.columns else {})
         named = {label: role_named(label, roles) for label in table.columns}
         if len(named) > 1 and ("user" in named.values() or "item" not in named.values()):
@@ -282,13 +303,14 @@ class Selector(NamedTuple):
         )
         if of_values == role and of_index != role:
             return False
-        if of_values == "rating":
-            return True
+        if of_values == "rating" and of_index != role:  # an index without a name may count rows
+            counts_rows = _is_numbered(series) and not _are_positions(self.ids_by_role(role))
+            return not (counts_rows or self._are_ids(series.to_numpy(), role))
         wants_ratings, is_number = name == _HISTORY, series.dtype.kind in "iuf"
         in_index, in_values = (self._share_known(one, role) for one in (series.index, series))
         values = series.to_numpy(float, na_value=np.nan) if is_number else series.to_numpy()
         if of_index == role:
-            if wants_ratings or in_values < 1 or series.name is None or of_values == role:
+            if wants_ratings or in_values < 1 or series.name is None or of_values is not None:
                 return True
         elif not (in_index and is_number):
             return False

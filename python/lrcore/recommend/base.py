@@ -53,6 +53,7 @@ from .parts.filters import (
     Askers,
     ItemFilter,
     ItemGroups,
+    LatestGroups,
     capped,
     read_groups,
     read_item_filter,
@@ -235,6 +236,10 @@ class Recommender(Estimator, ABC):
     def _unit_usage(self) -> sp.csr_array:
         history = whole(self._history)
         return with_values(history, self._usage_scales[history.indices])
+
+    @derived
+    def _groups(self) -> LatestGroups:
+        return LatestGroups(self._selector)
 
     @derived
     def _rarities(self) -> np.ndarray:
@@ -641,7 +646,7 @@ class Recommender(Estimator, ABC):
             final = Request(min(n, pool.length))
         if shaping.max_per_group:
             # Under a cap that is as much wider as the pool is, the pool holds a full list.
-            groups, cap = read_groups(shaping.groups, selector), int(shaping.max_per_group)
+            groups, cap = self._groups.read(shaping.groups), int(shaping.max_per_group)
             pool = capped(pool, groups, selector.items, cap * wider)
             final = capped(final, groups, selector.items, cap) if wider > 1 else pool
         if quickly and (lists := quickly(pool)):

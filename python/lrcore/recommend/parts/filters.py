@@ -1,10 +1,12 @@
 """The caller's filters and groups, read into a request for top-n lists."""
 
+from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
+from narwhals.dependencies import is_pandas_series
 
 from ..._ops.csr import from_pairs, select_rows
 from ..._ops.ratings.top_lists import Request
@@ -116,6 +118,30 @@ def read_groups(given: Given, selector: Selector) -> ItemGroups:
     if selector.items.lookup(ids).max(initial=-1) < 0:
         raise ValueError("groups has none of the model's items; it must map item ids to groups")
     return ItemGroups(ids, of_id)
+
+
+class LatestGroups:
+    """Remembers the dict or Series last read, since comparing it is far quicker than reading it."""
+
+    def __init__(self, selector: Selector) -> None:
+        self._selector = selector
+        self._latest: tuple[Given, ItemGroups] | None = None
+
+    def read(self, given: Given) -> ItemGroups:
+        if isinstance(given, ItemGroups):
+            return given
+        if not (type(given) is dict or is_pandas_series(given)):
+            return read_groups(given, self._selector)
+        copy, groups = self._latest or (None, None)
+        with suppress(TypeError, ValueError):  # labels that cannot be compared are read again
+            if groups and type(copy) is type(given) and _are_equal(given, copy):
+                return groups
+        self._latest = latest = (given.copy(), read_groups(given, self._selector))
+        return latest[1]
+
+
+def _are_equal(given: Given, copy: Given) -> bool:
+    return given == copy if type(given) is dict else given.equals(copy)
 
 
 def capped(request: Request, groups: ItemGroups, items: IdIndex, cap: int) -> Request:

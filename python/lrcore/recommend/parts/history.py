@@ -136,7 +136,7 @@ class Reading(NamedTuple):
         if self.predicts_ratings and not has_values:
             raise ValueError(
                 f"{self.model_name} predicts ratings, but the data has none; "
-                "clicks need a ranker, such as ImplicitALS or EASE"
+                "clicks need a ranker, such as LinearRanker"
             )
         if self.min_rating is not None and not has_values:
             raise ValueError("min_rating needs ratings, but the data has only clicks")
