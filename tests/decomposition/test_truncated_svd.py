@@ -21,6 +21,7 @@ def test_error_is_the_least_possible(shape, store, center):
     assert_allclose(model.singular_values_, np.linalg.svdvals(centred)[:7], rtol=1e-5)
     assert_allclose(model.components_ @ model.components_.T, np.eye(7), atol=1e-5)
     assert_allclose(model.transform(store(X)), scores, atol=1e-6)
+    assert_allclose(model.explained_variance_, scores.var(axis=0, dtype=float), rtol=1e-4)
 
 
 def test_centring_gives_pca():

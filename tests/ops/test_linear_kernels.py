@@ -11,6 +11,8 @@ from lrcore._linalg.moments import column_moments
 from lrcore._linalg.operators import MatrixOperator
 from lrcore._linalg.pivoting import pivoted_rows
 from lrcore._ops.csr import as_csr
+from lrcore._ops.passes import split_gram
+from lrcore._runtime.threads import threads
 from lrcore._solvers.nmf.missing import Observations
 from lrcore._solvers.nmf.rows import RowProblems
 from tests.reference.linear import nonnegative_rows, with_spectrum
@@ -36,6 +38,19 @@ def test_centred_operator_and_moments(n_rows, n_columns, width, dtype, sparse):
     assert_allclose(operator.matmat(right), centred @ right, atol=atol)
     assert_allclose(operator.rmatmat(left), centred.T @ left, atol=atol)
     assert_allclose(operator.normal(right), centred.T @ (centred @ right), atol=atol)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_full", [0, 3, 50, 131])
+def test_the_gram_matrix_of_mostly_empty_columns(n_full, dtype):
+    rng = np.random.default_rng(0)
+    densities = rng.permutation(np.r_[np.ones(n_full), rng.random(131 - n_full) ** 4 / 10])
+    X = (rng.normal(size=(9001, 131)) * (rng.random((9001, 131)) < densities)).astype(dtype)
+    X[1] = 1  # a row that the sample misses
+    with threads(3):
+        product = split_gram(X)
+    assert_array_equal(product, split_gram(X))
+    assert_allclose(product, X.T @ X.astype(float), atol=1e5 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("precise", [False, True])

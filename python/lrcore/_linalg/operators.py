@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._ops.csr import Matrix, as_csr, spans, transpose
-from .._ops.passes import normal_product
-from .._ops.products import cross, gram, multiply
+from .._ops.passes import normal_product, split_gram
+from .._ops.products import cross, multiply
 from .blocks import Blocks, map_blocks, stacked, sum_blocks, take_rows
 
 # A column is far from zero if its mean is this many times its spread: a squared product would then
@@ -99,7 +99,7 @@ def _normal_product(
 
 
 def _gram(block: np.ndarray, origin: np.ndarray | None) -> np.ndarray:
-    return reduce(iadd, (gram(rows) for _, rows in _runs(block, origin)))
+    return reduce(iadd, (split_gram(rows) for _, rows in _runs(block, origin)))
 
 
 class MatrixOperator:

@@ -19,8 +19,9 @@ from .operators import MatrixOperator
 from .qr import thin_qr
 from .svd import block_svd, leading_signs
 
-# Squaring keeps eigenvalues above the first times this power of the rounding unit.
-_RESOLVED_POWER = 0.7
+# Squaring keeps eigenvalues above the first times this power of the rounding unit, and above the
+# second power it keeps enough of their digits to report.
+_RESOLVED_POWER, _ACCURATE_POWER = 0.7, 0.4
 # Columns are in different units if one's square is this many times the median one's. Small singular
 # values then matter as much as large ones, and get float64 and more steps of subspace iteration.
 _MIXED_UNITS, _STEPS, _MIXED_STEPS = 1e4, 5, 15
@@ -59,8 +60,8 @@ def _squared(operator: MatrixOperator, rank: int, norm: float) -> tuple[Product,
 
 def _lanczos_axes(
     operator: MatrixOperator, rank: int, rng: np.random.Generator, tol: float, moments: Moments
-) -> tuple[np.ndarray, bool]:
-    """The axes, and whether squaring has left enough of the last."""
+) -> tuple[np.ndarray, bool, Moments | None]:
+    """The axes, whether squaring left enough of the last, and their moments if well known."""
     # Eigenvalues come as shares of the squared norm of the matrix that is multiplied.
     offsets = moments.means if operator.mean is None else operator.mean
     mean_square = Moments(offsets, moments.variances).mean_square or 1.0
@@ -75,7 +76,12 @@ def _lanczos_axes(
     values, vectors = largest_eigenpairs(apply, size, operator.dtype, rank, rng, tolerance)
     if wide:
         vectors, _ = thin_qr(operator.rmatmat(vectors))
-    return vectors, values[-1] >= eps**_RESOLVED_POWER * (values[0] + mean_share)
+    top = values[0] + mean_share
+    means = offsets @ vectors if operator.mean is None else np.zeros(rank)
+    variances = values * mean_square - means**2
+    is_accurate = not wide and variances.min() > eps**_ACCURATE_POWER * top * mean_square
+    scores = Moments(means, variances) if is_accurate else None
+    return vectors, values[-1] >= eps**_RESOLVED_POWER * top, scores
 
 
 def principal_axes(
@@ -91,18 +97,27 @@ def principal_axes(
 
     Stops once a step lowers the squared error of the approximation by less than `tol` of it.
     """
-    moments = moments or column_moments(rows)
+    return principal_components(rows, rank, rng, center, tol, moments or column_moments(rows))[0]
+
+
+def principal_components(
+    rows: Blocks, rank: int, rng: np.random.Generator, center: bool, tol: float, moments: Moments
+) -> tuple[np.ndarray, Moments | None]:
+    """`principal_axes`, and the moments of the rows' coordinates where those come at no cost.
+
+    The sign of a coordinate's mean is arbitrary.
+    """
     mean = moments.means if center else None
     operator = MatrixOperator(rows, mean)
-    vectors, is_resolved = _lanczos_axes(operator, rank, rng, tol, moments)
+    vectors, is_resolved, scores = _lanczos_axes(operator, rank, rng, tol, moments)
     squares = moments.variances if center else moments.variances + moments.means**2
     typical = 0 if is_resolved or not squares.any() else np.median(squares[squares > 0])
     is_mixed = typical and squares.max() > _MIXED_UNITS * typical
     if is_mixed and rows.dtype != np.float64:
         operator = MatrixOperator(rows, mean, precise=True)
-        vectors, is_resolved = _lanczos_axes(operator, rank, rng, tol, moments)
+        vectors, is_resolved, scores = _lanczos_axes(operator, rank, rng, tol, moments)
     if not is_resolved:
         spans_all = rank == rows.shape[1] or rank + 8 >= min(rows.shape)
         steps = 1 if spans_all else _MIXED_STEPS if is_mixed else _STEPS
         vectors = block_svd(operator, rank, rng, steps, vectors).right
-    return (vectors * leading_signs(vectors)).astype(rows.dtype, copy=False)
+    return (vectors * leading_signs(vectors)).astype(rows.dtype, copy=False), scores

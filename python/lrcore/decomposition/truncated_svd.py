@@ -4,10 +4,10 @@ from typing import Self
 
 import numpy as np
 
-from .._linalg.blocks import map_blocks
+from .._linalg.blocks import Blocks, map_blocks
 from .._linalg.moments import checked_moments, column_moments
 from .._linalg.operators import project
-from .._linalg.principal import principal_axes
+from .._linalg.principal import principal_components
 from .._runtime.random import Seed, generator
 from .._runtime.rules import BOOLEAN
 from ..base.decomposition import Decomposition
@@ -102,7 +102,8 @@ class TruncatedSVD(Decomposition):
         ndarray of shape (n_samples, n_components)
             The coordinates U Σ.
         """
-        return self._fit(X)
+        X, scores = self._fit(X)
+        return self._project(X) if scores is None else scores
 
     @using
     def transform(self, X: MatrixLike) -> np.ndarray:
@@ -117,8 +118,7 @@ class TruncatedSVD(Decomposition):
         ndarray of shape (n_samples, n_components)
             Their coordinates.
         """
-        X = checked_matrix(self, X, reset=False)
-        return map_blocks(project, X, self.components_.T, self.mean_)
+        return self._project(checked_matrix(self, X, reset=False))
 
     def inverse_transform(self, X: MatrixLike) -> np.ndarray:
         """The rows that coordinates stand for.
@@ -128,17 +128,21 @@ class TruncatedSVD(Decomposition):
         rows, mean = super().inverse_transform(X), self.mean_
         return rows if mean is None else map_blocks(np.add, rows, mean.astype(rows.dtype))
 
-    def _fit(self, X: MatrixLike) -> np.ndarray:
+    def _project(self, X: Blocks) -> Blocks:
+        return map_blocks(project, X, self.components_.T, self.mean_)
+
+    def _fit(self, X: MatrixLike) -> tuple[Blocks, Blocks | None]:
+        """Returns the checked rows, and their coordinates if the fit had to find them."""
         X = checked_matrix(self, X, reset=True, finite=False)
         moments, rank, rng = checked_moments(X), self._fit_rank(X), generator(self.random_state)
-        axes = principal_axes(X, rank, rng, center=self.center, tol=self.tol, moments=moments)
+        axes, known = principal_components(X, rank, rng, self.center, self.tol, moments)
         self.components_ = np.ascontiguousarray(axes.T)
         self.mean_ = moments.means if self.center else None
-        scores = map_blocks(project, X, self.components_.T, self.mean_)
-        means, variances = column_moments(scores)
+        scores = None if known else self._project(X)
+        means, variances = known or column_moments(scores)
         # Equal singular values can come out of order by a rounding error.
         lengths = np.minimum.accumulate(np.sqrt(X.shape[0] * (variances + means**2)))
         self.singular_values_ = lengths.astype(X.dtype)
         self.explained_variance_ = variances
         self.explained_variance_ratio_ = variances / (moments.variances.sum() or np.inf)
-        return scores
+        return X, scores
