@@ -66,7 +66,7 @@ class Clustering:
     ) -> None:
         self.points, self.unit, self.rng = rows.rows, rows.unit, rng
         self.distances = as_csr(distances, np.float64)
-        self.density = Density.of(self.distances)
+        self.density = Density.of(self.distances, None if self.unit else self.points.shape[1])
         self.pieces = connected_components(self.distances, directed=False)[1]
         self.sizes = np.bincount(self.pieces)
         self.is_low = self.density.dimension <= _FEW_DIMENSIONS
@@ -85,7 +85,7 @@ class Clustering:
         while True:
             values, vectors = self._spectrum(inside, min(most, limit))
             evidence = self._merges(self._segments(inside, vectors)).evidence
-            count = cluster_count(evidence, values, n_points)
+            count = cluster_count(evidence, values, n_points, self.is_low)
             if count < _CROWDED_SHARE * most or most >= limit:
                 return count
             most *= 2

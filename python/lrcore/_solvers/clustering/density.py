@@ -29,8 +29,11 @@ class Density(NamedTuple):
     dimension: float
 
     @classmethod
-    def of(cls, distances: sp.csr_array) -> "Density":
-        """A short list of distances repeats its last, and an empty one holds the greatest."""
+    def of(cls, distances: sp.csr_array, n_columns: int | None) -> "Density":
+        """A short list of distances repeats its last, and an empty one holds the greatest.
+
+        `n_columns` bounds the dimension, where it is known.
+        """
         counts = np.diff(distances.indptr)
         if np.ptp(counts):
             ascending = distances.data[np.lexsort((distances.data, entry_rows(distances)))]
@@ -44,5 +47,7 @@ class Density(NamedTuple):
         nearest, radii = (np.maximum(some / unit, _LEAST_SHARE) for some in (nearest, radii))
         # Levina and Bickel's estimate, from how fast the distances grow along a list.
         growth = np.log(nearest[:, -1:] / nearest).sum(axis=1) / max(nearest.shape[1] - 1, 1)
-        dimension = 1 / np.clip(np.median(growth), 1 / _MOST_DIMENSIONS, 1)
+        dimension = 1 / np.clip(
+            np.median(growth), 1 / min(n_columns or np.inf, _MOST_DIMENSIONS), 1
+        )
         return cls(nearest, radii, unit, float(dimension))

@@ -21,7 +21,7 @@ _FIRST_BACKGROUND, _MOST_BACKGROUND = 0.01, 0.2
 _SETTLED_GAIN, _MOST_STEPS = 1e-3, 40
 # Keeps sizes and shares above 0, and exponentials out of the slow range of subnormal numbers.
 _TRACE, _LEAST_LOG = 1e-9, -200
-# Up to this many clusters, one start lets them all cross in the middle.
+# Up to this many clusters, some starts let them cross in the middle or lie side by side.
 _MOST_CROSSING = 4
 _LLOYD_STEPS = 10
 
@@ -84,7 +84,7 @@ def _fit(points: np.ndarray, memberships: np.ndarray) -> Mixture:
 def best_mixture(
     points: np.ndarray, labels: np.ndarray, trusted: np.ndarray, rng: np.random.Generator
 ) -> Mixture:
-    """The likeliest of the fits from `labels`, from k-means and from sectors around the origin.
+    """The likeliest of the fits from `labels`, from k-means, and from sectors and stripes.
 
     Only the `trusted` points take part in a start.
     """
@@ -94,6 +94,7 @@ def best_mixture(
         across, along = multiply(core, lapack.eigh(gram(core))[1][:, -2:].copy()).T
         turns = np.arctan2(across, along) * count / np.pi
         starts += [np.floor(turns + shift).astype(int) % count for shift in (0, 0.5)]
+        starts.append(np.argsort(np.argsort(across)) * count // len(core))
     fits = []
     for start in starts:
         memberships = np.zeros((count, len(points)))
