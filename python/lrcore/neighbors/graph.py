@@ -2,14 +2,32 @@
 
 from typing import Literal
 
+import numpy as np
 import scipy.sparse as sp
 
+from .._linalg.blocks import Blocks
+from .._linalg.robust import robust_moments, sample_rows, warn_of_mixed_units
 from .._runtime.random import Seed
 from .._runtime.rules import AUTO, BOOLEAN, N_JOBS, RANDOM_STATE, integer
 from .._runtime.threads import threads
 from ..base.matrix import MatrixLike, as_features
-from .index import METRIC, Metric
+from .index import METRIC, Metric, Neighbors
 from .partitioned import index_of, within_reach
+
+# Enough rows to tell columns 30 times apart, in well under a millisecond for a narrow table.
+_UNIT_SAMPLE = 128
+
+
+def check_units(X: Blocks) -> None:
+    """Warns if a few columns of dense rows decide every distance."""
+    if not sp.issparse(sample := sample_rows(X, _UNIT_SAMPLE)):
+        warn_of_mixed_units(*robust_moments(sample))
+
+
+def _with_self_edges(graph: sp.csr_array) -> sp.csr_array:
+    rows = np.arange(graph.shape[0], dtype=np.int32)
+    indices, distances = (side.reshape(len(rows), -1) for side in (graph.indices, graph.data))
+    return Neighbors(np.c_[rows, indices], np.insert(distances, 0, 0, axis=1)).to_graph(len(rows))
 
 
 def knn_graph(
@@ -18,6 +36,7 @@ def knn_graph(
     *,
     metric: Metric = "euclidean",
     queries: MatrixLike = None,
+    include_self: bool = False,
     approximate: bool | Literal["auto"] = "auto",
     random_state: Seed = 0,
     n_jobs: int | None = None,
@@ -26,13 +45,17 @@ def knn_graph(
 
     Parameters
     ----------
-    X : array, sparse matrix or Dask array, rows × features
+    X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+        One row per sample.
     n_neighbors : int
-        At most the number of rows less one; with `queries`, the number of rows.
+        At most the number of rows less one; with `queries` or `include_self`, the number of rows.
     metric : "euclidean" or "cosine"
         Cosine distance is 1 − cos. A row of zeros is at 0 from its like and at 1 from all others.
     queries : array or sparse matrix, queries × features, optional
         Find the neighbours of these among the rows of `X`.
+    include_self : bool
+        Whether each row is its own first neighbour, as UMAP and scikit-learn's estimators expect.
+        It then counts among the `n_neighbors`.
     approximate : bool or "auto"
         Whether NN-descent (Dong, Charikar and Li 2011) may be used. It misses a few neighbours,
         but its distances are true. "auto" allows it from 500,000 rows on. Queries, sparse rows,
@@ -46,7 +69,7 @@ def knn_graph(
     -------
     scipy.sparse.csr_array, rows × rows or queries × rows
         Each row stores exactly `n_neighbors` entries, nearest first, with ties going to the lower
-        index. There are no self edges, and an edge between equal rows is a stored zero.
+        index. An edge between equal rows is a stored zero.
 
     Examples
     --------
@@ -58,15 +81,25 @@ def knn_graph(
     integer().check("n_neighbors", n_neighbors)
     METRIC.check("metric", metric)
     (BOOLEAN | AUTO).check("approximate", approximate)
+    BOOLEAN.check("include_self", include_self)
+    if include_self and queries is not None:
+        raise ValueError("include_self is for the rows' own graph, and cannot go with queries")
     RANDOM_STATE.check("random_state", random_state)
     N_JOBS.check("n_jobs", n_jobs)
     with threads(n_jobs):
         X, k = as_features(X, partitioned=True), int(n_neighbors)
-        n_rows, most = X.shape[0], X.shape[0] - (queries is None)
+        n_rows, most = X.shape[0], X.shape[0] - (queries is None and not include_self)
         if k > most:
             raise ValueError(f"n_neighbors={k} is too large: {n_rows} rows allow at most {most}")
         if queries is None:
-            return index_of(X, metric).graph(k, approximate, random_state)
+            check_units(X)
+            others = k - include_self
+            graph = (
+                index_of(X, metric).graph(others, approximate, random_state)
+                if others
+                else sp.csr_array((n_rows, n_rows), dtype=X.dtype)
+            )
+            return _with_self_edges(graph) if include_self else graph
         queries = within_reach(as_features(queries, partitioned=True), X)
         if queries.shape[1] != X.shape[1]:
             raise ValueError(f"queries has {queries.shape[1]} columns, but X has {X.shape[1]}")
