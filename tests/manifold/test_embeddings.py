@@ -129,6 +129,30 @@ def test_a_far_outlier_leaves_the_rest_unrolled(cls):
 
 
 @every
+@pytest.mark.parametrize("wild", [[1e12], 1e6 * np.arange(1, 6), np.full(15, -9999)])
+def test_wild_cells_leave_the_other_rows_as_they_were(cls, wild):
+    X = ROLL.astype("f4")
+    clean = cls().fit_transform(X[len(wild) :])
+    X[: len(wild), 2] = wild
+    model = cls().fit(X)
+    assert procrustes(clean, model.embedding_[len(wild) :])[2] < 1e-4
+    assert np.isfinite(model.transform(X[:20] + 1)).all()
+
+
+@every
+def test_float32_rows_far_from_the_origin(cls):
+    X = np.c_[ROLL + 1000, np.full(len(ROLL), 1.7e9)].astype("f4")
+    expected = cls().fit_transform(X[:, :3].astype(float) - 1000)
+    assert procrustes(expected, cls().fit_transform(X))[2] < 1e-3
+
+
+@every
+def test_columns_in_very_different_units_are_pointed_out(cls):
+    with pytest.warns(UserWarning, match="column 1 of X varies"):
+        cls().fit(ROLL * (1, 1e4, 1))
+
+
+@every
 def test_a_given_graph_is_used_and_must_match(cls):
     graph = lrcore.knn_graph(CLOUD, 7)
     assert_array_equal(cls().fit_transform(CLOUD, graph=graph), cls(2, 7).fit_transform(CLOUD))

@@ -174,6 +174,38 @@ def test_transform_builds_its_search_once_and_owns_its_rows(monkeypatch):
     assert len(built) == 3  # once for this model; a fit and a transform for the other
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_wild_cells_move_no_component_scale_or_ridge(form, gaps):
+    X = load_digits().data[:500].astype("f4")
+    X[np.random.default_rng(0).random(X.shape) < gaps] = np.nan
+    new = np.where(np.arange(64) % 5, X[:50], np.nan)
+    clean = ManifoldMF(10, alpha=0.5).fit(form(X))
+    X[100:102, 20] = 1e6, -1e12
+    with pytest.warns(UserWarning, match="2 cells of X each outweigh"):
+        model = ManifoldMF(10, alpha=0.5).fit(form(X))
+    restored, expected = (m.inverse_transform(m.transform(new)) for m in (model, clean))
+    assert np.abs(restored - expected).mean() < 0.05
+    assert_array_equal(model.transform(form(X[100:102])), model.embedding_[100:102])
+
+
+def test_long_tails_are_not_wild():
+    X = np.exp(2 * np.random.default_rng(0).normal(size=(2000, 40)))
+    assert_allclose(ManifoldMF(3, alpha=0).fit(X).mean_, X.mean(axis=0))
+
+
+def test_float32_rows_with_a_column_of_epochs():
+    X = load_digits().data[:500]
+    dated = np.c_[X, np.full(len(X), 1.7e9)].astype("f4")
+    expected = ManifoldMF(5, alpha=0.5).fit(X[:400]).transform(X)
+    assert_allclose(ManifoldMF(5, alpha=0.5).fit(dated[:400]).transform(dated), expected, atol=0.1)
+
+
+def test_columns_in_very_different_units_are_pointed_out():
+    with pytest.warns(UserWarning, match="column 2 of X varies"):
+        ManifoldMF(2).fit(rows(100, 3) * (1, 1, 1e4))
+
+
 def test_without_labels_alpha_grows_with_the_rows_per_component():
     found = [ManifoldMF(1).fit(rows(n, 3)).alpha_ for n in (11, 260, 900)]
     assert_allclose(found, [0.01, 2.5, 5])

@@ -16,9 +16,10 @@ from .._ops.products import aligned_empty, multiply
 from .._runtime.random import Seed, generator
 from ..base.estimator import Estimator, derived, fitting, using
 from ..base.matrix import TRANSFORMER_STATE, MatrixLike, checked_matrix, clamp, preserving_floats
+from ..neighbors.graph import check_units
 from ..neighbors.index import METRIC, Metric
 from ..neighbors.training import GRAPH_DOCS, TRAINING_STATE, TrainingRows
-from .pieces import Pieces
+from .pieces import Pieces, without_wild_edges
 
 
 class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -69,11 +70,14 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         X = checked_matrix(self, X, reset=True)
         n_rows = X.shape[0]
         self._require_room(n_rows, min(self.n_components, n_rows), X.dtype.itemsize)
+        if graph is None:
+            check_units(X)
         training, distances = TrainingRows.with_graph(X, self.n_neighbors, self.metric, graph)
         training, distances, groups = training.distinct(distances)
         self.training_rows_, self.n_neighbors_, self._graph_unit = training.state
         self.n_components_ = clamp("n_components", self.n_components, n_rows - 1, f"{n_rows} rows")
         self.distinct_indices_ = np.unique(groups, return_index=True)[1]
+        distances = without_wild_edges(distances)
         pieces = Pieces(distances)
         coordinates = self._embed(distances, pieces)
         self.piece_offsets_, self.piece_labels_ = pieces.offsets(coordinates), pieces.labels[groups]

@@ -7,19 +7,22 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._linalg.blocks import collect_blocks, map_blocks, whole
+from .._linalg.blocks import Blocks, collect_blocks, map_blocks, whole
 from .._linalg.operators import project
 from .._linalg.principal import principal_axes
+from .._linalg.robust import robust_moments, warn_of_mixed_units
 from .._ops.csr import Matrix, densified
 from .._ops.graph.solves import column_dots, fit_observed
 from .._ops.graph.weights import heat_weights, local_scales, reconstruction_weights, scaled_to_sum
 from .._runtime.memory import require_memory
+from .._runtime.progress import warn
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, one_of, real
 from .._solvers.manifold.missing import has_nan, imputed, mean_filled, noise_ridge
 from .._solvers.manifold.probe import as_targets, unlabelled_strength, validated_strength
 from .._solvers.manifold.smoothing import Penalty, Smoother, extend, pulls
 from .._solvers.manifold.solver import Centred, Solver
+from .._solvers.manifold.wild import tamed, wild_bounds
 from ..base.decomposition import Decomposition
 from ..base.estimator import derived, fitting, using
 from ..base.matrix import MatrixLike, checked_matrix
@@ -113,6 +116,7 @@ class ManifoldMF(Decomposition):
         "n_iter_": "size:steps",
         "loss_history_": "float64[steps]",
         "_scales": "float[rows]?",
+        "_bounds": "float64[2, features]?",
         # The model that fills a row's NaNs before its neighbours are sought.
         "_fill_mean": "float64[features]",
         "_fill_components": "float[rank, features]",
@@ -120,6 +124,7 @@ class ManifoldMF(Decomposition):
     }
     _accepts_nan = _accepts_dask = True
     _graph_unit: float | None = None
+    _bounds: np.ndarray | None = None
 
     def __init__(
         self,
@@ -164,11 +169,13 @@ class ManifoldMF(Decomposition):
         """
         X, rng = checked_matrix(self, X, reset=True, finite=False), generator(self.random_state)
         X = whole(X) if self.penalty == "lle" else X  # its weights need the neighbours' rows
-        holed = map_blocks(densified, X) if any(collect_blocks(has_nan, X)) else None
+        is_holed = any(collect_blocks(has_nan, X))
         n_rows, rank = X.shape[0], self._fit_rank(X)
         require_memory(
             10 * n_rows * rank * X.dtype.itemsize, f"{rank:,} components of {n_rows:,} rows"
         )
+        X = self._fit_bounds(X, says_units=graph is None and self.alpha != 0)
+        holed = map_blocks(densified, X) if is_holed else None
         targets = as_targets(y, n_rows) if y is not None and self.alpha == "auto" else None
         strength = (
             unlabelled_strength(n_rows, rank) if self.alpha == "auto" else 2 * float(self.alpha)
@@ -237,6 +244,9 @@ class ManifoldMF(Decomposition):
         $returns_coordinates
         """
         X = checked_matrix(self, X, reset=False, finite=False)
+        if self._bounds is not None:
+            collect_blocks(has_nan, X)  # an infinity is refused, not tamed
+            X = map_blocks(tamed, X, self._bounds)
         found = self._training.found_ahead(X, self._without_partitions()._completed)
         return map_blocks((self._without_partitions() if found else self)._transform, X, *found)
 
@@ -255,6 +265,20 @@ class ManifoldMF(Decomposition):
         """
         rows = super().inverse_transform(X)
         return map_blocks(np.add, rows, self.mean_.astype(rows.dtype))
+
+    def _fit_bounds(self, X: Blocks, says_units: bool) -> Blocks:
+        """`X` without wild cells. If it had any, later rows lose theirs too."""
+        moments, ranges = robust_moments(X)
+        if says_units and not sp.issparse(X):
+            warn_of_mixed_units(moments, ranges)
+        bounds, count = wild_bounds(X, moments)
+        if not count:
+            return X
+        warn(
+            f"{count:,} cells of X each outweigh all the ordinary ones; using their columns' means"
+        )
+        self._bounds = bounds
+        return map_blocks(tamed, X, bounds)
 
     def _fit_filling(self, data: Centred, axes: np.ndarray) -> None:
         n_rows, n_features = data.rows.shape

@@ -7,8 +7,19 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
-from .._ops.csr import as_csr, row_range, wrap
-from .._ops.graph.weights import symmetrize
+from .._ops.csr import as_csr, row_range, select_entries, wrap
+from .._ops.graph.weights import local_scales, symmetrize
+
+# An edge is wild if it is this many times as long as those around its target, and as typical ones.
+_WILD_LENGTH = 30
+
+
+def without_wild_edges(distances: sp.csr_array) -> sp.csr_array:
+    """Leaves rows with wild cells as pieces of their own. Attached, they would take coordinates."""
+    scales = local_scales(distances)
+    limits = _WILD_LENGTH * np.maximum(scales, np.median(scales))
+    is_tame = distances.data <= limits[distances.indices]
+    return distances if is_tame.all() else select_entries(distances, is_tame)
 
 
 class Pieces:
@@ -52,4 +63,6 @@ class Pieces:
             widths = np.zeros(side)
             np.maximum.at(widths, slots, 4 * radii)
             offsets[:, axis] = (np.cumsum(widths) - widths / 2)[slots]
-        return offsets - self.sizes @ offsets / self.sizes.sum()
+        # Far from the origin, the main piece would lose its digits to a few wild rows.
+        is_main = self.sizes[0] > self.sizes[1:].sum()
+        return offsets - (offsets[0] if is_main else self.sizes @ offsets / self.sizes.sum())
