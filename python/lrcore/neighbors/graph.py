@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 import scipy.sparse as sp
 
-from .._linalg.blocks import Blocks
-from .._linalg.robust import robust_moments, sample_rows, warn_of_mixed_units
+from .._linalg.blocks import Blocks, take_rows
+from .._linalg.robust import robust_moments, warn_of_mixed_units
 from .._runtime.random import Seed
 from .._runtime.rules import AUTO, BOOLEAN, N_JOBS, RANDOM_STATE, integer
 from .._runtime.threads import threads
@@ -14,14 +14,19 @@ from ..base.matrix import MatrixLike, as_features
 from .index import METRIC, Metric, Neighbors
 from .partitioned import index_of, within_reach
 
-# Enough rows to tell columns 30 times apart, in well under a millisecond for a narrow table.
-_UNIT_SAMPLE = 128
+# Units are judged on this many rows, and with care only if the columns' spans are this far apart.
+_UNIT_SAMPLE, _SUSPECT_RATIO = 128, 5
 
 
 def check_units(X: Blocks) -> None:
     """Warns if a few columns of dense rows decide every distance."""
-    if not sp.issparse(sample := sample_rows(X, _UNIT_SAMPLE)):
-        warn_of_mixed_units(*robust_moments(sample))
+    if sp.issparse(X):
+        return
+    sample = take_rows(X, np.arange(0, X.shape[0], X.shape[0] // _UNIT_SAMPLE + 1))
+    if isinstance(sample, np.ndarray):
+        spans = np.sort(sample.max(axis=0) / 2 - sample.min(axis=0) / 2)
+        if spans[-1] / _SUSPECT_RATIO > spans[(len(spans) - 1) // 2]:
+            warn_of_mixed_units(*robust_moments(sample))
 
 
 def _with_self_edges(graph: sp.csr_array) -> sp.csr_array:
