@@ -203,6 +203,19 @@ def test_polars_gets_what_pandas_gets():
     assert filled.equals(pl.from_pandas(MatrixCompletion().fit_transform(X)))
 
 
+def test_a_model_fitted_on_an_array_fills_a_frame():
+    X = with_holes(load_wine().data)
+    model = MatrixCompletion().fit(X)
+    assert model.transform(pd.DataFrame(X)).equals(pd.DataFrame(model.transform(X)))
+
+
+def test_a_category_without_any_level_stays_empty():
+    X = pd.DataFrame({"size": [1, 3, np.nan], "kind": pd.Categorical([None] * 3, ["small"])})
+    with pytest.warns(UserWarning, match="wholly missing columns"):
+        filled = MatrixCompletion().fit_transform(X)
+    assert filled["size"][2] == pytest.approx(2) and filled.kind.isna().all()
+
+
 def test_an_unknown_level_is_kept():
     X = people()[1][["size", "shade", "visits"]]
     new = pd.DataFrame({"size": [2.0], "shade": ["purple"], "visits": [np.nan]})
@@ -217,5 +230,7 @@ def test_bad_requests_name_their_cause():
         MatrixCompletion().fit(frame).transform(numbers)
     with pytest.raises(ValueError, match="fitted on numbers"):
         MatrixCompletion().fit(numbers).transform(frame)
+    with pytest.raises(ValueError, match="column 0 overflows"):
+        MatrixCompletion().fit(numbers * 1e300)
     with pytest.raises(ValueError, match="neither an alpha"):
         MatrixCompletion(1, method="gaussian").fit(numbers)

@@ -22,8 +22,11 @@ def column_moments(observed: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """The mean and deviation of each column's entries; a constant column's deviation is 0."""
     columns, counts = observed.indices.astype(np.intp), np.maximum(column_counts(observed), 1)
     means = np.bincount(columns, observed.data, len(counts)) / counts
-    squares = np.square(observed.data - means[columns])
+    with np.errstate(over="ignore"):
+        squares = np.square(observed.data - means[columns])
     deviations = np.sqrt(np.bincount(columns, squares, len(counts)) / counts)
+    if not np.isfinite(deviations).all():
+        raise ValueError(f"the variance of column {deviations.argmax()} overflows; rescale it")
     is_rounding = deviations <= counts * np.finfo(np.float64).eps * np.abs(means)
     return means, np.where(is_rounding, 0, deviations)
 
@@ -102,4 +105,4 @@ class Indicators:
             if len(places) == self.n_levels[column] - 1:
                 chances = np.column_stack([chances, 1 - chances.sum(axis=1)])
             rows[:, column] = chances.argmax(axis=1)
-        return rows[:, : len(self.n_levels)]
+        return rows[:, : self.sources.max() + 1]

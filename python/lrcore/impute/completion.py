@@ -248,7 +248,12 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _like(self, X: MatrixLike, filled: np.ndarray) -> MatrixLike:
         if not _is_table(X):
             return filled
-        return self._encoding_for(X).filled(X, self._indicators.gathered(filled))
+        encoding, codes = self._encoding_for(X), self._indicators.gathered(filled)
+        # A category that had no level at all has nothing to be filled with.
+        codes[:, [kind == "category" and not levels for _, kind, levels in encoding.columns]] = (
+            np.nan
+        )
+        return encoding.filled(X, codes)
 
     def _encoding_for(self, frame: MatrixLike) -> Encoding:
         return Encoding.from_state(self._encoding) if self._encoding else Encoding.learn(frame)
