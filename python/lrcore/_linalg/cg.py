@@ -25,7 +25,7 @@ def block_cg(
     """Solves A X = `right`, in the dtype of A's `diagonal`, for symmetric positive definite A.
 
     apply(block, out) must write A @ block to `out`. Each column's preconditioned residual ends
-    below `tol` times its right-hand side's.
+    below `tol` times its right-hand side's. With tol=0 it takes `max_iter` steps, without a warning.
     """
     dtype, (rows, columns) = diagonal.dtype, right.shape
     width = -(-columns // 8) * 8  # whole registers
@@ -52,6 +52,6 @@ def block_cg(
         steps = np.divide(energy, column_dots(direction, image), out=zeros.copy(), where=active)
         previous, energy = energy, cg_reduce(residual, image, steps, preconditioner)
         keeps = np.divide(energy, previous, out=zeros.copy(), where=active)
-    if active.any():
+    if active.any() and tol:
         warn(f"conjugate gradients did not converge in {max_iter} steps", ConvergenceWarning)
     return (solution[:, :columns] * unit).astype(right.dtype, copy=False)
