@@ -1,15 +1,30 @@
-"""Generated point sets with known clusters, of the kinds on which clustering goes wrong.
+"""Point sets with known clusters: published ones, and generated kinds that are hard to cluster.
 
-Each kind draws its own sizes, gaps and noise. The label −1 marks noise, which is not scored.
+Each generated kind draws its own sizes, gaps and noise. The label −1 marks noise.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy.spatial import KDTree
+from sklearn.metrics import adjusted_rand_score
+
+from . import data
 
 Labelled = tuple[np.ndarray, np.ndarray]
 Point = tuple[float, ...]
+
+
+def labelled(name: str) -> Labelled:
+    """A published set, with −1 for noise."""
+    stem = f"{'shapes' if name in data.SHAPES else 'clustering'}/{name}"
+    labels = np.loadtxt(data.path(f"{stem}.labels0.gz"), dtype=int)
+    return np.loadtxt(data.path(f"{stem}.data.gz")), labels - 1
+
+
+def agreement(truth: np.ndarray, found: np.ndarray) -> float:
+    """The adjusted Rand index over the points that are not noise."""
+    return adjusted_rand_score(truth[truth >= 0], found[truth >= 0])
 
 
 def joined(*clusters: np.ndarray, noise: np.ndarray | None = None) -> Labelled:

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 from sklearn import cluster
 from sklearn.datasets import load_digits, make_moons
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from sklearn.metrics import normalized_mutual_info_score
 
 import lrcore
 
 from .. import data
 from ..harness import Case
-from ..point_sets import KINDS, Labelled, point_set
+from ..point_sets import KINDS, Labelled, agreement, labelled, point_set
 
 # Published sets of Gagolewski's suite. The first were looked at while the method was designed.
 SEEN = (
@@ -24,18 +24,6 @@ UNSEEN = (
     *("aggregation", "dense", "ecoli", "flame", "jain", "line"),
     *("parabolic", "ring_noisy", "sonar", "statlog", "yeast", "zigzag_noisy"),
 )
-
-
-def labelled(name: str) -> Labelled:
-    """A published set, with −1 for noise."""
-    stem = f"{'shapes' if name in data.SHAPES else 'clustering'}/{name}"
-    labels = np.loadtxt(data.path(f"{stem}.labels0.gz"), dtype=int)
-    return np.loadtxt(data.path(f"{stem}.data.gz")), labels - 1
-
-
-def agreement(truth: np.ndarray, found: np.ndarray) -> float:
-    """The adjusted Rand index over the points that are not noise."""
-    return adjusted_rand_score(truth[truth >= 0], found[truth >= 0])
 
 
 def _peer(count: int) -> cluster.SpectralClustering:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine, make_blobs, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
@@ -8,9 +10,8 @@ from sklearn.neighbors import radius_neighbors_graph
 from sklearn.preprocessing import scale
 
 from bench.data import SHAPES, shape
-from bench.peers.clustering import agreement as scored
-from bench.peers.clustering import labelled
-from bench.point_sets import KINDS, point_set
+from bench.point_sets import KINDS, labelled, point_set
+from bench.point_sets import agreement as scored
 from lrcore import SpectralClustering, knn_graph, load
 
 MOONS, MOON = make_moons(600, noise=0.07, random_state=0)
@@ -121,6 +122,26 @@ def test_very_few_rows(n_rows, n_clusters):
     model = SpectralClustering(n_clusters).fit(MOONS[:n_rows])
     assert set(model.labels_) == set(range(model.n_clusters_))
     assert n_clusters == "auto" or model.n_clusters_ == min(n_clusters, n_rows)
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(13, 300),
+    st.sampled_from([1, 2, 5, 20]),
+    st.sampled_from(["normal", "integers", "tails", "clumps"]),
+    st.sampled_from([2, 3, 12]),
+    st.sampled_from([1, 3, 10]),
+    st.sampled_from([np.asarray, np.float32, sp.csr_array]),
+)
+@pytest.mark.filterwarnings("ignore:n_neighbors", "ignore:found only", "ignore:column")
+def test_any_rows_get_the_clusters_asked_for(n, width, kind, count, n_neighbors, form):
+    rng = np.random.default_rng(n)
+    X = rng.normal(size=(n, width))
+    clumps = 1e-4 * X + 100 * rng.integers(3, size=X.shape)
+    X = {"normal": X, "integers": X.round(), "tails": X**-3, "clumps": clumps}[kind]
+    model = SpectralClustering(count, n_neighbors=n_neighbors).fit(form(X))
+    assert len(set(model.labels_)) == min(count, model.n_landmarks_)
+    np.testing.assert_array_equal(model.predict(form(X)), model.labels_)
 
 
 def test_a_graph_in_very_many_pieces():

@@ -25,7 +25,7 @@ def block_cg(
     """Solves A X = `right`, in the dtype of A's `diagonal`, for symmetric positive definite A.
 
     apply(block, out) must write A @ block to `out`. Each column's preconditioned residual ends
-    below `tol` times its right-hand side's. With tol=0 it takes `max_iter` steps, without a warning.
+    below `tol` times its right-hand side's. With tol=0 it takes `max_iter` steps and never warns.
     """
     dtype, (rows, columns) = diagonal.dtype, right.shape
     width = -(-columns // 8) * 8  # whole registers

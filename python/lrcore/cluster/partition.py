@@ -38,6 +38,7 @@ _SPARE_SEGMENTS, _SEGMENT_POINTS = 11, 5
 _TINY_SHARE, _STRAY_POINTS = 0.2, 40
 # What a smaller cut adds to the clarity of clusters.
 _CUT_WEIGHT = 0.5
+# Further starts of k-means for a direct cut, whose mistakes no merging mends.
 _RESTARTS = 3
 # Each piece is linked to this many others, by their gaps to this many sampled points.
 _BRIDGES, _GAP_SAMPLE = 8, 1024
@@ -70,9 +71,7 @@ class Clustering:
         self.pieces = connected_components(self.distances, directed=False)[1]
         self.sizes = np.bincount(self.pieces)
         self.is_low = self.density.dimension <= _FEW_DIMENSIONS
-        usual, self.tol = (
-            (_LOW_WEIGHTING, _LOW_TOL) if self.is_low else (_HIGH_WEIGHTING, _HIGH_TOL)
-        )
+        usual = _LOW_WEIGHTING if self.is_low else _HIGH_WEIGHTING
         narrowing = 1 if self.is_low else (len(self.pieces) / 1000) ** _NARROWING
         self.weighting = usual._replace(bandwidth=bandwidth or usual.bandwidth * narrowing)
 
@@ -115,7 +114,8 @@ class Clustering:
     def _spectrum(self, inside: np.ndarray, count: int) -> Eigenpairs:
         weights = self.weighting.weights(self.distances, self.density)
         weights = weights if inside.all() else as_csr(weights[inside][:, inside])
-        return spectrum(weights, min(count, weights.shape[0]), self.tol, self.rng)
+        tol = _LOW_TOL if self.is_low else _HIGH_TOL
+        return spectrum(weights, min(count, weights.shape[0]), tol, self.rng)
 
     def _segments(self, inside: np.ndarray, vectors: np.ndarray, restarts: int = 0) -> np.ndarray:
         """None spans two pieces, and each piece that is not `inside` is one."""
@@ -155,19 +155,16 @@ class Clustering:
     @cached_property
     def _edges(self) -> Edges:
         """The graph's edges, and bridges from each piece to the nearest of the larger ones."""
-        graph, ranks = (
-            self.distances,
-            np.argsort(np.argsort(-self.sizes, kind="stable"))[self.pieces],
-        )
+        graph = self.distances
+        ranks = np.argsort(np.argsort(-self.sizes, kind="stable"))[self.pieces]
         found = [(entry_rows(graph), graph.indices, graph.data)]
         order = np.argsort(ranks, kind="stable")
         starts = np.searchsorted(ranks[order], np.arange(len(self.sizes)))
         sample = np.union1d(order[starts], order[:: len(order) // _GAP_SAMPLE + 1])
         for rank, members in enumerate(np.split(order, starts)[2:], 1):
             others = sample[ranks[sample] < rank]
-            near = NeighborIndex(self.points[members], n_queries=len(others)).search(
-                1, self.points[others]
-            )
+            index = NeighborIndex(self.points[members], n_queries=len(others))
+            near = index.search(1, self.points[others])
             ascending = np.argsort(near.distances[:, 0], kind="stable")
             best = ascending[by_first_appearance(ranks[others[ascending]])[0][:_BRIDGES]]
             lengths = near.distances[best, 0] * (self.unit or 1)
