@@ -58,32 +58,35 @@ def expected_rows(rows: np.ndarray, mixture: Mixture) -> np.ndarray:
     is_empty = missing.sum(axis=1) ** 3 > _MOST_DIRECT_WORK * len(mean) ** 2
     if is_empty.any():
         start = filled[is_empty].astype(np.float32)
-        filled[is_empty] = refill(start, missing[is_empty], mixture, _GAUSSIAN_TOL)
+        filled[is_empty] = refill(start, missing[is_empty], mixture, _GAUSSIAN_TOL, _MOST_STEPS)
         missing[is_empty] = False
     slopes = np.where(missing, multiply(filled - mean, precision), np.nan)
     filled[missing] -= solve_submatrices(precision, observed_entries(slopes))
     return filled
 
 
-def refill(rows: np.ndarray, missing: np.ndarray, gaussian: Mixture, tol: float) -> np.ndarray:
+def refill(
+    rows: np.ndarray, missing: np.ndarray, gaussian: Mixture, tol: float, steps: int
+) -> np.ndarray:
     """Moves the `missing` cells of float32 `rows` to their expected values, in place.
 
-    Those minimise (x − mean)ᵀ precision (x − mean), whose slope there shrinks by the factor `tol`.
+    Those minimise (x − mean)ᵀ precision (x − mean), whose slope there shrinks by the factor `tol`,
+    in at most `steps` steps.
     """
     mean, precision = (
         gaussian.means[0].astype(rows.dtype),
         gaussian.precisions[0].astype(rows.dtype),
     )
 
-    def steps(block: np.ndarray, free: np.ndarray) -> np.ndarray:
+    def errors(block: np.ndarray, free: np.ndarray) -> np.ndarray:
         def apply(directions: np.ndarray, out: np.ndarray) -> None:
             multiply(precision, directions, out)[:, : len(block)] *= free
 
         slopes = multiply(precision, (block - mean).T) * free
-        return block_cg(apply, precision.diagonal(), slopes, tol, _MOST_STEPS).T
+        return block_cg(apply, precision.diagonal(), slopes, tol, steps).T
 
     for span in spans(*rows.shape):
-        rows[span] -= steps(rows[span], missing[span].T.copy())
+        rows[span] -= errors(rows[span], missing[span].T.copy())
     return rows
 
 

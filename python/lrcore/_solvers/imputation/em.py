@@ -26,8 +26,8 @@ _LEAST_VARIANCE, _LEAST_WIDE_VARIANCE = 1e-8, 1e-5
 # The unexplained variances fall by a steady factor for many steps. They start at the first value,
 # and are carried on by this power of their last factor, within bounds.
 _FIRST_UNEXPLAINED, _MOMENTUM, _FACTORS = 0.3, 0.7, (0.25, 2)
-# A wide table's fills only need to keep up with its covariance.
-_STEP_TOL = 0.5
+# A wide table's fills only need to keep up with its covariance: so many steps of CG each time.
+_CG_STEPS = 2
 # EM learns a column at the rate at which it is observed. One that has under this share of the
 # fullest one's cells is regressed on its own rows alone, at the cost of so many passes at most.
 _SCARCE, _EXTRA_PASSES = 0.9, 4
@@ -95,7 +95,7 @@ class Gaussian:
         size, missing = self.rows.shape[1], np.isnan(self.rows)
         if self.steps and self.is_wide:
             start = np.where(missing, self.filled, self.rows)
-            self.filled = refill(start, missing, self.mixture, _STEP_TOL)
+            self.filled = refill(start, missing, self.mixture, 0, _CG_STEPS)
         mean, self.covariance = self._estimate(slice(None))
         for column in _scarce_columns(missing):
             _adopt_regression(mean, self.covariance, column, *self._estimate(~missing[:, column]))
