@@ -1,25 +1,19 @@
 """Decompositions that are made of a matrix's own rows and columns: CUR and EMD."""
 
-from collections.abc import Iterator
-
 import numpy as np
-import scipy.linalg as la
 
 from .._linalg.moments import Moments, column_moments
 from .._linalg.principal import principal_axes
 from .._linalg.qr import range_basis
 from .._ops import lapack
 from .._ops.csr import Matrix, densified
-from .._ops.products import cross, gram, multiply, squared_norms
+from .._ops.products import cross, multiply, squared_norms
 from .kmeans import lloyd, spread_centers
-from .nmf.rows import RowProblems
 
 # Leverages only set chances, so rough singular vectors serve.
 _LEVERAGE_TOL = 1e-3
 # EMD's k-means picks its start among restarts on a sample, which costs less than one full run.
 _RESTARTS, _SEEDING_ROWS_PER_CLUSTER, _LLOYD_STEPS = 8, 100, 15
-# Sweeps over the indicators cost little beside the two products of an iteration.
-_SWEEPS = 4
 
 
 def _by_leverage(vectors: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -56,19 +50,3 @@ def cluster_centers(rows: np.ndarray, count: int, rng: np.random.Generator) -> n
     starts = (spread_centers(sample, count, rng) for _ in range(_RESTARTS))
     best = min((lloyd(sample, each, _LLOYD_STEPS) for each in starts), key=lambda run: run.inertia)
     return lloyd(rows, best.centers, _LLOYD_STEPS).centers + mean
-
-
-def relaxed_centers(
-    rows: np.ndarray, centers: np.ndarray, labels: np.ndarray, energy: float
-) -> Iterator[tuple[np.ndarray, float]]:
-    """Ever better F for ½‖X − G F‖² over G ≥ 0, with that loss, from a clustering of `rows`.
-
-    `rows` are the coordinates of X in an orthonormal basis, and `energy` is ‖X‖².
-    """
-    indicators = np.eye(len(centers), dtype=rows.dtype)[labels]
-    while True:
-        RowProblems.of(centers.T, multiply(rows, centers.T)).improve(indicators, _SWEEPS)
-        targets = cross(indicators, rows)
-        solution = la.pinvh(gram(indicators), rtol=np.finfo(rows.dtype).eps) @ targets
-        centers = solution.astype(rows.dtype)
-        yield centers, max(energy - np.vdot(solution, targets), 0) / 2

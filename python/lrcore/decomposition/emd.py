@@ -14,8 +14,9 @@ from .._runtime.progress import progress, warn, warn_unconverged
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, integer
 from .._solvers.convergence import descend
-from .._solvers.exemplars import cluster_centers, relaxed_centers
+from .._solvers.exemplars import cluster_centers
 from .._solvers.nmf.rows import RowProblems
+from .._solvers.nmf.semi import relaxed_centers
 from ..base.decomposition import Decomposition
 from ..base.estimator import fitting, using
 from ..base.matrix import MatrixLike, checked_matrix, clamp
