@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process.kernels import Matern
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics import pairwise_kernels
 from sklearn.metrics.pairwise import rbf_kernel, sigmoid_kernel
@@ -76,6 +77,16 @@ def test_residual_is_semidefinite_and_least_for_qr(kernel, count, rank, seed):
     assert errors["qr"] <= min(errors.values()) + 1e-9
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-6), ("f4", 2e-3)])
+@pytest.mark.parametrize("width", [1, 6, 60])
+@pytest.mark.parametrize(("kernel", "nu"), [("laplace", 0.5), ("matern", 1.5)])
+def test_matern_kernels_match_scikit_learn(kernel, nu, width, dtype, tolerance):
+    data = 3 + np.random.default_rng(0).normal(size=(80, width)).astype(dtype)
+    model = Nystrom(None, 80, kernel)
+    F = model.fit_transform(data)
+    np.testing.assert_allclose(outer(F), Matern(1 / model.gamma_, nu=nu)(data), atol=tolerance)
+
+
 def test_full_rank_replaces_scikit_learn():
     peer = Nystroem(gamma=0.1, n_components=50, random_state=0).fit(X)
     model = Nystrom(None, gamma=0.1, sampling=peer.components_).fit(X)
@@ -103,7 +114,7 @@ def test_precomputed_and_callable_kernels_match_raw_data(kernel, data, sampling)
 
 @pytest.mark.parametrize("density", [0.03, 0.4])
 @pytest.mark.parametrize("sampling", SAMPLERS)
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", [*KERNELS, "matern"])
 def test_sparse_input_matches_dense(kernel, sampling, density):
     data = sp.random_array((150, 200), density=density, format="csc", random_state=0)
     sparse, dense = (Nystrom(8, 15, kernel, sampling=sampling) for _ in range(2))
@@ -202,7 +213,9 @@ def test_float32_points_far_from_the_origin(sampling, features):
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
-@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "polynomial", "cosine"])
+@pytest.mark.parametrize(
+    "kernel", ["rbf", "matern", "laplace", "laplacian", "polynomial", "cosine"]
+)
 def test_default_bandwidth_follows_the_units(kernel, scale):
     model = Nystrom(5, 30, kernel)
     expected = model.fit_transform(X.astype("f4"))

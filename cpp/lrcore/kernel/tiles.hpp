@@ -19,8 +19,9 @@ std::pair<Index, Index> shape_of(const Rows<T>& rows) {
 }
 
 // What becomes of a sum s: a distance d (s itself, or expanded from a product), exp(−γ d),
-// (γ s + coef0)^degree, or s over the row's norm. With `given`, the rows are the kernel's values.
-enum class Finish { distance, exponential, polynomial, cosine, given };
+// (γ s + coef0)^degree, s over the row's norm, or Matérn's function of √(γ d) with the smoothness
+// coef0. With `given`, the rows are the kernel's values.
+enum class Finish { distance, exponential, polynomial, cosine, matern, given };
 
 template <class T>
 struct Landmarks {
@@ -124,6 +125,7 @@ class KernelTile {
   void finish(const Landmarks<T>& landmarks, Dense<T> tile) {
     const T gamma = T(landmarks.gamma), rate = T(-landmarks.gamma * std::numbers::log2e);
     const T coef0 = T(landmarks.coef0);
+    const Matern<T> matern(landmarks.coef0);
     const bool expand = landmarks.term == Term::product;
     norms_.assign(tile.cols, 0);
     std::copy(landmarks.norms.begin(), landmarks.norms.end(), norms_.begin());
@@ -139,6 +141,8 @@ class KernelTile {
         apply(distance);
       } else if (landmarks.finish == Finish::exponential) {
         apply([=](Pack<T> sum, Index j) { return decay<T>(rate * distance(sum, j)); });
+      } else if (landmarks.finish == Finish::matern) {
+        apply([=](Pack<T> sum, Index j) { return matern(gamma * distance(sum, j)); });
       } else if (landmarks.finish == Finish::cosine) {
         const T inverse = norm > 0 ? 1 / std::sqrt(norm) : 0;
         apply([=](Pack<T> sum, Index) { return sum * inverse; });

@@ -20,7 +20,7 @@ from .moments import Moments, column_moments
 _FEWEST_ROWS, _MOST_ROWS, _SAMPLE_ENTRIES = 256, 2048, 1 << 17
 _REACH_QUANTILE = 0.9
 # In reaches: 16 standard deviations of a normal column, and past a log-normal one's 99.9% point.
-_WILD = 10
+WILD = 10
 # With fewer values off its median, a column cannot tell which of them are wild.
 _FEWEST_VALUES = 10
 # A column this many times narrower than another adds a thousandth as much to a squared distance.
@@ -37,7 +37,7 @@ class Ranges(NamedTuple):
     @property
     def fences(self) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest value that is not wild."""
-        return self.centers - _WILD * self.reaches, self.centers + _WILD * self.reaches
+        return self.centers - WILD * self.reaches, self.centers + WILD * self.reaches
 
     def tamed(self, block: Matrix) -> Matrix:
         """A float64 copy of `block`, with each wild or missing cell at its column's centre."""

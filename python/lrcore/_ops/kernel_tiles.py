@@ -17,10 +17,12 @@ _SPARSE_BELOW = 0.08
 # ‖x‖² + ‖y‖² − 2 x·y is quicker than differences, but it cancels far from the origin. It serves
 # while γ‖y‖² is at most this, by the size of the float.
 _MOST_EXPANDED = {4: 16, 8: 256}
+# Matérn kernels fall more slowly, and in many dimensions their matrices are far from singular.
+_WIDE, _WIDE_MATERN_SLACK = 24, 16
 
 # What is summed over the features, and what becomes of that sum; see cpp/lrcore/kernel/.
 _Term = IntEnum("_Term", "PRODUCT SQUARED_DIFFERENCE ABSOLUTE_DIFFERENCE", start=0)
-_Finish = IntEnum("_Finish", "DISTANCE EXPONENTIAL POLYNOMIAL COSINE GIVEN", start=0)
+_Finish = IntEnum("_Finish", "DISTANCE EXPONENTIAL POLYNOMIAL COSINE MATERN GIVEN", start=0)
 
 
 class Packed(NamedTuple):
@@ -74,7 +76,10 @@ def _pack(points: Matrix, dtype: np.dtype, term: _Term = _Term.PRODUCT) -> Packe
 def pack_kernel(
     points: Matrix, dtype: np.dtype, name: str, gamma: float, coef0: float, degree: int
 ) -> Packed:
-    """The landmarks of the kernel that `Nystrom` calls `name`, to be evaluated in `dtype`."""
+    """The landmarks of the kernel that `Nystrom` calls `name`, to be evaluated in `dtype`.
+
+    "matern" is a function of √(γ ‖x − y‖²), and `coef0` its smoothness, from 0.5 to 2.5.
+    """
     if name == "laplacian":
         packed = _pack(points, dtype, _Term.ABSOLUTE_DIFFERENCE)
         return packed._replace(finish=_Finish.EXPONENTIAL, gamma=gamma / packed.scale)
@@ -89,10 +94,14 @@ def pack_kernel(
     gamma /= packed.scale**2
     if name in ("linear", "polynomial"):
         return packed._replace(finish=_Finish.POLYNOMIAL, gamma=gamma, coef0=coef0, degree=degree)
-    is_near = gamma * packed.norms.max() <= _MOST_EXPANDED[dtype.itemsize]
+    slack = _WIDE_MATERN_SLACK if name == "matern" and points.shape[1] > _WIDE else 1
+    is_near = gamma * packed.norms.max() <= slack * _MOST_EXPANDED[dtype.itemsize]
+    # The Laplace kernel's cusp would magnify the rounding of a small distance.
+    is_near &= name != "matern" or coef0 >= 1
     term = _Term.PRODUCT if is_near and not sp.issparse(packed.points) else _Term.SQUARED_DIFFERENCE
     gamma = min(gamma, float(np.finfo(dtype).max) / 2)
-    return packed._replace(term=term, finish=_Finish.EXPONENTIAL, gamma=gamma)
+    finish = _Finish.MATERN if name == "matern" else _Finish.EXPONENTIAL
+    return packed._replace(term=term, finish=finish, gamma=gamma, coef0=coef0)
 
 
 def pack_given(evaluate: Callable[[Matrix], np.ndarray], count: int, dtype: np.dtype) -> Packed:
@@ -138,6 +147,58 @@ def kernel_features(
         dtype = packed.points.dtype
         raise ValueError(f"the kernel's values overflow {dtype}; scale X or lower gamma")
     return Scan(total, norms)
+
+
+def misfit_gradient(
+    rows: Matrix,
+    packed: Packed,
+    coefficients: np.ndarray,
+    targets: np.ndarray | None,
+    weights: np.ndarray,
+) -> np.ndarray:
+    """Kᵀ diag(weights) (K coefficients − targets) in float64, for K = k(rows, landmarks)."""
+    dtype = packed.points.dtype
+    vectors, total = np.array(coefficients.T, dtype, order="C"), np.zeros(coefficients.T.shape)
+    for span, run in _readable(rows, packed):
+        part, wanted = (
+            np.empty_like(total),
+            None if targets is None else row_major(targets[span], dtype),
+        )
+        kernels.misfit_gradient(run, packed, vectors, wanted, np.array(weights[span], dtype), part)
+        total += part
+    return total.T
+
+
+def leave_one_out_gradient(
+    points: np.ndarray, targets: np.ndarray, weights: np.ndarray, ridge: float, smoothness: float
+) -> tuple[np.ndarray, float, float]:
+    """Derivatives of a Matérn fit's mean squared leave-one-out error, summed over blocks.
+
+    The arrays' first two axes are the block and its rows. Returns the derivatives by the points,
+    one block under another, by the logarithm of the ridge, and by the smoothness.
+    """
+    centred = np.subtract(points, points[:, :1], dtype=float, order="C").reshape(weights.size, -1)
+    targets, weights = row_major(targets.reshape(weights.size, -1), float), weights.ravel()
+    by_points, by_scalars = np.empty_like(centred), np.empty((len(points), 2))
+    kernels.leave_one_out_gradient(
+        centred, targets, weights, ridge, smoothness, by_points, by_scalars
+    )
+    return by_points, *by_scalars.sum(axis=0)
+
+
+def cholesky_in_place(matrix: np.ndarray) -> np.ndarray | None:
+    """`matrix`, with its Cholesky factor in the lower triangle; None unless positive definite.
+
+    It is threaded and keeps the dtype, for a matrix too large to copy.
+    """
+    return matrix if kernels.threaded_cholesky(matrix) else None
+
+
+def cholesky_solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """(L Lᵀ)⁻¹ right in float64, for the lower triangle L of `factor`."""
+    vectors = np.array(right.T, factor.dtype, order="C")
+    kernels.solve_with_cholesky(factor, vectors)
+    return vectors.T.astype(np.float64)
 
 
 def nearest(rows: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

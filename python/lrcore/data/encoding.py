@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._runtime.memory import require_memory
-from .columns import id_text
+from .columns import any_column, id_text, is_missing
 
 # A pandas or Polars dataframe or an Arrow table, and one of its columns: they share no type.
 Frame: TypeAlias = Any
@@ -50,23 +50,20 @@ def _series(frame: Frame) -> dict[str, Series]:
 
 def _as_arrow(series: Series) -> pa.Array:
     """One Arrow array. Python objects that Arrow has no type for become text."""
-    if nw.dependencies.is_polars_series(series):
-        series = series.to_list() if str(series.dtype) == "Object" else series.to_arrow()
-    if not isinstance(series, pa.Array | pa.ChunkedArray):
-        import pandas as pd
-
-        if isinstance(getattr(series, "dtype", None), pd.SparseDtype):
-            series = series.sparse.to_dense()
-        try:
-            array = pa.array(series, from_pandas=True)
-            is_plain = not isinstance(_value_type(array), pa.BaseExtensionType)
-        except (pa.ArrowException, OverflowError):
-            is_plain = False
-        if not is_plain and hasattr(series, "cat"):
-            return _as_arrow(series.cat.rename_categories(id_text))
-        texts = (None if pd.isna(value) is True else id_text(value) for value in series)
-        series = array if is_plain else pa.array(texts, pa.string())
-    return series.combine_chunks() if isinstance(series, pa.ChunkedArray) else series
+    if hasattr(getattr(series, "sparse", None), "to_dense"):
+        series = series.sparse.to_dense()
+    column = any_column(series)
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        return pa.array(column)
+    if not isinstance(column, np.ndarray) and not isinstance(
+        _value_type(column), pa.BaseExtensionType
+    ):
+        return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if hasattr(series, "cat") and hasattr(series, "iloc"):
+        return _as_arrow(series.cat.rename_categories(id_text))
+    return pa.array(
+        (None if is_missing(value) else id_text(value) for value in series), pa.string()
+    )
 
 
 def _value_type(array: pa.Array) -> pa.DataType:

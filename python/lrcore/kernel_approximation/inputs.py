@@ -14,6 +14,8 @@ def gamma_from_data(moments: Moments, kernel: object) -> float:
     """The γ of `gamma="scale"`."""
     if kernel == "laplacian":
         spread = np.sqrt(moments.variances).sum()
+    elif kernel in ("matern", "laplace"):
+        spread = np.sqrt(2 * moments.variances.sum())
     elif kernel in ("polynomial", "poly"):
         spread = moments.mean_square
     else:

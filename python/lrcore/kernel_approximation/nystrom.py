@@ -20,6 +20,7 @@ from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, NONE, Rule, integer, one_of, real
 from .._solvers.kernel.approximation import Approximation, approximate, check_definite, require_room
 from .._solvers.kernel.functions import (
+    MATERN_SMOOTHNESS,
     CallableKernel,
     FeatureMap,
     Kernel,
@@ -38,11 +39,13 @@ from ..base.matrix import (
 )
 from .inputs import finite_moments, gamma_from_data, given_landmarks
 
-KernelName = Literal["rbf", "laplacian", "polynomial", "poly", "linear", "cosine", "precomputed"]
+KernelName = Literal[
+    "rbf", "matern", "laplace", "laplacian", "polynomial", "poly", "linear", "cosine", "precomputed"
+]
 Sampling = Literal["auto", "uniform", "adaptive", "greedy", "rpcholesky", "kmeans"]
 Method = Literal["qr", "standard", "randomized"]
 SAMPLING, METHOD = one_of(*get_args(Sampling)), one_of(*get_args(Method))
-_WITH_BANDWIDTH = ("rbf", "laplacian", "polynomial", "poly")
+_WITH_BANDWIDTH = ("rbf", "matern", "laplace", "laplacian", "polynomial", "poly")
 _GIVEN = Rule(
     "an array of row numbers or of points",
     lambda value: isinstance(value, list | tuple | range) or hasattr(value, "shape"),
@@ -65,17 +68,17 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     n_landmarks : int or "auto"
         "auto" grows with the rank, and is 432 for rank 100. With `tol`, the most to use.
     kernel : str or callable
-        "rbf" exp(−γ‖x − y‖²), "laplacian" exp(−γ‖x − y‖₁), "polynomial" (γ x·y + coef0)^degree,
-        "linear", "cosine", "precomputed" (X is K), or a function of two matrices that returns
-        their kernel matrix.
+        With r = ‖x − y‖: "rbf" exp(−γ r²), "matern" (1 + √3 γ r) exp(−√3 γ r), "laplace" exp(−γ r),
+        "laplacian" exp(−γ‖x − y‖₁), "polynomial" (γ x·y + coef0)^degree, "linear", "cosine",
+        "precomputed" (X is K), or a function of two matrices that returns their kernel matrix.
     gamma : float, "scale" or None
-        "scale" follows the data: 1 / (2 Σ variances) for "rbf", 1 / Σ standard deviations for
-        "laplacian", 1 / mean ‖x‖² for "polynomial". A few wild cells are left out of those.
-        None is 1 / p.
+        "scale" follows the data, without its wild cells: 1 / (2 Σ variances) for "rbf", the root of
+        that for "matern" and "laplace", 1 / Σ standard deviations for "laplacian", 1 / mean ‖x‖²
+        for "polynomial". None is 1 / p.
     sampling : str or array
         "uniform", "adaptive", "greedy", "rpcholesky", "kmeans", or the landmarks themselves, as
-        row numbers (1-D) or points (2-D). "auto" is "kmeans" for the rbf kernel,
-        and otherwise "rpcholesky".
+        row numbers (1-D) or points (2-D). "auto" is "kmeans" for "rbf", "matern" and
+        "laplace", and otherwise "rpcholesky".
     method : "qr", "standard" or "randomized"
         The last two cut W to the rank first, by an exact or a randomized decomposition.
     tol : float or None
@@ -281,6 +284,8 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             return kernel
         if self.kernel == "precomputed":
             return PrecomputedKernel(X)
+        if smoothness := MATERN_SMOOTHNESS.get(self.kernel):
+            return NamedKernel("matern", 2 * smoothness * self.gamma_**2, smoothness)
         name = "polynomial" if self.kernel == "poly" else self.kernel
         return NamedKernel(name, self.gamma_, self.coef0, self.degree)
 
@@ -336,7 +341,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             self.sampling_ = "given"
             yield given_landmarks(problem, self.sampling)
             return
-        automatic = "kmeans" if self.kernel == "rbf" else "rpcholesky"
+        automatic = "kmeans" if self.kernel in ("rbf", *MATERN_SMOOTHNESS) else "rpcholesky"
         self.sampling_ = automatic if self.sampling == "auto" else self.sampling
         n_rows, rank = len(problem.diagonal), self.n_components
         if not isinstance(self.n_landmarks, str):

@@ -1,1 +1,1 @@
-"""Kernel methods on landmarks: kernel functions, samplers and the Nyström approximation."""
+"""Kernel methods on landmarks: the Nyström approximation, and ridge regression with a metric."""

@@ -117,5 +117,5 @@ def approximate(
 
 def require_room(problem: Problem, count: int) -> None:
     """Refuse more landmarks than memory can factor."""
-    n_bytes = count * (80 * count + 24 * row_entries(problem))
+    n_bytes = count * (80 * count + 24 * row_entries(problem.rows))
     require_memory(n_bytes, f"Nystrom with {count:,} landmarks")

@@ -13,6 +13,7 @@ from ..._ops.kernel_tiles import Packed, Scan, kernel_features, pack_given, pack
 from ..._ops.products import aligned_empty, row_major, spans, squared_norms
 
 FLOAT64 = np.dtype(np.float64)
+MATERN_SMOOTHNESS = {"laplace": 0.5, "matern": 1.5}
 # Rows per call of a callable kernel, of which only the diagonal is kept.
 _DIAGONAL_BLOCK = 64
 _SIGNATURE = (

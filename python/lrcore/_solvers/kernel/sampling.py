@@ -8,11 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, take_rows
+from ..._linalg.qr import extend_basis
 from ..._linalg.whitening import rounding_level
 from ..._ops import lapack
 from ..._ops.csr import Matrix, as_csr, densified
 from ..._ops.kernel_tiles import accept_proposals
-from ..._ops.products import cross, multiply, row_major, spans, squared_norms
+from ..._ops.products import multiply, row_major, spans, squared_norms
 from ..kmeans import cluster_means, draw, lloyd, spread_centers
 from .functions import FLOAT64, FeatureMap, Kernel, PrecomputedKernel
 
@@ -82,20 +83,11 @@ def adaptive(
         weights[chosen] = 0
         picked = np.argsort(-weights, kind="stable")[:size] if greedy else draw(weights, size, rng)
         chosen = np.concatenate([chosen, picked])
-        added = _new_directions(basis, row_major(densified(columns[picked]).T, FLOAT64))
-        if added.shape[1] and len(chosen) < count:
+        if len(chosen) < min(count, len(basis)):
+            added = extend_basis(basis, row_major(densified(columns[picked]).T, FLOAT64), rng)
             norms -= over_columns(lambda chunk, added=added: multiply(chunk, added))  # type: ignore[misc]
             basis = np.hstack([basis, added])
     return problem.at(pool[chosen])
-
-
-def _new_directions(basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of what `vectors` add to `basis`."""
-    noise = 1e-9 * np.linalg.norm(vectors)
-    for _ in range(2 if basis.shape[1] else 0):
-        vectors = vectors - multiply(basis, cross(basis, vectors))
-    directions, lengths, _ = lapack.svd(vectors)
-    return directions[:, lengths > noise]
 
 
 def rpcholesky(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
@@ -109,7 +101,7 @@ def rpcholesky(problem: Problem, count: int, rng: np.random.Generator) -> Landma
     bounds = np.maximum(diagonal, 0)
     chosen, inverse = np.empty(0, int), np.zeros((count, count))
     n_proposals, failures = _PROPOSAL_BLOCK, 0
-    most_proposals = max(min(_POOL_ENTRIES // 2 // row_entries(problem), 1 << 17), 1024)
+    most_proposals = max(min(_POOL_ENTRIES // 2 // row_entries(problem.rows), 1 << 17), 1024)
 
     def tighten(indices: np.ndarray, residuals: np.ndarray) -> None:
         bounds[indices] = np.where(residuals > noise * diagonal[indices], residuals, 0)
@@ -150,9 +142,9 @@ def rpcholesky(problem: Problem, count: int, rng: np.random.Generator) -> Landma
     return problem.at(chosen if len(chosen) else np.zeros(1, int))
 
 
-def row_entries(problem: Problem) -> int:
-    rows = problem.rows
-    return rows.nnz // rows.shape[0] + 1 if sp.issparse(rows) else rows.shape[1]
+def row_entries(rows: Blocks) -> int:
+    """How many values a row stores, on average."""
+    return rows.nnz // max(rows.shape[0], 1) + 1 if sp.issparse(rows) else rows.shape[1]
 
 
 def _sketch(sample: Matrix, rng: np.random.Generator) -> np.ndarray:
@@ -174,7 +166,7 @@ def kmeans(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
     """The means of clusters that k-means finds in a sketch of a sample of the rows."""
     if not problem.kernel.takes_points:
         raise ValueError("sampling='kmeans' needs the data itself, not a precomputed kernel")
-    pool = np.sort(_subset(problem, _pool_size(count, row_entries(problem)), rng))
+    pool = np.sort(_subset(problem, _pool_size(count, row_entries(problem.rows)), rng))
     sample = problem.at(pool).points.astype(problem.dtype, copy=False)
     sketch = _sketch(sample, rng)
     labels = lloyd(sketch, spread_centers(sketch, count, rng), _LLOYD_ITERATIONS).labels

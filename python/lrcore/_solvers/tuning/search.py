@@ -84,6 +84,6 @@ def error_loss(squares: float, count: float) -> float:
     return float(count / 2 * np.log(max(squares, 1e-300)))
 
 
-def is_clear(gains: np.ndarray) -> bool:
-    """Whether gains, one per held-out row, exceed 0 by two standard errors in their mean."""
-    return bool(gains.sum() > 2 * np.linalg.norm(gains))
+def is_clear(gains: np.ndarray, errors: float = 2) -> bool:
+    """Whether gains, one per held-out row, exceed 0 by so many standard `errors` in their mean."""
+    return bool(gains.sum() > errors * np.linalg.norm(gains))

@@ -1,0 +1,157 @@
+"""The map from a table's columns to the points between which a kernel measures distance.
+
+A column is first freed of its units, gaps and wild cells; that gives the *coordinates*, which stay
+fixed. What follows is learned: a monotone, piecewise linear warp of each column, a scale for each,
+and directions that mix them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import ndtri
+
+from ..._linalg.robust import WILD, Ranges, column_ranges, sample_rows
+from ..._ops.csr import Matrix, as_csr, densified, spans, with_values
+from ..._ops.products import aligned_empty, multiply
+from ..._runtime.memory import require_memory
+
+# Sparse rows that are wider than this stay sparse.
+MOST_DENSIFIED = 2048
+# More numeric columns than this are taken for measurements of one kind, such as pixels: they are
+# not warped, and share one unit unless a column's reach is this many times off the typical one.
+_MOST_WARPED, _OTHER_UNIT = 128, 3
+_SAMPLE_ROWS, _SAMPLE_ENTRIES = 8192, 1 << 21
+# A warp has a knot at each of these quantiles.
+_LEVELS = np.r_[0, 0.001, 0.005, 0.015, np.arange(1, 32) / 32, 0.985, 0.995, 0.999, 1]
+# In reaches, of which a normal column's outer half percents lie beyond 1.6.
+_LONG_TAIL = 2.3
+_REACH_OF_NORMAL = 1.645
+
+
+class Embedding(NamedTuple):
+    """Its columns are the table's, and then a flag for each of those that are `gappy`."""
+
+    bounds: np.ndarray  # per column of the table: the least value, the greatest, origin and unit
+    gappy: np.ndarray
+    warped: np.ndarray  # the columns that have a row in `knots` and `rises`
+    knots: np.ndarray
+    rises: np.ndarray  # of the warp, in one or more equal parts from each knot to the next
+    scales: np.ndarray
+    directions: np.ndarray | None = None
+
+    def coordinates(self, block: Matrix, dtype: np.dtype) -> Matrix:
+        """Columns without units. A warped one holds its position among the knots."""
+        low, high, origins, units = self.bounds
+        if self._keeps_sparse(block):
+            at = block.indices
+            values = np.nan_to_num(np.clip(block.data, low[at], high[at]) / units[at])
+            return with_values(block, values.astype(dtype))
+        out = aligned_empty((block.shape[0], len(self.scales)), dtype)
+        for span in spans(*block.shape, _SAMPLE_ENTRIES // 16):
+            values = np.clip(densified(block[span]), low, high)
+            values -= origins
+            values /= units
+            gaps = np.isnan(values)
+            values[gaps] = 0
+            for column, knots in zip(self.warped, self.knots, strict=True):
+                values[:, column] = np.interp(values[:, column], knots, np.arange(len(knots)))
+            out[span, : len(units)], out[span, len(units) :] = values, gaps[:, self.gappy]
+        return out
+
+    def _keeps_sparse(self, block: Matrix) -> bool:
+        is_linear = not (self.bounds[2].any() or len(self.gappy) or len(self.warped))
+        return sp.issparse(block) and block.shape[1] > MOST_DENSIFIED and is_linear
+
+    def segments(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each warped cell, its place in `rises.ravel()` and how far along that rise it is."""
+        count = self.rises.shape[1]
+        positions = coordinates[:, self.warped] * (count // (self.knots.shape[1] - 1))
+        segments = np.minimum(positions.astype(np.intp), count - 1)
+        return segments + count * np.arange(len(self.warped)), positions - segments
+
+    def scaled(self, coordinates: Matrix) -> Matrix:
+        """The warped and scaled columns."""
+        scales = self.scales.astype(coordinates.dtype)
+        if sp.issparse(coordinates):
+            return with_values(coordinates, coordinates.data * scales[coordinates.indices])
+        scaled = coordinates * scales
+        if len(self.warped):
+            places, along = self.segments(coordinates)
+            heights = self.rises.cumsum(axis=1) - self.rises.sum(axis=1, keepdims=True) / 2
+            values = heights.take(places) - (1 - along) * self.rises.take(places)
+            scaled[:, self.warped] = values * scales[self.warped]
+        return scaled
+
+    def points(self, coordinates: Matrix) -> Matrix:
+        """Where the rows lie, in units of the kernel's bandwidth."""
+        scaled = self.scaled(coordinates)
+        return scaled if self.directions is None else multiply(scaled, self.directions)
+
+    def embed(self, block: Matrix, dtype: np.dtype) -> Matrix:
+        """The points of a table's rows, made a run at a time."""
+        if self._keeps_sparse(block):
+            return self.points(self.coordinates(block, dtype))
+        out = aligned_empty((block.shape[0], self.width), dtype)
+        for span in spans(*block.shape, _SAMPLE_ENTRIES):
+            out[span] = self.points(self.coordinates(block[span], dtype))
+        return out
+
+    @property
+    def width(self) -> int:
+        """The number of the points' columns."""
+        return len(self.scales) if self.directions is None else self.directions.shape[1]
+
+
+def _warp(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Knots and first rises: straight, unless the column has a long tail and is made normal."""
+    values = np.sort(column[~np.isnan(column)])
+    quantiles = values[np.rint(_LEVELS * (len(values) - 1)).astype(int)]
+    knots = np.unique(quantiles)
+    if len(knots) > len(_LEVELS) // 4 and abs(quantiles[[2, -3]]).max() > _LONG_TAIL:
+        below = np.searchsorted(values, knots) + np.searchsorted(values, knots, "right")
+        heights = ndtri(below / (2 * len(values))) / _REACH_OF_NORMAL
+    else:
+        knots = heights = np.unique(np.r_[-WILD, np.clip(quantiles[1:-1], -WILD, WILD), WILD])
+    # Further knots add no height; they only make every column's number the same.
+    spare = np.arange(1, len(_LEVELS) - len(knots) + 1)
+    return np.r_[knots, knots[-1] + spare * max(abs(knots[-1]), 1)], np.r_[
+        np.diff(heights), 0 * spare
+    ]
+
+
+def _common_units(ranges: Ranges) -> np.ndarray:
+    reaches = ranges.reaches[ranges.measured]
+    typical = np.median(reaches) if len(reaches) else 1.0
+    is_other = abs(np.log(ranges.reaches / typical)) > np.log(_OTHER_UNIT)
+    return np.where(ranges.measured & is_other, ranges.reaches, typical)
+
+
+def plain_embedding(rows: Matrix) -> Embedding:
+    """The embedding of `rows` before anything is learned: every column counts about alike."""
+    width = rows.shape[1]
+    require_memory(160 * width, f"the scales of {width:,} columns")
+    stays_sparse = sp.issparse(rows) and width > MOST_DENSIFIED
+    sample = sample_rows(rows, min(max(_SAMPLE_ENTRIES // width, 1024), _SAMPLE_ROWS))
+    sample = as_csr(sample) if stays_sparse else densified(sample).astype(float)
+    ranges = column_ranges(sample)
+    (low, high), origins, units = ranges.fences, ranges.centers, _common_units(ranges)
+    gappy = warped = np.empty(0, int)
+    warps = []
+    if stays_sparse:
+        low, high, origins = np.minimum(low, 0), np.maximum(high, 0), np.zeros(width)
+    else:
+        gappy, offsets = np.flatnonzero(np.isnan(sample).any(axis=0)), sample - origins
+        farthest = np.nan_to_num(abs(offsets)).max(axis=0)
+        is_between = (np.fmin.reduce(sample) < sample) & (sample < np.fmax.reduce(sample))
+        is_numeric = is_between.any(axis=0)
+        if np.count_nonzero(is_numeric) <= _MOST_WARPED:
+            reaches = np.where(ranges.measured, ranges.reaches, farthest)
+            units, warped = np.where(reaches > 0, reaches, 1), np.flatnonzero(is_numeric)
+            low, high = origins - farthest, origins + farthest
+            low[warped], high[warped] = -np.inf, np.inf
+            warps = [_warp(offsets[:, column] / units[column]) for column in warped]
+    knots = np.array([knots for knots, _ in warps]).reshape(-1, len(_LEVELS))
+    rises = np.array([rises for _, rises in warps]).reshape(-1, len(_LEVELS) - 1)
+    bounds = np.array([low, high, origins, units])
+    return Embedding(bounds, gappy, warped, knots, rises, np.ones(width + len(gappy)))

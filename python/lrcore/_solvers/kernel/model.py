@@ -1,0 +1,142 @@
+"""A whole kernel model: every choice on a sample of the rows, and then the fit to all of them.
+
+Only the last solve reads the whole table, so beyond the sample the time is linear in the rows.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._linalg.blocks import Blocks, map_blocks, split_like, take_rows
+from ..._ops.csr import Matrix
+from ..._runtime.progress import progress
+from .embedding import plain_embedding
+from .metric import Settings, importances
+from .ridge import Examples, LandmarkRidge, exact_ridge, predictions, require_landmarks, unexplained
+from .sampling import Problem, kmeans, row_entries
+from .stages import LEAST_RIDGE, MOST_HELD, Given, Stages
+
+# Up to here every row is a landmark, which takes about a second.
+MOST_EXACT = 4096
+_SAMPLE_ROWS, _SAMPLE_ENTRIES = 1 << 16, 1 << 26
+_LANDMARK_COUNTS = (1000, 2750, 7500)
+# The last count must promise this share of the targets' variance, and keep a pass over the rows
+# within this many multiply-adds, of which an entry's root and exponential cost about 25.
+_WORTH_GROWING, _MOST_WORK, _FINISH_WORK = 0.005, 2e11, 25
+# The solver's own error, as a share of the held-out one; their squares add up.
+_SOLVER_SHARE, _LEAST_TOL = 0.1, 1e-3
+# Points are computed once, not in every pass, up to this size.
+_MOST_KEPT_BYTES = 3e8
+
+
+class Checked(NamedTuple):
+    """Predictions for some rows by a model that was not fitted to them."""
+
+    rows: np.ndarray
+    points: Matrix
+    predictions: np.ndarray
+
+
+class KernelFit(NamedTuple):
+    settings: Settings
+    radius: float
+    landmarks: Matrix
+    coefficients: np.ndarray
+    importances: np.ndarray
+    checked: Checked
+
+
+class _Solved(NamedTuple):
+    solver: LandmarkRidge
+    coefficients: np.ndarray
+    error: float
+
+
+def _tolerance(squared_error: float) -> float:
+    return max(_SOLVER_SHARE * min(squared_error, 1) ** 0.5, _LEAST_TOL)
+
+
+def _enough_landmarks(stages: Stages, settings: Settings, n_rows: int, verbose: bool) -> _Solved:
+    """The best of fits to the training rows with ever more landmarks."""
+    training, kernel = settings.embedded(stages.training), settings.kernel
+    points, n_training = training.rows, training.rows.shape[0]
+    problem = Problem(kernel, points, points.dtype, np.ones(n_training))
+    work = n_rows * (row_entries(points) + _FINISH_WORK + 2 * training.targets.shape[1])
+    counts = [stages.given.n_landmarks] if stages.given.n_landmarks else _LANDMARK_COUNTS
+    fits: list[_Solved] = []
+    error = stages.held_error
+    for count in progress(counts, "Adding landmarks", verbose):
+        # A step gains about half as much as the one before, and at most half of what is left.
+        promise = min(fits[-2].error - error, error) / 2 if len(fits) > 1 else np.inf
+        if len(fits) > 1 and (promise < _WORTH_GROWING or count * work > _MOST_WORK):
+            break
+        landmarks = points if count >= n_training else kmeans(problem, count, stages.rng).points
+        missed = unexplained(kernel, landmarks, settings.embedded(stages.held).rows)
+        solver = LandmarkRidge(kernel, landmarks, settings.ridge, missed)
+        coefficients = solver.solve(training, _tolerance(error))
+        error = float(stages.held_errors(settings, landmarks, coefficients).mean())
+        fits.append(_Solved(solver, coefficients, error))
+    return min(fits, key=lambda fit: fit.error)
+
+
+def _all_examples(
+    rows: Blocks, targets: np.ndarray, weights: np.ndarray, settings: Settings, dtype: np.dtype
+) -> Examples:
+    embed = partial(settings.embedding.embed, dtype=dtype)
+    examples = Examples(
+        rows, split_like(rows, targets.astype(dtype)), split_like(rows, weights), embed
+    )
+    if rows.shape[0] * settings.embedding.width * dtype.itemsize > _MOST_KEPT_BYTES:
+        return examples
+    return examples._replace(rows=map_blocks(embed, rows), embed=None)
+
+
+def fit_kernel_model(
+    rows: Blocks,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    given: Given,
+    rng: np.random.Generator,
+    verbose: bool,
+) -> KernelFit:
+    """`targets` are centred, with a total variance of one; the positive `weights` average one."""
+    usable, count = np.flatnonzero(weights), given.n_landmarks or 0
+    exact = len(usable) <= max(count or MOST_EXACT, 3)
+    is_large = not exact and len(usable) > MOST_EXACT
+    dtype = np.dtype(np.float32 if is_large and (given.ridge or 1) >= LEAST_RIDGE[4] else float)
+    require_landmarks(count, dtype, exact)
+    most = max(min(_SAMPLE_ROWS, _SAMPLE_ENTRIES // row_entries(rows)), MOST_EXACT, 2 * count)
+    chosen = rng.choice(usable, min(most, len(usable)), replace=False)
+    table = take_rows(rows, chosen)
+    embedding = plain_embedding(table)
+    sample = Examples(embedding.coordinates(table, dtype), targets[chosen], weights[chosen])
+    del table
+    stages = Stages(embedding, sample, given, exact, rng)
+    settings = stages.choose(verbose)
+
+    embedded, checked = settings.embedded(sample), np.s_[: MOST_HELD if exact else stages.n_held]
+    if exact:
+        landmarks = embedded.rows
+        coefficients, residuals = exact_ridge(settings.kernel, embedded, settings.ridge)
+        predicted = (sample.targets - stages.optimism * residuals)[checked]
+    else:
+        solver, coefficients, error = _enough_landmarks(stages, settings, len(usable), verbose)
+        landmarks = solver.points
+        if len(chosen) < len(usable):
+            # So many rows can spare the held-out ones, which then check the final fit itself.
+            weights = weights.copy()
+            weights[chosen[checked]] = 0
+            everything = _all_examples(rows, targets, weights, settings, dtype)
+            coefficients = solver.solve(everything, _tolerance(error))
+        predicted = predictions(settings.kernel, landmarks, coefficients, embedded.rows[checked])
+        if len(chosen) == len(usable):
+            coefficients = solver.solve(embedded, _tolerance(error))
+    return KernelFit(
+        settings,
+        settings.radius(sample.rows),
+        landmarks,
+        coefficients,
+        importances(settings, sample.rows, landmarks, coefficients, rng),
+        Checked(chosen[checked], embedded.rows[checked].copy(), predicted.astype(float)),
+    )

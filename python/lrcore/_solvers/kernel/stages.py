@@ -1,0 +1,194 @@
+"""The choice of a kernel's settings: from few parameters to many, each stage kept only if it helps.
+
+The constants were chosen on validation rows of some twenty real and generated tables.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..._ops.csr import Matrix
+from ..._ops.products import squared_norms
+from ..._runtime.progress import progress
+from ..tuning.search import is_clear
+from .embedding import Embedding
+from .metric import RANK, Descent, Settings, descend
+from .ridge import MOST_DIRECT, Examples, LandmarkRidge, exact_ridge, predictions
+
+Metric = Literal["auto", "euclidean", "diagonal", "full"]
+
+# Held-out rows: 4,000 place the 90% point of their errors within half a percent.
+MOST_HELD, _ENOUGH_HELD = 4000, 750
+# The rows of the quick fits that judge a stage.
+_JUDGED_EXACTLY, _JUDGED_ON_LANDMARKS = 2048, 12_000
+# A stage is kept if its gain on the held-out rows exceeds this many standard errors.
+_EVIDENCE = 0.5
+# Fewer rows than these cannot tell one bandwidth from another, and one metric from another.
+_FEWEST_FOR_BANDWIDTH, _FEWEST_FOR_METRIC = 12, 40
+# Up to here a table has little to teach, and gets short descents on small blocks.
+_SMALL = 1000
+_BLOCK_SIZE = 256
+_FIRST_RIDGE, _FIRST_SMOOTHNESS = 0.02, 1.5
+# By the size of the float. A smaller ridge is lost in its rounding, and a narrower bandwidth does
+# nearly the same for the fit.
+LEAST_RIDGE = {4: 1e-3, 8: 1e-6}
+# What landmarks cannot represent acts as noise, which blocks that are fitted exactly do not see.
+_LANDMARK_NOISE = 3e-3
+# While this share of the variance is unexplained, larger blocks may find what small ones missed.
+_UNEXPLAINED = 0.8
+# Warps that leave less than this share of the error are learned again, in finer parts.
+_WORTH_REFINING = 0.95
+_MOST_DIRECTION_ENTRIES = 1 << 23
+# The lengths of the first steps. In later stages the scales only follow what those change.
+_KERNEL_RATES = {"stretch": 0.1, "ridge": 0.2, "smoothness": 0.1}
+_RATE, _FOLLOWING_RATE, _DIRECTION_RATE = 0.15, 0.03, 0.2
+
+
+class Given(NamedTuple):
+    """What the caller has fixed; None leaves the choice open."""
+
+    n_landmarks: int | None = None
+    smoothness: float | None = None
+    bandwidth: float | None = None
+    ridge: float | None = None
+    metric: Metric = "auto"
+
+
+class Stages:
+    """`sample` holds coordinates in random order, and its first rows are held out.
+
+    An `exact` model has every row as a landmark. `errors` are the squared ones of `best` in a quick
+    fit: of the held-out rows, and if exact then the leave-one-out ones of other rows.
+    """
+
+    def __init__(
+        self,
+        embedding: Embedding,
+        sample: Examples,
+        given: Given,
+        exact: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self.sample, self.given, self.exact, self.rng = sample, given, exact, rng
+        self.n_rows = n_rows = sample.rows.shape[0]
+        self.n_held = min(max(n_rows // 8, _ENOUGH_HELD), n_rows // 4, MOST_HELD)
+        self.held, self.training = (
+            sample.part(np.s_[: self.n_held]),
+            sample.part(np.s_[self.n_held :]),
+        )
+        self.block_size = _BLOCK_SIZE // 2 if n_rows <= _SMALL else _BLOCK_SIZE
+        self.effort = 1 if n_rows <= _SMALL else 2 if exact else 3
+        first = Settings(
+            embedding, given.ridge or _FIRST_RIDGE, given.smoothness or _FIRST_SMOOTHNESS
+        )
+        self.best, self.errors = first.stretched(1 / first.radius(sample.rows)), np.ones(n_rows)
+        # By how much leave-one-out residuals understate new ones, as the metric saw their rows.
+        self.optimism = 1.0
+
+    @property
+    def held_error(self) -> float:
+        return float(self.errors[: self.n_held].mean())
+
+    def choose(self, verbose: bool) -> Settings:
+        """Run every stage that the caller has left open, and return the best settings."""
+        if self.n_rows < _FEWEST_FOR_BANDWIDTH:
+            return self._with_given_bandwidth(self.best)
+        far = {name: 2 * rate for name, rate in _KERNEL_RATES.items()}
+        self.best = self._descend(self.best, Descent(far, 12, 192, local=False), self.training)
+        plain = self.errors = self._judge(self.best)
+        stages = {
+            "auto": [self._scales, self._directions, self._warps]
+            * (self.n_rows >= _FEWEST_FOR_METRIC),
+            "euclidean": [],
+            "diagonal": [self._scales],
+            "full": [self._scales, self._directions],
+        }
+        for stage in progress(stages[self.given.metric], "Learning the metric", verbose):
+            stage()
+        held, others = np.s_[: self.n_held], np.s_[self.n_held :]
+        if self.exact and plain[held].any() and self.errors[others].any():
+            left = [self.errors[rows].sum() / plain[rows].sum() for rows in (held, others)]
+            # A ratio of squares from few rows: half of it is trusted.
+            self.optimism = float(np.clip(left[0] / left[1], 1, 4) ** 0.25)
+        if self.exact or self.given.bandwidth or self.errors is plain:
+            last = Descent(
+                {"stretch": 0} if self.given.bandwidth else {}, 10 * self.effort, _BLOCK_SIZE
+            )
+            start = self._with_given_bandwidth(self.best)
+            self.best = self._descend(start, last, self.sample if self.exact else self.training)
+        return self.best if self.exact else self._for_landmarks(self.best)
+
+    def held_errors(
+        self, settings: Settings, landmarks: Matrix, coefficients: np.ndarray
+    ) -> np.ndarray:
+        """The held-out rows' weighted squared errors."""
+        points, targets, weights, _ = settings.embedded(self.held)
+        return weights * squared_norms(
+            predictions(settings.kernel, landmarks, coefficients, points) - targets
+        )
+
+    def _scales(self) -> None:
+        if len(self.best.embedding.scales) > 1:
+            self._attempt(
+                self.best, Descent({"scales": _RATE}, 30 + 10 * self.effort, self.block_size)
+            )
+            if self.held_error > _UNEXPLAINED and self.n_rows > 8 * _BLOCK_SIZE:
+                self._attempt(self.best, Descent({"scales": _RATE}, 50, 3 * _BLOCK_SIZE))
+
+    def _directions(self) -> None:
+        width = len(self.best.embedding.scales)
+        if 1 < width <= _MOST_DIRECTION_ENTRIES / RANK:
+            rates = {
+                "directions": _DIRECTION_RATE / np.sqrt(max(width, 8)),
+                "scales": _FOLLOWING_RATE,
+            }
+            start = self.best.with_directions(self.training.rows, self.rng)
+            self._attempt(start, Descent(rates, 50 * self.effort, self.block_size))
+
+    def _warps(self) -> None:
+        if len(self.best.embedding.warped):
+            descent = Descent(
+                {"rises": _RATE, "scales": _FOLLOWING_RATE}, 30 * self.effort, self.block_size
+            )
+            before = self.held_error
+            self._attempt(self.best, descent)
+            if self.held_error < _WORTH_REFINING * before:
+                self._attempt(self.best.with_finer_warps(), descent)
+
+    def _attempt(self, start: Settings, descent: Descent) -> None:
+        errors = self._judge(trial := self._descend(start, descent, self.training))
+        if self.given.metric != "auto" or is_clear(
+            (self.errors - errors)[: self.n_held], _EVIDENCE
+        ):
+            self.best, self.errors = trial, errors
+
+    def _descend(self, start: Settings, descent: Descent, examples: Examples) -> Settings:
+        """The kernel's own parameters move in every descent, unless they are given."""
+        fixed = {"ridge": self.given.ridge, "smoothness": self.given.smoothness}
+        rates = {
+            name: rate
+            for name, rate in {**_KERNEL_RATES, **descent.rates}.items()
+            if not fixed.get(name)
+        }
+        least = LEAST_RIDGE[examples.rows.dtype.itemsize]
+        return descend(start, examples, descent._replace(rates=rates), least, self.rng)
+
+    def _judge(self, settings: Settings) -> np.ndarray:
+        if self.exact:
+            judged = settings.embedded(self.sample.part(np.s_[:_JUDGED_EXACTLY]))
+            return judged.weights * squared_norms(
+                exact_ridge(settings.kernel, judged, settings.ridge)[1]
+            )
+        judged = settings.embedded(self.training.part(np.s_[:_JUDGED_ON_LANDMARKS]))
+        solver = LandmarkRidge(
+            settings.kernel, judged.rows[:MOST_DIRECT], self._for_landmarks(settings).ridge
+        )
+        return self.held_errors(settings, solver.points, solver.solve(judged, 0))
+
+    def _for_landmarks(self, settings: Settings) -> Settings:
+        return settings._replace(ridge=self.given.ridge or settings.ridge + _LANDMARK_NOISE)
+
+    def _with_given_bandwidth(self, settings: Settings) -> Settings:
+        if self.given.bandwidth is None:
+            return settings
+        return settings.stretched(1 / (self.given.bandwidth * settings.radius(self.sample.rows)))

@@ -1,0 +1,245 @@
+"""What the kernel regressor and classifier share: one least-squares fit to numeric targets."""
+
+from collections.abc import Callable
+from typing import Literal, get_args
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from .._linalg.blocks import Blocks, map_blocks
+from .._ops.csr import Matrix, spans
+from .._runtime.random import Seed, generator
+from .._runtime.rules import AUTO, integer, one_of, real
+from .._solvers.kernel.embedding import Embedding
+from .._solvers.kernel.functions import FLOAT64, MATERN_SMOOTHNESS, FeatureMap, NamedKernel
+from .._solvers.kernel.model import Checked, fit_kernel_model
+from .._solvers.kernel.sampling import row_entries
+from .._solvers.kernel.stages import Given, Metric
+from ..base.estimator import Estimator, derived
+from ..base.matrix import MATRIX_STATE, MatrixLike, checked_matrix, clamp
+from ..data.encoding import Encoding, is_frame
+from ..data.tables.frames import without_bookkeeping
+from .design import Categories, learn_categories
+
+
+class KernelModel(Estimator):
+    """A subclass turns y into numeric targets, and the fit's scores into its answers."""
+
+    _rules = {
+        "n_landmarks": integer() | AUTO,
+        "kernel": one_of("auto", *MATERN_SMOOTHNESS),
+        "bandwidth": real(0, above=True) | AUTO,
+        "alpha": real(0, above=True) | AUTO,
+        "metric": one_of(*get_args(Metric)),
+    }
+    _state = MATRIX_STATE | {
+        "n_landmarks_": "size:landmarks",
+        "alpha_": "real",
+        "bandwidth_": "real",
+        "smoothness_": "real",
+        "feature_importances_": "float64[features]",
+        "_encoding": "json?",
+        "_level_means": "float64[*, *]?",
+        "_bounds": "float64[4, columns]",
+        "_gappy": "index:columns[*]",
+        "_warped": "index:columns[warped]",
+        "_knots": "float64[warped, *]",
+        "_rises": "float64[warped, *]",
+        "_scales": "float64[coordinates]",
+        "_directions": "float64[coordinates, width]?",
+        "_landmarks": "matrix[landmarks, width]",
+        "_coefficients": "float64[landmarks, targets]",
+        "_target_means": "float64[targets]",
+        "_target_scales": "float64[targets]",
+    }
+    _docs = {
+        "parameters": """
+            n_landmarks : int or "auto"
+                "auto" takes every row of a table of up to 4,096. A larger one gets 1,000, 2,750 or
+                7,500 cluster means, for as long as more of them help on held-out rows.
+            kernel : "auto", "laplace" or "matern"
+                exp(−r), or (1 + r) exp(−r), of the distance r in bandwidths. "auto" learns a Matérn
+                smoothness from 1/2, which is "laplace", through 3/2, which is "matern", to 5/2.
+            bandwidth : float or "auto"
+                As a multiple of the rows' root mean square distance from their mean, in the metric.
+            alpha : float or "auto"
+                The ridge.
+            metric : "auto", "euclidean", "diagonal" or "full"
+                What is learned beyond the columns' units: nothing, a scale for each, or also
+                directions that mix them. "auto" tries those and a warp of each column, and keeps
+                what helps on held-out rows.
+            """,
+        "running": """
+            random_state : int, NumPy generator or None
+                The seed of the samples and the landmarks.
+            n_jobs : int or None
+                The number of threads; None uses every core.
+            verbose : bool
+                Whether to show progress.
+            """,
+        "attributes": """
+            feature_importances_ : array of shape (n_features,)
+                Each column's share of the fit's mean squared slope, in units of its own spread.
+            metric_ : array of shape (n_coordinates,) or (n_coordinates, rank)
+                The learned scales, or with directions the matrix that multiplies a row.
+            n_landmarks_, alpha_, bandwidth_, smoothness_
+                The choices made.
+            """,
+        "table": """
+            X : array-like, sparse matrix or dataframe of shape (n_samples, n_features)
+                One row per sample, in any units, with NaN for a gap. A dataframe may hold
+                categories, text, booleans and dates, and its columns are found by name.
+            """,
+        "sample_weight": """
+            sample_weight : array-like of shape (n_samples,) or None
+                How much each row's error counts. A row of weight 0 is left out.
+            """,
+    }
+    _accepts_dask = _accepts_nan = True
+    _encoding: list[list] | None = None
+    _directions: np.ndarray | None = None
+
+    def __init__(
+        self,
+        n_landmarks: int | Literal["auto"] = "auto",
+        *,
+        kernel: Literal["auto", "laplace", "matern"] = "auto",
+        bandwidth: float | Literal["auto"] = "auto",
+        alpha: float | Literal["auto"] = "auto",
+        metric: Metric = "auto",
+        random_state: Seed = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_landmarks = n_landmarks
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.alpha = alpha
+        self.metric = metric
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def metric_(self) -> np.ndarray:
+        """What multiplies a row's coordinates to give a point, in units of the bandwidth."""
+        self._require_fitted()
+        return (
+            self._scales if self._directions is None else self._scales[:, None] * self._directions
+        )
+
+    def _training_rows(self, X: MatrixLike, y: MatrixLike) -> Blocks:
+        """X as a matrix; a dataframe as its codes."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        if is_frame(X := without_bookkeeping(X)) and all(X.shape):
+            encoding = Encoding.learn(X)
+            rows, self._encoding = encoding.codes(X), encoding.state
+            validate_data(self, X, reset=True, skip_check_array=True)
+            return rows
+        return checked_matrix(self, X, reset=True, cast=False)
+
+    def _fit_targets(
+        self, rows: Blocks, targets: np.ndarray, weights: np.ndarray, one_scale: bool
+    ) -> Checked:
+        """Fit `targets`, each standardised or all by `one_scale`, as the predictions are too."""
+        rng, unit = generator(self.random_state), weights[weights > 0].mean()
+        weights = weights / unit
+        self._target_means = np.average(targets, axis=0, weights=weights)
+        targets = targets - self._target_means
+        largest = np.maximum(abs(targets).max(axis=0), np.finfo(float).tiny)
+        deviations = largest * np.sqrt(
+            np.average((targets / largest) ** 2, axis=0, weights=weights)
+        )
+        deviations = (
+            np.full_like(largest, np.sqrt(np.mean(deviations**2))) if one_scale else deviations
+        )
+        self._target_scales = deviations * np.sqrt(len(deviations))
+        targets /= np.where(deviations > 0, self._target_scales, np.inf)
+        sources = np.arange(rows.shape[1])
+        if self._encoding and (n_levels := Encoding.from_state(self._encoding).n_levels).any():
+            categories, rows = learn_categories(rows, n_levels, targets, weights, rng)
+            self._level_means, sources = categories.means, categories.sources
+
+        n_rows = np.count_nonzero(weights)
+        given = Given(
+            None
+            if self.n_landmarks == "auto"
+            else clamp("n_landmarks", self.n_landmarks, n_rows, f"{n_rows} rows"),
+            MATERN_SMOOTHNESS.get(self.kernel),
+            None if self.bandwidth == "auto" else self.bandwidth,
+            None if self.alpha == "auto" else self.alpha / unit,
+            self.metric,
+        )
+        fit = fit_kernel_model(rows, targets, weights, given, rng, self.verbose)
+        embedding, ridge, self.smoothness_ = fit.settings
+        vars(self).update({f"_{name}": value for name, value in embedding._asdict().items()})
+        self._landmarks, self._coefficients = fit.landmarks, np.ascontiguousarray(fit.coefficients)
+        self.n_landmarks_, self.alpha_, self.bandwidth_ = (
+            len(fit.coefficients),
+            float(ridge * unit),
+            1 / fit.radius,
+        )
+        shares = np.bincount(np.r_[sources, sources[embedding.gappy]], fit.importances)
+        self.feature_importances_ = shares / (shares.sum() or 1)
+        return fit.checked._replace(
+            predictions=fit.checked.predictions * self._target_scales + self._target_means
+        )
+
+    @derived
+    def _embedding(self) -> Embedding:
+        return Embedding(*(getattr(self, f"_{name}") for name in Embedding._fields))
+
+    @derived
+    def _scorer(self) -> FeatureMap:
+        kernel = NamedKernel("matern", coef0=self.smoothness_)
+        return FeatureMap(kernel, self._landmarks, FLOAT64, self._coefficients.T)
+
+    def _answers(self, X: MatrixLike, answer: Callable[[Matrix, np.ndarray], np.ndarray]) -> Blocks:
+        """answer(points, scores) for the rows of X. It must not refer to the model."""
+        encoding, X = Encoding.from_state(self._encoding or []), without_bookkeeping(X)
+        if (
+            self._encoding
+            and is_frame(X)
+            and (encoding.n_levels.any() or hasattr(self, "feature_names_in_"))
+        ):
+            rows = encoding.codes(X)
+        elif encoding.n_levels.any():
+            raise ValueError(
+                "the model was fitted on a dataframe with categories, so X must be a dataframe too"
+            )
+        else:
+            rows = checked_matrix(self, X, reset=False, cast=False)
+        if encoding.n_levels.any():
+            rows = Categories(encoding.n_levels, self._level_means).columns(rows)
+        return map_blocks(
+            _answer_block,
+            rows,
+            self._embedding,
+            self._scorer,
+            self._target_scales,
+            self._target_means,
+            answer,
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _answer_block(
+    block: Matrix,
+    embedding: Embedding,
+    scorer: FeatureMap,
+    scales: np.ndarray,
+    means: np.ndarray,
+    answer: Callable[[Matrix, np.ndarray], np.ndarray],
+) -> np.ndarray:
+    n_rows = block.shape[0]
+    runs = list(spans(n_rows, row_entries(block) + len(means))) or [slice(0)]
+    points = (embedding.embed(block[span], FLOAT64) for span in runs)
+    return np.concatenate([answer(run, scorer.transform(run) * scales + means) for run in points])
