@@ -33,12 +33,19 @@ def clean():
     return KernelRegressor().fit(X[TRAIN], Y[TRAIN])
 
 
-def test_it_beats_trees_finds_the_columns_and_covers(clean):
+def test_it_beats_trees_and_finds_the_columns(clean):
     trees = HistGradientBoostingRegressor().fit(X[TRAIN], Y[TRAIN])
     assert error(clean.predict(X[TEST]), Y[TEST]) < error(trees.predict(X[TEST]), Y[TEST]) / 2
     assert clean.feature_importances_[5:].sum() < 0.01
     assert clean.feature_importances_.sum() == pytest.approx(1)
-    assert 0.86 < coverage(clean, X[TEST], Y[TEST]) < 0.94
+
+
+def test_intervals_cover_on_average_over_small_tables():
+    found = []
+    for seed in range(6):
+        X, y = make_friedman1(1300, 8, noise=0.5, random_state=seed)
+        found.append(coverage(KernelRegressor().fit(X[:300], y[:300]), X[300:], y[300:]))
+    assert 0.87 < np.mean(found) < 0.93
 
 
 def test_given_parameters_give_plain_kernel_ridge_regression():
@@ -65,7 +72,7 @@ def test_the_metric_of_many_columns_has_low_rank():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 5)) @ rng.normal(size=(5, 150)) + rng.normal(size=(600, 150))
     y = np.sin(X[:, :10].mean(axis=1))
-    shapes = {"full": (150, 64), "diagonal": (150,)}
+    shapes = {"full": (150, 48), "diagonal": (150,)}
     for metric, shape in shapes.items():
         model = KernelRegressor(metric=metric).fit(X[:400], y[:400])
         assert model.metric_.shape == shape

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, map_blocks, split_like, take_rows
 from ..._ops.csr import Matrix
@@ -24,8 +25,9 @@ _LANDMARK_COUNTS = (1000, 2750, 7500)
 # The last count must promise this share of the targets' variance, and keep a pass over the rows
 # within this many multiply-adds, of which an entry's root and exponential cost about 25.
 _WORTH_GROWING, _MOST_WORK, _FINISH_WORK = 0.005, 2e11, 25
-# The solver's own error, as a share of the held-out one; their squares add up.
-_SOLVER_SHARE, _LEAST_TOL = 0.1, 1e-3
+# The solver's own error, as a share of the held-out one; their squares add up. With many rows per
+# landmark the fit is far surer than one row's noise, and the second share applies.
+_SOLVER_SHARE, _SHARE_OF_MANY, _LEAST_TOL = 0.1, 0.025, 1e-3
 # Points are computed once, not in every pass, up to this size.
 _MOST_KEPT_BYTES = 3e8
 
@@ -53,8 +55,8 @@ class _Solved(NamedTuple):
     error: float
 
 
-def _tolerance(squared_error: float) -> float:
-    return max(_SOLVER_SHARE * min(squared_error, 1) ** 0.5, _LEAST_TOL)
+def _tolerance(squared_error: float, share: float = _SOLVER_SHARE) -> float:
+    return max(share * min(squared_error, 1) ** 0.5, _LEAST_TOL)
 
 
 def _enough_landmarks(stages: Stages, settings: Settings, n_rows: int, verbose: bool) -> _Solved:
@@ -71,7 +73,9 @@ def _enough_landmarks(stages: Stages, settings: Settings, n_rows: int, verbose: 
         promise = min(fits[-2].error - error, error) / 2 if len(fits) > 1 else np.inf
         if len(fits) > 1 and (promise < _WORTH_GROWING or count * work > _MOST_WORK):
             break
-        landmarks = points if count >= n_training else kmeans(problem, count, stages.rng).points
+        # Means of sparse rows would be far denser than they are.
+        takes_rows = count >= n_training or sp.issparse(points)
+        landmarks = points[:count] if takes_rows else kmeans(problem, count, stages.rng).points
         missed = unexplained(kernel, landmarks, settings.embedded(stages.held).rows)
         solver = LandmarkRidge(kernel, landmarks, settings.ridge, missed)
         coefficients = solver.solve(training, _tolerance(error))
@@ -128,7 +132,7 @@ def fit_kernel_model(
             weights = weights.copy()
             weights[chosen[checked]] = 0
             everything = _all_examples(rows, targets, weights, settings, dtype)
-            coefficients = solver.solve(everything, _tolerance(error))
+            coefficients = solver.solve(everything, _tolerance(error, _SHARE_OF_MANY))
         predicted = predictions(settings.kernel, landmarks, coefficients, embedded.rows[checked])
         if len(chosen) == len(usable):
             coefficients = solver.solve(embedded, _tolerance(error))

@@ -6,6 +6,7 @@ The constants were chosen on validation rows of some twenty real and generated t
 from typing import Literal, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..._ops.csr import Matrix
 from ..._ops.products import squared_norms
@@ -21,11 +22,14 @@ Metric = Literal["auto", "euclidean", "diagonal", "full"]
 MOST_HELD, _ENOUGH_HELD = 4000, 750
 # The rows of the quick fits that judge a stage.
 _JUDGED_EXACTLY, _JUDGED_ON_LANDMARKS = 2048, 12_000
+# Wide sparse rows, such as texts, are all far apart: few landmarks would do them no justice.
+_SPARSE_JUDGES, _JUDGE_TOL = 4000, 0.05
 # A stage is kept if its gain on the held-out rows exceeds this many standard errors.
 _EVIDENCE = 0.5
 # Fewer rows than these cannot tell one bandwidth from another, and one metric from another.
 _FEWEST_FOR_BANDWIDTH, _FEWEST_FOR_METRIC = 12, 40
-# Up to here a table has little to teach, and gets short descents on small blocks.
+# Up to here a table has little to teach, and gets short descents on small blocks. So do wide
+# sparse rows, whose steps are costly.
 _SMALL = 1000
 _BLOCK_SIZE = 256
 _FIRST_RIDGE, _FIRST_SMOOTHNESS = 0.02, 1.5
@@ -76,8 +80,9 @@ class Stages:
             sample.part(np.s_[: self.n_held]),
             sample.part(np.s_[self.n_held :]),
         )
-        self.block_size = _BLOCK_SIZE // 2 if n_rows <= _SMALL else _BLOCK_SIZE
-        self.effort = 1 if n_rows <= _SMALL else 2 if exact else 3
+        is_brief = n_rows <= _SMALL or sp.issparse(sample.rows)
+        self.block_size = _BLOCK_SIZE // 2 if is_brief else _BLOCK_SIZE
+        self.effort = 1 if is_brief else 2 if exact else 3
         first = Settings(
             embedding, given.ridge or _FIRST_RIDGE, given.smoothness or _FIRST_SMOOTHNESS
         )
@@ -180,10 +185,10 @@ class Stages:
                 exact_ridge(settings.kernel, judged, settings.ridge)[1]
             )
         judged = settings.embedded(self.training.part(np.s_[:_JUDGED_ON_LANDMARKS]))
-        solver = LandmarkRidge(
-            settings.kernel, judged.rows[:MOST_DIRECT], self._for_landmarks(settings).ridge
-        )
-        return self.held_errors(settings, solver.points, solver.solve(judged, 0))
+        count = _SPARSE_JUDGES if sp.issparse(self.sample.rows) else MOST_DIRECT
+        ridge = self._for_landmarks(settings).ridge
+        solver = LandmarkRidge(settings.kernel, judged.rows[:count], ridge)
+        return self.held_errors(settings, solver.points, solver.solve(judged, _JUDGE_TOL))
 
     def _for_landmarks(self, settings: Settings) -> Settings:
         return settings._replace(ridge=self.given.ridge or settings.ridge + _LANDMARK_NOISE)

@@ -1,0 +1,77 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lrcore
+
+FIT = "fit {} --model kernel-{} --label-column {} -o model.npz --json"
+
+
+@pytest.fixture
+def houses(run):
+    rng = np.random.default_rng(0)
+    size, town = rng.uniform(40, 200, 150).round(1), rng.choice(["Ayr", "007", "=Ely"], 150)
+    frame = pd.DataFrame(
+        {"name": [f"{number:04}" for number in range(150)], "size": size, "town": town}
+    )
+    frame["sold"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(900, size=150), "D")
+    frame["price"] = size * np.where(town == "Ayr", 2, 1) + rng.normal(size=150)
+    frame.loc[3, ["size", "sold"]] = frame.loc[4, "price"] = None
+    frame.to_csv("houses.csv")
+    frame.to_parquet("houses.parquet")
+    return frame
+
+
+@pytest.mark.parametrize("file", ["houses.csv", "houses.parquet"])
+def test_a_regressor_is_scored_saved_and_used(run, houses, file):
+    fitted = run(FIT.format(file, "regressor", "price") + " --index-column name")
+    facts = json.loads(fitted.out)
+    assert "1 of 150 rows have no 'price'" in fitted.err
+    assert facts["cv_rmse"] < facts["baseline_rmse"] / 4
+    assert facts["baseline_rmse"] == pytest.approx(houses["price"].std(), rel=0.02)
+    assert set(facts["importances"]) == {"size", "town", "sold"}
+
+    later = houses[houses["town"] == "007"].iloc[:, -2::-1]
+    later.to_csv("later.csv", index=False)
+    found = pd.read_csv(
+        io.StringIO(run("predict model.npz later.csv --index-column name").out), dtype={"name": str}
+    )
+    assert found["name"].tolist() == later["name"].tolist()
+    expected = lrcore.load("model.npz").predict(later, return_std=True)
+    np.testing.assert_allclose(found[["prediction", "std"]].T, expected)
+
+
+def test_a_classifier_keeps_its_labels_as_they_are_spelt(run, houses):
+    facts = json.loads(run(FIT.format("houses.csv", "classifier", "town") + " --folds 2").out)
+    assert facts["cv_accuracy"] > facts["baseline_accuracy"] + 0.1
+    rows = json.loads(run("predict model.npz houses.csv --json").out)
+    assert list(rows[0]) == ["prediction", "probability_007", "probability_=Ely", "probability_Ayr"]
+    assert {row["prediction"] for row in rows} == {"007", "=Ely", "Ayr"}
+
+
+def test_files_without_a_header(run):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    np.savetxt("train.csv", np.c_[X[:, 1], X], delimiter=",")
+    np.savetxt("bare.csv", X, delimiter=",")
+    assert "cv_rmse" not in run(FIT.format("train.csv", "regressor", 0) + " --folds 0").out
+    for file in ("train.csv", "bare.csv"):
+        rows = json.loads(run(f"predict model.npz {file} --json").out)
+        np.testing.assert_allclose([row["prediction"] for row in rows], X[:, 1], atol=0.05)
+
+
+def test_mistakes_are_named(run, houses):
+    assert "needs --label-column" in run("fit houses.csv -m kernel-regressor -o m.npz", 2).err
+    assert "is for kernel" in run("fit ratings.csv -m als --label-column x -o m.npz", 2).err
+    assert (
+        "is for ratings" in run(FIT.format("houses.csv", "regressor", "price") + " --clicks", 2).err
+    )
+    assert "does not hold numbers" in run(FIT.format("houses.csv", "regressor", "town"), 1).err
+    assert "names no single column" in run(FIT.format("houses.csv", "regressor", "cost"), 1).err
+    houses.to_csv("marked.csv", na_rep="?")
+    assert "--missing" in run(FIT.format("marked.csv", "regressor", "price"), 1).err
+    run(FIT.format("marked.csv", "regressor", "price") + " --missing ? --folds 0")
+    houses.drop(columns="size").to_csv("narrow.csv")
+    assert "missing from X: ['size']" in run("predict model.npz narrow.csv", 1).err
