@@ -96,12 +96,17 @@ def robust_moments(rows: Blocks, plain: Moments | None = None) -> tuple[Moments,
     return Moments(*moments), ranges
 
 
+def drowned_columns(moments: Moments, ranges: Ranges) -> np.ndarray:
+    """The columns that count for nothing in a distance between rows, if they are at least half."""
+    deviation = np.sqrt(moments.variances.max())
+    drowned = np.flatnonzero(ranges.measured & (ranges.reaches < deviation / _DROWNED))
+    return drowned if 2 * len(drowned) >= ranges.measured.sum() else drowned[:0]
+
+
 def warn_of_mixed_units(moments: Moments, ranges: Ranges) -> None:
-    """Say so if at least half of the columns count for nothing in a distance between rows."""
-    widest = int(moments.variances.argmax())
-    deviation, reaches = np.sqrt(moments.variances[widest]), ranges.reaches[ranges.measured]
-    drowned = np.count_nonzero(reaches < deviation / _DROWNED)
-    if drowned and 2 * drowned >= len(reaches):
+    """Say so if there are `drowned_columns`."""
+    if drowned := len(drowned_columns(moments, ranges)):
+        widest = int(moments.variances.argmax())
         warn(
             f"column {widest} of X varies over {_DROWNED} times as widely as {drowned:,} of the "
             "others, which therefore hardly count in distances; if their units differ, scale the "

@@ -15,7 +15,7 @@ from .._ops.csr import Matrix
 from .._runtime.memory import require_memory
 from .._runtime.random import Seed
 from .._runtime.rules import Rule, one_of, real
-from .._solvers.kernel.calibration import fit_link, log_probabilities
+from .._solvers.kernel.calibration import Link, fit_link
 from .._solvers.kernel.stages import Metric
 from ..base.estimator import fitting, using
 from ..base.matrix import MatrixLike
@@ -46,6 +46,8 @@ class KernelClassifier(ClassifierMixin, KernelModel):
     ----------
     classes_ : array of shape (n_classes,)
         The labels, sorted.
+    n_classes_ : int
+        Their number.
     $attributes
 
     Examples
@@ -58,7 +60,13 @@ class KernelClassifier(ClassifierMixin, KernelModel):
     """
 
     _rules = {"class_weight": one_of("balanced", None) | _WEIGHT_OF_CLASS}
-    _state = {"_labels": "json", "_label_type": "text", "_link": "float64[*]"}
+    _state = {
+        "_labels": "json",
+        "_label_type": "text",
+        "n_classes_": "size:classes",
+        "_link_weights": "float64[2]",
+        "_link_offsets": "float64[classes]",
+    }
 
     def __init__(
         self,
@@ -102,6 +110,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         classes, labels = _classes(y)
         check_consistent_length(range(rows.shape[0]), labels)
         self._labels, self._label_type = classes.tolist(), classes.dtype.str
+        self.n_classes_ = len(classes)
         rows, labels, weights = without_copies(
             rows, labels, checked_weights(sample_weight, len(labels))
         )
@@ -114,7 +123,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         # Of two classes, the second one's indicator says it all.
         targets = labels[:, None] == np.arange(len(classes) == 2, len(classes))
         checked = self._fit_targets(rows, targets, weights, one_scale=True)
-        self._link = fit_link(
+        self._link_weights, self._link_offsets = fit_link(
             _per_class(checked.predictions), labels[checked.rows], weights[checked.rows]
         )
         return self
@@ -155,6 +164,10 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         self._require_fitted()
         return np.array(self._labels, self._label_type)
 
+    @property
+    def _link(self) -> Link:
+        return Link(self._link_weights, self._link_offsets)
+
     def _class_weights(self, totals: np.ndarray) -> np.ndarray:
         if self.class_weight == "balanced":
             return totals.mean() / np.where(totals > 0, totals, 1)
@@ -181,11 +194,9 @@ def _per_class(scores: np.ndarray) -> np.ndarray:
     return np.c_[1 - scores, scores] if scores.shape[1] == 1 else scores
 
 
-def _probabilities(link: np.ndarray, _: Matrix, scores: np.ndarray) -> np.ndarray:
-    return np.exp(log_probabilities(_per_class(scores), link))
+def _probabilities(link: Link, _: Matrix, scores: np.ndarray) -> np.ndarray:
+    return link.probabilities(_per_class(scores))
 
 
-def _likeliest(
-    classes: np.ndarray, link: np.ndarray, points: Matrix, scores: np.ndarray
-) -> np.ndarray:
+def _likeliest(classes: np.ndarray, link: Link, points: Matrix, scores: np.ndarray) -> np.ndarray:
     return classes[_probabilities(link, points, scores).argmax(axis=1)]

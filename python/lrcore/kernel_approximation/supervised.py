@@ -39,10 +39,11 @@ class KernelModel(Estimator):
         "bandwidth_": "real",
         "smoothness_": "real",
         "feature_importances_": "float64[features]",
+        "metric_columns_": "index:features[coordinates]",
         "_encoding": "json?",
         "_level_means": "float64[*, *]?",
         "_bounds": "float64[4, columns]",
-        "_gappy": "index:columns[*]",
+        "_gappy": "bool[columns]",
         "_warped": "index:columns[warped]",
         "_knots": "float64[warped, *]",
         "_rises": "float64[warped, *]",
@@ -83,6 +84,8 @@ class KernelModel(Estimator):
                 Each column's share of the fit's mean squared slope, in units of its own spread.
             metric_ : array of shape (n_coordinates,) or (n_coordinates, rank)
                 The learned scales, or with directions the matrix that multiplies a row.
+            metric_columns_ : array of shape (n_coordinates,)
+                The column of X behind each coordinate: categories and gaps add coordinates.
             n_landmarks_, alpha_, bandwidth_, smoothness_
                 The choices made.
             """,
@@ -183,7 +186,8 @@ class KernelModel(Estimator):
             float(ridge * unit),
             1 / fit.radius,
         )
-        shares = np.bincount(np.r_[sources, sources[embedding.gappy]], fit.importances)
+        self.metric_columns_ = np.r_[sources, sources[embedding.gappy]]
+        shares = np.bincount(self.metric_columns_, fit.importances)
         self.feature_importances_ = shares / (shares.sum() or 1)
         return fit.checked._replace(
             predictions=fit.checked.predictions * self._target_scales + self._target_means

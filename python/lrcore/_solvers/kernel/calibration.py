@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, ndtri
+from scipy.special import log_softmax, ndtri, softmax
 
 from ..._linalg.moments import column_moments
 from ..._ops.csr import Matrix
@@ -21,6 +21,8 @@ _PRIOR_NEIGHBORS = 0.5
 _LONELY_SHARE = 0.01
 # Scores of about 0 and 1 bend towards a logarithm below this.
 _SOFTNESS = 0.05
+# Precisions of the link's priors, which matter only where few rows or few errors were seen.
+_STIFFNESS_OF_TERMS, _STIFFNESS_OF_OFFSETS = (0.5, 0.02), 4.0
 
 
 class Spread(NamedTuple):
@@ -77,18 +79,23 @@ def _terms(scores: np.ndarray) -> np.ndarray:
     return np.stack([np.log(softened), scores], axis=-1)
 
 
-def log_probabilities(scores: np.ndarray, link: np.ndarray) -> np.ndarray:
-    """`link` holds the weights of a score's two terms, and then an offset per class."""
-    return log_softmax(_terms(scores) @ link[:2] + link[2:], axis=1)
+class Link(NamedTuple):
+    """From scores to logits: the weights of a score's two terms, and an offset per class."""
+
+    weights: np.ndarray
+    offsets: np.ndarray
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(_terms(scores) @ self.weights + self.offsets, axis=1)
 
 
-def fit_link(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The likeliest `link`, near the one that takes the scores as they are."""
+def fit_link(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Link:
+    """The likeliest link, near the one that takes the scores as they are."""
     (count, n_classes), terms = scores.shape, _terms(scores)
     # As in Platt's scaling, rows without a single error must not promise that there is none.
     truth = (np.eye(n_classes)[labels] * count + 1 / n_classes) / (count + 1)
     start, weights = np.r_[1.0, np.zeros(1 + n_classes)], weights[:, None] / weights.mean()
-    stiffness = np.r_[0.5, 0.02, np.full(n_classes, 4.0)]
+    stiffness = np.r_[_STIFFNESS_OF_TERMS, np.full(n_classes, _STIFFNESS_OF_OFFSETS)]
 
     def loss(link: np.ndarray) -> tuple[float, np.ndarray]:
         logs, pull = log_softmax(terms @ link[:2] + link[2:], axis=1), stiffness * (link - start)
@@ -97,4 +104,4 @@ def fit_link(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.
         return pull @ (link - start) / 2 - (weights * truth * logs).sum(), gradient
 
     bounds = [(0, None)] * 2 + [(None, None)] * n_classes
-    return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return Link(*np.split(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x, [2]))

@@ -33,7 +33,7 @@ class Embedding(NamedTuple):
     """Its columns are the table's, and then a flag for each of those that are `gappy`."""
 
     bounds: np.ndarray  # per column of the table: the least value, the greatest, origin and unit
-    gappy: np.ndarray
+    gappy: np.ndarray  # a mask
     warped: np.ndarray  # the columns that have a row in `knots` and `rises`
     knots: np.ndarray
     rises: np.ndarray  # of the warp, in one or more equal parts from each knot to the next
@@ -60,7 +60,7 @@ class Embedding(NamedTuple):
         return out
 
     def _keeps_sparse(self, block: Matrix) -> bool:
-        is_linear = not (self.bounds[2].any() or len(self.gappy) or len(self.warped))
+        is_linear = not (self.bounds[2].any() or self.gappy.any() or len(self.warped))
         return sp.issparse(block) and block.shape[1] > MOST_DENSIFIED and is_linear
 
     def segments(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -136,12 +136,14 @@ def plain_embedding(rows: Matrix) -> Embedding:
     sample = as_csr(sample) if stays_sparse else densified(sample).astype(float)
     ranges = column_ranges(sample)
     (low, high), origins, units = ranges.fences, ranges.centers, _common_units(ranges)
-    gappy = warped = np.empty(0, int)
+    gappy, warped = np.zeros(width, bool), np.empty(0, int)
     warps = []
     if stays_sparse:
         low, high, origins = np.minimum(low, 0), np.maximum(high, 0), np.zeros(width)
+        # A narrow column is no sign of another unit here: tf-idf makes common words so on purpose.
+        units = np.maximum(units, np.median(units))
     else:
-        gappy, offsets = np.flatnonzero(np.isnan(sample).any(axis=0)), sample - origins
+        gappy, offsets = np.isnan(sample).any(axis=0), sample - origins
         farthest = np.nan_to_num(abs(offsets)).max(axis=0)
         is_between = (np.fmin.reduce(sample) < sample) & (sample < np.fmax.reduce(sample))
         is_numeric = is_between.any(axis=0)
@@ -152,6 +154,8 @@ def plain_embedding(rows: Matrix) -> Embedding:
             low[warped], high[warped] = -np.inf, np.inf
             warps = [_warp(offsets[:, column] / units[column]) for column in warped]
     knots = np.array([knots for knots, _ in warps]).reshape(-1, len(_LEVELS))
-    rises = np.array([rises for _, rises in warps]).reshape(-1, len(_LEVELS) - 1)
+    rises = np.array([rises for _, rises in warps], np.float32).reshape(-1, len(_LEVELS) - 1)
     bounds = np.array([low, high, origins, units])
-    return Embedding(bounds, gappy, warped, knots, rises, np.ones(width + len(gappy)))
+    return Embedding(
+        bounds, gappy, warped, knots, rises.astype(float), np.ones(width + gappy.sum())
+    )
