@@ -1,17 +1,13 @@
-"""Nystrom, SpectralClustering and NystromCF beside scikit-learn."""
+"""Nystrom and NystromCF beside scikit-learn."""
 
-import functools
 import tempfile
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.cluster import SpectralClustering
-from sklearn.datasets import load_digits, make_moons
 from sklearn.kernel_approximation import Nystroem
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score, pairwise_kernels
+from sklearn.metrics import pairwise_kernels
 from sklearn.utils.extmath import randomized_svd
 
 import lrcore
@@ -97,26 +93,6 @@ def word_counts() -> sp.csr_array:
     return sp.csr_array((np.ones(len(words), np.float32), pairs), (20_000, 100_000))
 
 
-def clustering(X: np.ndarray, y: np.ndarray, target: str = "") -> Case:
-    count = len(set(y))
-
-    def peer() -> np.ndarray:
-        model = SpectralClustering(count, affinity="nearest_neighbors", random_state=0, n_jobs=-1)
-        with warnings.catch_warnings(action="ignore"):
-            return model.fit_predict(X)
-
-    ours = lrcore.SpectralClustering(count)
-    contenders = {"lrcore": lambda: ours.fit_predict(X), "scikit-learn": peer}
-    return Case(contenders, "NMI", functools.partial(normalized_mutual_info_score, y), target)
-
-
-def million_moons() -> Case:
-    X, y = make_moons(1_000_000, noise=0.08, random_state=0)
-    contenders = {"lrcore": lambda: lrcore.SpectralClustering(2).fit_predict(X)}
-    quality = functools.partial(adjusted_rand_score, y)
-    return Case(contenders, "adjusted Rand index", quality, "right, under 1 GB")
-
-
 def ratings(name: str, target: str = "") -> Case:
     train, test = data.ratings_split(name)
     contenders = {"lrcore": lambda: lrcore.NystromCF().fit(train)}
@@ -145,12 +121,6 @@ CASES: dict[str, Callable[[], Case]] = {
     "Nystrom, transform of one row": transform_one_row,
     "Nystrom, memory-mapped 200,000 × 100, 1,000 landmarks": lambda: memory_mapped(200_000),
     "Nystrom, memory-mapped 2,000,000 × 100, 1,000 landmarks": lambda: memory_mapped(2_000_000),
-    "SpectralClustering, 20,000 MNIST rows": lambda: clustering(
-        *(part[:20_000] for part in data.mnist()), "≥ 10×, NMI within 0.01"
-    ),
-    "SpectralClustering, digits": lambda: clustering(*load_digits(return_X_y=True)),
-    "SpectralClustering, the compound shape": lambda: clustering(*data.shape("compound")),
-    "SpectralClustering, 1,000,000 points on two moons": million_moons,
     "NystromCF, u1": lambda: ratings("u1", "≤ 0.935"),
     "NystromCF, ML-1M": lambda: ratings("ml-1m"),
 }

@@ -41,7 +41,9 @@ class Ranges(NamedTuple):
 
     def tamed(self, block: Matrix) -> Matrix:
         """A float64 copy of `block`, with each wild or missing cell at its column's centre."""
-        values, at = (block.data, block.indices) if sp.issparse(block) else (block, slice(None))
+        values, at = (
+            (block, slice(None)) if isinstance(block, np.ndarray) else (block.data, block.indices)
+        )
         low, high = self.fences
         values = np.where((low[at] <= values) & (values <= high[at]), values, self.centers[at])
         return with_values(block, values) if sp.issparse(block) else values

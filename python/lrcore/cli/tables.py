@@ -84,7 +84,8 @@ def _cross_validated(model: Any, X: Any, y: Any, folds: int) -> dict[str, float]
     fold_of = np.empty(len(y), int)
     fold_of[order[np.argsort(y[order], kind="stable")]] = np.arange(len(y)) % folds
     dummy = DummyClassifier() if is_classifier(model) else DummyRegressor()
-    truth, ours, plain = [], [], []
+    truth: list[np.ndarray] = []
+    ours, plain = [], []
     while len(truth) < min(folds, len(y)) and sum(map(len, truth)) < _ENOUGH_SCORED:
         held = fold_of == len(truth)
         truth.append(y[held])

@@ -91,9 +91,15 @@ def checked_weights(sample_weight: MatrixLike, n_rows: int) -> np.ndarray:
 
 
 def _distinct(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first copy of each row, in an order that depends on the values alone, and each's copy."""
-    values = np.ascontiguousarray(matrix, float) + 0.0
-    keys = values.view(np.dtype((np.void, 8 * values.shape[1]))).ravel()
+    """Each distinct row's first copy, in the order of their values, and each row's place there."""
+    bits = (np.ascontiguousarray(matrix, float) + 0.0).view(np.uint64)
+    # Bytes that sort as the numbers do, so that the order is the same in any units.
+    keys = (
+        np.where(bits >> 63, ~bits, bits | 1 << 63)
+        .astype(">u8")
+        .view(f"V{8 * bits.shape[1]}")
+        .ravel()
+    )
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 

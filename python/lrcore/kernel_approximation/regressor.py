@@ -81,7 +81,7 @@ class KernelRegressor(RegressorMixin, KernelModel):
             self._target_scales > 0, self._target_scales, 1
         )
         spread = fit_spread(checked.points, residuals)
-        vars(self).update({f"_spread_{name}": value for name, value in spread._asdict().items()})
+        self.__dict__.update({f"_spread_{name}": value for name, value in spread._asdict().items()})
         return self
 
     @using

@@ -167,7 +167,7 @@ class KernelModel(Estimator):
             categories, rows = learn_categories(rows, n_levels, targets, weights, rng)
             self._level_means, sources = categories.means, categories.sources
 
-        n_rows = np.count_nonzero(weights)
+        n_rows = int(np.count_nonzero(weights))
         given = Given(
             None
             if self.n_landmarks == "auto"
@@ -179,7 +179,7 @@ class KernelModel(Estimator):
         )
         fit = fit_kernel_model(rows, targets, weights, given, rng, self.verbose)
         embedding, ridge, self.smoothness_ = fit.settings
-        vars(self).update({f"_{name}": value for name, value in embedding._asdict().items()})
+        self.__dict__.update({f"_{name}": value for name, value in embedding._asdict().items()})
         self._landmarks, self._coefficients = fit.landmarks, np.ascontiguousarray(fit.coefficients)
         self.n_landmarks_, self.alpha_, self.bandwidth_ = (
             len(fit.coefficients),

@@ -43,12 +43,12 @@ class Embedding(NamedTuple):
     def coordinates(self, block: Matrix, dtype: np.dtype) -> Matrix:
         """Columns without units. A warped one holds its position among the knots."""
         low, high, origins, units = self.bounds
-        if self._keeps_sparse(block):
+        if self._keeps_sparse(block) and not isinstance(block, np.ndarray):
             at = block.indices
             values = np.nan_to_num(np.clip(block.data, low[at], high[at]) / units[at])
             return with_values(block, values.astype(dtype))
         out = aligned_empty((block.shape[0], len(self.scales)), dtype)
-        for span in spans(*block.shape, _SAMPLE_ENTRIES // 16):
+        for span in spans(block.shape[0], block.shape[1], _SAMPLE_ENTRIES // 16):
             values = np.clip(densified(block[span]), low, high)
             values -= origins
             values /= units
@@ -73,7 +73,7 @@ class Embedding(NamedTuple):
     def scaled(self, coordinates: Matrix) -> Matrix:
         """The warped and scaled columns."""
         scales = self.scales.astype(coordinates.dtype)
-        if sp.issparse(coordinates):
+        if not isinstance(coordinates, np.ndarray):
             return with_values(coordinates, coordinates.data * scales[coordinates.indices])
         scaled = coordinates * scales
         if len(self.warped):
@@ -93,7 +93,7 @@ class Embedding(NamedTuple):
         if self._keeps_sparse(block):
             return self.points(self.coordinates(block, dtype))
         out = aligned_empty((block.shape[0], self.width), dtype)
-        for span in spans(*block.shape, _SAMPLE_ENTRIES):
+        for span in spans(block.shape[0], block.shape[1], _SAMPLE_ENTRIES):
             out[span] = self.points(self.coordinates(block[span], dtype))
         return out
 
@@ -143,7 +143,7 @@ def plain_embedding(rows: Matrix) -> Embedding:
         # A narrow column is no sign of another unit here: tf-idf makes common words so on purpose.
         units = np.maximum(units, np.median(units))
     else:
-        gappy, offsets = np.isnan(sample).any(axis=0), sample - origins
+        gappy, offsets = np.asarray(np.isnan(sample).any(axis=0)), sample - origins
         farthest = np.nan_to_num(abs(offsets)).max(axis=0)
         is_between = (np.fmin.reduce(sample) < sample) & (sample < np.fmax.reduce(sample))
         is_numeric = is_between.any(axis=0)
@@ -154,8 +154,6 @@ def plain_embedding(rows: Matrix) -> Embedding:
             low[warped], high[warped] = -np.inf, np.inf
             warps = [_warp(offsets[:, column] / units[column]) for column in warped]
     knots = np.array([knots for knots, _ in warps]).reshape(-1, len(_LEVELS))
-    rises = np.array([rises for _, rises in warps], np.float32).reshape(-1, len(_LEVELS) - 1)
+    rises = np.array([rises for _, rises in warps]).reshape(-1, len(_LEVELS) - 1)
     bounds = np.array([low, high, origins, units])
-    return Embedding(
-        bounds, gappy, warped, knots, rises.astype(float), np.ones(width + gappy.sum())
-    )
+    return Embedding(bounds, gappy, warped, knots, rises, np.ones(width + gappy.sum()))

@@ -102,8 +102,9 @@ def gradients(
     """Derivatives of the blocks' error: by directions, smoothness and the others' logarithms."""
     embedding, ridge, smoothness = settings
     coordinates, directions = examples.rows[blocks.ravel()], embedding.directions
-    scaled, used = embedding.scaled(coordinates), slice(None)
-    if sp.issparse(scaled):
+    scaled = embedding.scaled(coordinates)
+    used: slice | np.ndarray = slice(None)
+    if not isinstance(scaled, np.ndarray):
         used = np.unique(np.append(scaled.indices, 0))
         scaled = densified(scaled[:, used])
     points = scaled if directions is None else multiply(scaled, directions[used])

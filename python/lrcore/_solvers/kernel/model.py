@@ -114,9 +114,7 @@ def fit_kernel_model(
     chosen = rng.choice(usable, min(most, len(usable)), replace=False)
     table = take_rows(rows, chosen)
     embedding = plain_embedding(table)
-    # Rounding drops the last bits that a column's unit leaves, which the descents would magnify.
-    coordinates = embedding.coordinates(table, np.dtype(np.float32)).astype(dtype, copy=False)
-    sample = Examples(coordinates, targets[chosen], weights[chosen])
+    sample = Examples(embedding.coordinates(table, dtype), targets[chosen], weights[chosen])
     del table
     stages = Stages(embedding, sample, given, exact, rng)
     settings = stages.choose(verbose)

@@ -150,7 +150,7 @@ def row_entries(rows: Blocks) -> int:
 def _sketch(sample: Matrix, rng: np.random.Generator) -> np.ndarray:
     """Centred float32 coordinates of `sample` in a few dimensions that roughly keep distances."""
     if sample.shape[1] > _SKETCH_WIDTH:
-        if sp.issparse(sample) and sample.shape[1] > 1 << 15:
+        if not isinstance(sample, np.ndarray) and sample.shape[1] > 1 << 15:
             used, columns = np.unique(sample.indices, return_inverse=True)
             shape = (sample.shape[0], max(len(used), 1))
             sample = as_csr(sp.csr_array((sample.data, columns, sample.indptr), shape))
