@@ -169,6 +169,8 @@ def test_a_history_of_clicks(given):
         pd.Series(CHOSEN),
         pl.Series(CHOSEN),
         [[50, 181], [7]],
+        [[50, 181, 7]],
+        np.where(CHOSEN),
         [[50, 181], [7, 8]],
         LOG[["who"]],
         LOG.who,
@@ -200,6 +202,14 @@ def test_a_filter_without_one_reading_is_refused_by_name(given):
 def test_a_history_without_one_reading_is_refused_by_name(given):
     with pytest.raises(ValueError, match=f"cannot read this {type(given).__name__} as a history"):
         NUMBERS.history(given)
+
+
+def test_large_counts_do_not_turn_ids_into_ratings():
+    plays, ids = NUMBERS._replace(rating_range=np.array([1.0, 9000])), pd.Series([7, 50, 181])[1:]
+    assert list(plays.ids(ids, "item", "candidates")) == [50, 181]
+    assert plays.history(pd.Series({50: 700, 181: 20})).items == [50, 181]
+    with pytest.raises(ValueError, match="its values or its index"):
+        plays.history(ids)
 
 
 def test_some_users():

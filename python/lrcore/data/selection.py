@@ -105,6 +105,8 @@ class Selector(NamedTuple):
         if isinstance(entries, np.ndarray) and entries.shape[1:] == (1,):
             entries = entries[:, 0]
         if is_nested(entries):
+            if type(given) is tuple and isinstance(given[0], np.ndarray):
+                refuse(name, given, "it holds arrays, as np.where gives; pass the mask, or the ids")
             return self._of_rows(entries, name, askers)
         return self._of_column(given, entries, name, role)
 
@@ -171,8 +173,11 @@ class Selector(NamedTuple):
         return is_number and not ((values < limits.min()) | (values > limits.max())).any()
 
     def _are_ids(self, values: Ids, role: Role) -> bool:
-        """Whether these are all known ids, and too large for ratings."""
-        return self._share_known(values, role) == 1 and not self._are_ratings(np.asarray(values))
+        """Whether these are all known ids, and unlike the usual ratings."""
+        if self._share_known(values, role) < 1:
+            return False
+        numbers = np.asarray(values)
+        return numbers.dtype.kind not in "iuf" or numbers.max() > _USUAL_RATINGS[1]
 
     def _pairs(self, given: Given, name: str) -> Ratings:
         return as_ratings(some_pairs(given, name, self.roles), ids_only=True, roles=self.roles)
@@ -215,6 +220,8 @@ class Selector(NamedTuple):
             refuse(name, rows, "a mask has one flag per item; pass pairs as a table")
         if isinstance(rows, np.ndarray) and rows.ndim == 1 and not rows.dtype.names:
             rows = rows.tolist()
+        if len(rows) and isinstance(rows[0], list | np.ndarray) and len(rows[0]) != 2:
+            refuse(name, rows, "its rows are no pairs; pass one list of ids, or {user: [items]}")
         pairs = self._pairs(rows, name)
         if askers is not None and 0 < len(rows) == len(askers) and not isinstance(rows[0], tuple):
             if isinstance(rows[0], Mapping) or pairs.user_index.lookup(askers).min() >= 0:
@@ -319,7 +326,7 @@ class Selector(NamedTuple):
                 return False
             if in_values < 1:
                 return True
-        elif role == "item" and self._are_ratings(values):
+        elif role == "item" and self._are_ratings(values) and not self._are_ids(values, role):
             if wants_ratings or not in_values:
                 return True
         elif series.index.dtype.kind not in "iuf" and not in_values:
