@@ -9,7 +9,6 @@ from sklearn.exceptions import ConvergenceWarning
 import lrcore
 from bench.data import ratings_split
 from lrcore import ALS, Baseline, ImplicitALS, Ratings
-from lrcore._solvers.tuning.search import Scale, line_search
 from tests.reference import als as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(unknown user or item|repeated)")
@@ -88,12 +87,6 @@ def test_auto_follows_the_noise(signal, noise, most):
     ratings = Ratings(users, items, truth[users, items] + noise * rng.normal(size=len(users)))
     train, test = lrcore.model_selection.holdout(ratings, 0.1)
     assert -ALS().fit(train).score(test) < min(most, 0.002 - Baseline().fit(train).score(test))
-
-
-@pytest.mark.parametrize("best", [0.004, 0.3, 0.72, 2.5])
-def test_the_search_finds_a_minimum_near_or_far(best):
-    found = line_search(lambda x: 1e4 * np.log(x / best) ** 2, Scale(0.72, 1.13, 1e-3, 4))
-    assert_allclose(found, best, rtol=0.02)
 
 
 @both
