@@ -1,14 +1,14 @@
 """Biased matrix factorisation of ratings."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from .._runtime.random import Seed
 from .._runtime.rules import real
 from .._solvers.als.ratings import RatingsSolver
 from ..base.estimator import derived
-from ..data.pairs import Given
 from . import alternating
 from .base import Recommender
+from .parts.earlier import WARM_TEXT
 from .parts.factors import FactorScorer
 from .parts.history import News
 
@@ -64,7 +64,7 @@ class ALS(Recommender):
     """
 
     _rules = alternating.RULES | {"concavity": real(0, 100)}
-    _state, _docs = alternating.STATE, alternating.DOCS
+    _state, _docs = alternating.STATE, WARM_TEXT
     _accepts_dask = _takes_features = True
 
     def __init__(
@@ -94,31 +94,10 @@ class ALS(Recommender):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(
-        self,
-        X: Given,
-        y: Given = None,
-        user_graph: Given = None,
-        item_graph: Given = None,
-        *,
-        item_features: Given = None,
-        user_features: Given = None,
-    ) -> Self:
-        """Learn the factors.
+    fit = alternating.fit
 
-        Parameters
-        ----------
-        $rows
-        $values
-        $graphs
-        $features
-
-        $returns_self
-        """
-        return alternating.fit(self, X, y, (user_graph, item_graph), (user_features, item_features))
-
-    def _fit(self, start: alternating.Start = alternating.AFRESH) -> None:
-        alternating.solve(self, start, RatingsSolver, self.concavity, self.rating_range_)
+    def _fit(self, graphs: alternating.Graphs = (None, None)) -> None:
+        alternating.solve(self, graphs, RatingsSolver, self.concavity, self.rating_range_)
 
     def _update(self, news: News) -> None:
         alternating.update(self, news)

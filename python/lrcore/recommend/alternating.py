@@ -1,6 +1,6 @@
 """What ALS and ImplicitALS share: their graphs, and the way between their state and the solver."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -8,14 +8,14 @@ from .._linalg.blocks import Partitioned
 from .._ops.csr import resized
 from .._ops.ratings.side import Side
 from .._runtime.random import generator, seed_from
-from .._runtime.rules import AUTO, BOOLEAN, one_of, real
+from .._runtime.rules import AUTO, one_of, real
 from .._solvers.als.graphs import Graphs as Graphs
 from .._solvers.als.party import Settings
 from .._solvers.als.solver import Options, Solution, Solver, Weights
-from .._solvers.factors import Factors
 from ..base.estimator import fitting
 from ..data.pairs import Given
 from .base import Recommender
+from .parts.earlier import earlier_factors, earlier_model
 from .parts.factors import FACTOR_STATE, factors_of, keep_factors
 from .parts.history import News
 from .parts.side_graphs import is_knn, read_graph
@@ -26,7 +26,6 @@ RULES = {
     "alpha": real(0, 1e6) | AUTO,
     "graph_weight": real(0, 1e6) | AUTO,
     "solver": one_of("cg", "cholesky"),
-    "warm_start": BOOLEAN,
 }
 # In the order of the fields of `Solution`.
 _PENALTY_STATE = {
@@ -40,21 +39,6 @@ _PENALTY_STATE = {
     "_item_graph": "csr32[items, items]?",
 }
 STATE = FACTOR_STATE | _PENALTY_STATE | {"n_iter_": "integer", "loss_history_": "float64[*]"}
-DOCS = {
-    "warm_start": """
-        warm_start : bool
-            Whether `fit` on a fitted model starts from its factors, matched by id. It then keeps
-            what "auto" chose before, and the new factors have the axes of the old ones. If the
-            model knows fewer than half of the items, the fit starts afresh.
-        """,
-    "graphs": """
-        user_graph, item_graph : table, sparse matrix or "knn", optional
-            Links users, or items, that should be alike. A table holds (id, id) or (id, id, weight),
-            and its new ids join the model. A sparse matrix is in the order of the sorted ids. "knn"
-            links those with the most entries in common. Direction is ignored, and an edge listed
-            twice has its larger weight.
-        """,
-}
 
 
 def _read_graphs(model: Recommender, *given: Given) -> Graphs:
@@ -70,65 +54,58 @@ def _read_graphs(model: Recommender, *given: Given) -> Graphs:
     return graphs
 
 
-class Start(NamedTuple):
-    """What a fit has besides its history."""
-
-    graphs: Graphs = (None, None)
-    earlier: Recommender | None = None  # the model to start from
-
-    def settled(self, model: Recommender, name: str) -> Any:
-        """A parameter of the model, with "auto" replaced by what the earlier fit chose."""
-        value, chosen = getattr(model, name), getattr(self.earlier, f"{name}_", "auto")
-        rank = self.earlier and factors_of(self.earlier).vectors[0].shape[1]
-        if vars(model)["n_components"] not in ("auto", rank):
-            return value  # what suited another rank says little
-        # A graph weight of 0 says that there was no graph to choose for.
-        return chosen if value == "auto" and (chosen or name != "graph_weight") else value
-
-
-AFRESH = Start()
-
-
-def fit(model: Model, X: Given, y: Given, graphs: Given, features: Given) -> Model:
-    """The public `fit`. The draft that it works on has no state, so the earlier is taken first."""
-    earlier = model._snapshot() if model.__sklearn_is_fitted__() else None
-    return _fit_draft(model, earlier, X, y, graphs, features)
-
-
 @fitting
-def _fit_draft(
-    model: Any, earlier: Recommender | None, X: Given, y: Given, graphs: Given, features: Given
-) -> Any:
-    with model._adding(*features):
-        model._remember(X, y)
-        graphs, is_warm = _read_graphs(model, *graphs), earlier and model.warm_start
-        known = earlier._item_index.lookup(model._item_index) if earlier and is_warm else -1
-        model._fit(Start(graphs, earlier if np.mean(known >= 0) >= 0.5 else None))
-    return model
+def fit(
+    self: Model,
+    X: Given,
+    y: Given = None,
+    user_graph: Given = None,
+    item_graph: Given = None,
+    *,
+    item_features: Given = None,
+    user_features: Given = None,
+) -> Model:
+    """Learn the factors.
+
+    Parameters
+    ----------
+    $rows
+    $values
+    user_graph, item_graph : table, sparse matrix or "knn", optional
+        Links users, or items, that should be alike. A table holds (id, id) or (id, id, weight), and
+        its new ids join the model. A sparse matrix is in the order of the sorted ids. "knn" links
+        those with the most entries in common. Direction is ignored, and an edge listed twice has
+        its larger weight.
+    $features
+
+    $returns_self
+    """
+    with self._adding(user_features, item_features):
+        self._remember(X, y)
+        self._fit(_read_graphs(self, user_graph, item_graph))  # type: ignore[call-arg]
+    return self
 
 
-def _matched(earlier: Recommender, model: Recommender) -> Factors:
-    """The earlier factors in the order of the model's ids; zeros for ids that are new."""
-    old = factors_of(earlier)
-    places = [
-        getattr(earlier, name).lookup(getattr(model, name))
-        for name in ("_user_index", "_item_index")
-    ]
-    return Factors(old.mean, *(list(map(_taken, pair, places)) for pair in old[1:]))
+def settled(model: Recommender, name: str) -> Any:
+    """A parameter, with "auto" replaced by what the model to start from chose at this rank."""
+    value = getattr(model, name)
+    if value != "auto" or (earlier := earlier_model(model)) is None:
+        return value
+    chosen, rank = getattr(earlier, f"{name}_"), earlier.item_factors_.shape[1]
+    # A graph weight of 0 says that there was no graph to choose for.
+    is_stale = vars(model)["n_components"] not in ("auto", rank) or (name, chosen) == (
+        "graph_weight",
+        0,
+    )
+    return value if is_stale else chosen
 
 
-def _taken(array: np.ndarray, places: np.ndarray) -> np.ndarray:
-    rows = array[places]
-    rows[places < 0] = 0
-    return rows
-
-
-def solve(model: Recommender, start: Start, kind: type[Kind], *objective: Any) -> Kind:
+def solve(model: Recommender, graphs: Graphs, kind: type[Kind], *objective: Any) -> Kind:
     """Solves the model's history, sets `STATE`, and returns the solver of this `kind`."""
     state = model.__dict__
-    options = Options(*(start.settled(model, name) for name in Options._fields))
-    solver = kind(options, start.graphs, seed_from(generator(state["random_state"])), *objective)
-    done, losses = solver.solve(model._history, start.earlier and _matched(start.earlier, model))
+    options = Options(*(settled(model, name) for name in Options._fields))
+    solver = kind(options, graphs, seed_from(generator(state["random_state"])), *objective)
+    done, losses = solver.solve(model._history, earlier_factors(model))
     keep_factors(model, done.fit)
     penalty = (*done.settings, done.laws, done.ridge_shape, done.bias_ridges, done.confidence)
     state.update(zip(_PENALTY_STATE, (*penalty, *done.graphs), strict=True))

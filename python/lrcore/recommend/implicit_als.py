@@ -1,6 +1,6 @@
 """Weighted matrix factorisation of clicks and play counts."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from .._runtime.rules import AUTO, NONE, integer, one_of, real
 from .._solvers.als.clicks import ClicksSolver, Weighting, usage_odds
 from .._solvers.biases import row_counts
 from ..base.estimator import derived
-from ..data.pairs import Given
 from . import alternating
 from .base import Recommender
+from .parts.earlier import WARM_TEXT
 from .parts.factors import FactorScorer
 from .parts.history import News
 from .parts.recency import HalfLife
@@ -87,7 +87,7 @@ class ImplicitALS(Recommender):
         "confidence_scale_": "real",
         "_typical_count": "real",
     }
-    _docs = alternating.DOCS
+    _docs = WARM_TEXT
     _accepts_dask = _takes_features = _keeps_counts = True
     user_factors_: np.ndarray
 
@@ -126,42 +126,25 @@ class ImplicitALS(Recommender):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(
-        self,
-        X: Given,
-        y: Given = None,
-        user_graph: Given = None,
-        item_graph: Given = None,
-        *,
-        item_features: Given = None,
-        user_features: Given = None,
-    ) -> Self:
-        """Learn the factors.
-
-        Parameters
-        ----------
-        $rows
-        $values
-        $graphs
-        $features
-
-        $returns_self
-        """
-        return alternating.fit(self, X, y, (user_graph, item_graph), (user_features, item_features))
+    fit = alternating.fit
 
     @classmethod
     def _from_format_1(cls, parameters: dict[str, Any], state: dict[str, Any]) -> None:
         super()._from_format_1(parameters, state)
         state.update(n_components_=parameters["n_components"], popularity_weight_=0.0)
 
-    def _fit(self, start: alternating.Start = alternating.AFRESH) -> None:
+    def _fit(self, graphs: alternating.Graphs = (None, None)) -> None:
         weighting = Weighting.of(self._history, self.confidence)
         if self._decay is not None:
             # Weights by age must show in the confidence, and old clicks must not set its unit.
             growth = "recent" if self.confidence == "binary" else weighting.growth
             weighting = Weighting("log" if growth == "binary" else growth, max(weighting.unit, 1))
-        objective = (weighting, self.confidence_scale, start.settled(self, "popularity_weight"))
-        solver = alternating.solve(self, start, ClicksSolver, *objective)
+        objective = (
+            weighting,
+            self.confidence_scale,
+            alternating.settled(self, "popularity_weight"),
+        )
+        solver = alternating.solve(self, graphs, ClicksSolver, *objective)
         self.n_components_ = self.user_factors_.shape[1]
         self.popularity_weight_ = 0.0 if solver.popularity == "auto" else float(solver.popularity)
         self.confidence_, self._typical_count = weighting
