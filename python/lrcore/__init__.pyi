@@ -19,7 +19,9 @@ from .io.readers.features import read_features as read_features
 from .io.readers.matrix import read_matrix as read_matrix
 from .io.readers.ratings import read_ratings as read_ratings
 from .io.readers.ratings import read_titles as read_titles
+from .kernel_approximation.classifier import KernelClassifier as KernelClassifier
 from .kernel_approximation.nystrom import Nystrom as Nystrom
+from .kernel_approximation.regressor import KernelRegressor as KernelRegressor
 from .manifold.isomap import Isomap as Isomap
 from .manifold.laplacian_eigenmaps import LaplacianEigenmaps as LaplacianEigenmaps
 from .manifold.lle import LLE as LLE

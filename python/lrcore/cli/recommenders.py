@@ -75,12 +75,14 @@ def fit(
     graphs = {name: _read_edges(path, reading.encoding) for name, path in given.items() if path}
     if graphs and not hasattr(estimator, "graph_weight"):
         raise BadParameter(f"{model} takes no graph; als and implicit-als do.")
-    features = feature_options([estimator], item_features, user_features)
     if type(estimator).__name__ in TABLE_MODELS.values():
+        if item_features or user_features:
+            raise BadParameter(f"{model} takes its features from the table itself.")
         roles = {"label": label, "index": index}
         return fit_table(estimator, file, reading, roles, folds, output, json)
     if label or index:
         raise BadParameter("a label or index column is for kernel-regressor and kernel-classifier.")
+    features = feature_options([estimator], item_features, user_features)
     ratings = reading.read(file)
     start = time.perf_counter()
     with_progress(estimator.fit, estimator, ratings, **graphs, **features)
