@@ -95,6 +95,24 @@ def test_float32_points_far_from_the_origin_and_from_one_another(search):
     assert_nearest(*run(search, X, 5), reference.distances(X))
 
 
+@pytest.mark.parametrize("features", [33, 200])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_products_in_16_bits_lose_no_neighbour(features, dtype):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(701, features)) * np.exp(rng.normal(0, 1, (701, 1)))
+    X[100:115] = X[100] + rng.normal(0, 1e-4, (15, features))  # closer than 16 bits can tell
+    X[7], X[9, 0] = 0, 1e15
+    X = X.astype(dtype)
+    for queries in (None, X[:300] * X.dtype.type(1.01)):
+        assert_nearest(*run("tiles", X, 5, queries), reference.distances(X, queries))
+
+
+@every_search
+def test_a_constant_column_of_any_size(search):
+    X = np.c_[curved(400, 11 if search == "tree" else 40), np.full(400, 1e25)]
+    assert_nearest(*run(search, X, 5), reference.distances(X[:, :-1]))
+
+
 def test_queries_against_more_rows_than_one_block_of_tiles():
     X, queries = curved(2500, 1100, "f4"), curved(20, 1100, "f4", seed=1)
     assert_nearest(*run("tiles", X, 5, queries), reference.distances(X, queries))

@@ -1,5 +1,5 @@
 // Exact neighbours by products of all pairs, a tile at a time: the method for data without
-// structure. Centred float32 copies screen the pairs at GEMM speed; the rows themselves decide.
+// structure. Centred copies in 16 or 32 bits screen the pairs; the rows themselves decide.
 #pragma once
 
 #include <cmath>
@@ -9,6 +9,7 @@
 #include "lrcore/core/parallel.hpp"
 #include "lrcore/graph/distance.hpp"
 #include "lrcore/graph/neighbor_lists.hpp"
+#include "lrcore/graph/rounded_products.hpp"
 
 namespace lrcore {
 
@@ -58,12 +59,13 @@ struct Screened {
 template <class T>
 class TileScan {
  public:
-  TileScan(const Screened<T>& queries, const Screened<T>& rows, T scale, NeighborLists<T> lists)
+  TileScan(const Screened<T>& queries, const Screened<T>& rows, T scale, NeighborLists<T> lists,
+           float slack)
       : queries_(queries),
         rows_(rows),
         lists_(lists),
         unit_(double(scale) * scale / 2),
-        shrink_(1 - screening_slack(rows.exact.cols)) {}
+        shrink_(1 - slack) {}
 
   // products(i, j) belongs to query top + i and row left + j.
   void forward(Dense<float> products, Index top, Index left, Buffer<float>& buffer) const {
@@ -176,10 +178,17 @@ void search_tiles(Screened<T> queries, Screened<T> rows, T scale, NeighborLists<
   queries.check(features);
   rows.check(features);
   const bool mutual = queries.centred.data == rows.centred.data && n_queries == n_rows;
-  const TileScan<T> scan(queries, rows, scale, lists);
+  // Rounding the rows is a pass over them, which only enough queries repay.
+  const bool rounded =
+      std::min(n_queries, n_rows) >= 256 && RoundedRows::suits(rows.centred, rows.halves);
+  const float slack = screening_slack(features) + (rounded ? RoundedRows::slack(features) : 0);
+  const TileScan<T> scan(queries, rows, scale, lists, slack);
+  RoundedRows rounded_rows, rounded_queries;
+  if (rounded) rounded_rows = {rows.centred, rows.halves};
+  if (rounded && !mutual) rounded_queries = {queries.centred, queries.halves};
   // Small sets take small tiles, to keep every thread busy.
   const Index most = features > 1 << 14 ? 128 : features > 128 ? 512 : 256;
-  const Index side = std::clamp<Index>(round_up(n_rows / 8, 16), 64, most);
+  const Index side = std::clamp<Index>(round_up(n_rows / 8, RoundedRows::panel), 64, most);
   const Index height = mutual ? side : std::min(n_queries, std::max<Index>(side, 128));
   const Index breadth = mutual ? side : std::max<Index>(side, 128);
   const Index down = ceil_div(n_queries, height), across = ceil_div(n_rows, breadth);
@@ -191,9 +200,14 @@ void search_tiles(Screened<T> queries, Screened<T> rows, T scale, NeighborLists<
   const auto visit = [&](Index a, Index b, Workspace& work) {
     const Index top = a * height, bottom = std::min(n_queries, top + height);
     const Index left = b * breadth, right = std::min(n_rows, left + breadth);
-    const Dense<float> products = scratch(work.products, bottom - top, right - left);
-    blas::gemm<float>(queries.centred.row_range(top, bottom), blas::plain,
-                      rows.centred.row_range(left, right), blas::transposed, products);
+    Dense<float> products = scratch(work.products, bottom - top, breadth);
+    products.cols = right - left;
+    if (rounded) {
+      (mutual ? rounded_rows : rounded_queries).multiply(top, rounded_rows, left, products);
+    } else {
+      blas::gemm<float>(queries.centred.row_range(top, bottom), blas::plain,
+                        rows.centred.row_range(left, right), blas::transposed, products);
+    }
     {
       const std::lock_guard lock(guards[a]);
       scan.forward(products, top, left, work.line);

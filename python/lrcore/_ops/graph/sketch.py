@@ -26,10 +26,14 @@ class Frame:
     """An origin and a unit in which float32 products of rows lose little to rounding."""
 
     def __init__(self, rows: np.ndarray) -> None:
-        sample = np.sort(_spread_sample(rows), axis=0)
-        self.centre = sample[len(sample) // 2]
-        # Not the spread, which is mere rounding if the sampled rows happen to be equal.
-        self.scale = 2.0 ** -typical_exponent(rows)
+        sample = _spread_sample(rows)
+        self.centre = np.sort(sample, axis=0)[len(sample) // 2]
+        offsets = sample / 2 - self.centre / 2
+        # The scale itself must fit the rows' dtype.
+        exponent = max(
+            typical_exponent(offsets if offsets.any() else sample), np.finfo(rows.dtype).minexp
+        )
+        self.scale = 2.0**-exponent
 
     def screen(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, their float32 copy in this frame, and half its squared lengths."""
