@@ -18,7 +18,7 @@ from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, one_of, real
 from .._solvers.alm.iteration import Axis, Problem, require_room
 from .._solvers.alm.schedule import Completion, complete
-from .._solvers.imputation.choice import fit_gaussians, suits_gaussians, with_gaps
+from .._solvers.imputation.choice import Fitted, fit_gaussians, suits_gaussians, with_gaps
 from .._solvers.imputation.conditioning import Ensemble, regressed_rows
 from ..base.estimator import Estimator, derived, fitting, using
 from ..base.matrix import MATRIX_STATE, MatrixLike, as_features, checked_matrix, preserving_floats
@@ -271,34 +271,15 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
         suits = is_tuned and (self.method == "gaussian" or suits_gaussians(observed))
         if suits:
             self._fences = column_fences(observed)
-            low, high = self._fences
-            is_tame = (low[observed.indices] <= observed.data) & (
-                observed.data <= high[observed.indices]
-            )
-            observed = observed if is_tame.all() else csr.select_entries(observed, is_tame)
+            is_wild = self._is_wild(observed.data, observed.indices)
+            observed = csr.select_entries(observed, ~is_wild) if is_wild.any() else observed
         self.mean_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
         if self.standardize:
             self.mean_, self.scale_ = column_moments(observed)
         # float32 is twice as quick, and its rounding is far below the least alpha that is tried.
         dtype = np.float32 if is_tuned and self.tol == "auto" else X.dtype
-        values = self._standardized(observed.data, observed.indices)
-        targets, rng = with_values(observed, values.astype(dtype)), generator(self.random_state)
-
-        def low_rank(entries: sp.csr_array, max_rank: int | None = None) -> Completion:
-            problem = Problem(
-                entries, Axis.plain(entries.shape[0]), Axis.plain(X.shape[1]), 0, max_rank
-            )
-            return complete(
-                problem, self.alpha, rng, tol=self.tol, name="MatrixCompletion", **limits
-            )
-
-        limits: dict[str, Any] = {"max_iter": self.max_iter, "verbose": self.verbose}
-        gaussians = None
-        if suits and self.method != "low-rank":
-            rival = low_rank if self.method == "auto" else None
-            tol = _EM_TOL if self.tol == "auto" else self.tol
-            gaussians = fit_gaussians(targets, self._sources, rival, rng, tol=tol, **limits)
-        done = gaussians or low_rank(targets)
+        values = self._standardized(observed.data, observed.indices).astype(dtype)
+        done = self._solve(with_values(observed, values), suits and self.method != "low-rank")
         self.n_iter_, self.loss_history_ = len(done.losses), done.losses
         if is_tuned:
             trusted = min(_CLIPPING_HURTS * X.shape[1] / observed.nnz, _TRUSTED_ERROR)
@@ -308,14 +289,37 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
             self.method_, self.alpha_ = "low-rank", done.alpha
             self._keep(product_svd(done.left.astype(X.dtype), done.right.astype(X.dtype)))
             return None
+
         self.method_, self.alpha_ = "gaussian", 0.0
         self._shares, self._members, self._offsets, self._means, self._precisions = done.ensemble
         filled = self._filled(X)
         if (too_tight := is_selective(observed, filled, extremes) & (self._bounds != ends)).any():
             self._bounds = np.where(too_tight, ends, extremes)
             filled = self._filled(X)
-        self._keep(full_svd(self._standardized(np.clip(filled, low, high)).astype(X.dtype)))
+        tame = np.where(self._is_wild(filled), self.mean_, filled)
+        self._keep(full_svd(self._standardized(tame).astype(X.dtype)))
         return filled
+
+    def _solve(self, targets: sp.csr_array, try_gaussians: bool) -> Fitted | Completion:
+        limits: dict[str, Any] = {"max_iter": self.max_iter, "verbose": self.verbose}
+        rng, name = generator(self.random_state), "MatrixCompletion"
+
+        def low_rank(entries: sp.csr_array, max_rank: int | None = None) -> Completion:
+            rows, columns = map(Axis.plain, entries.shape)
+            problem = Problem(entries, rows, columns, max_rank=max_rank)
+            return complete(problem, self.alpha, rng, tol=self.tol, name=name, **limits)
+
+        if not try_gaussians:
+            return low_rank(targets)
+        rival = low_rank if self.method == "auto" else None
+        tol = _EM_TOL if self.tol == "auto" else self.tol
+        fitted = fit_gaussians(targets, self._sources, rival, rng, tol=tol, **limits)
+        return fitted or low_rank(targets)
+
+    def _is_wild(self, values: np.ndarray, at: np.ndarray | slice = slice(None)) -> np.ndarray:
+        if self._fences is None:
+            return np.zeros(values.shape, bool)
+        return (values < self._fences[0, at]) | (values > self._fences[1, at])
 
     def _observed(self, X: Matrix) -> sp.csr_array:
         """The entries of `X`, with a word on rows and columns that have none."""
@@ -356,8 +360,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def _estimates(self, rows: np.ndarray) -> np.ndarray:
         """Values for the missing cells of `rows`, which it overwrites; the others are arbitrary."""
-        if self._fences is not None:
-            rows[(rows < self._fences[0]) | (rows > self._fences[1])] = np.nan
+        rows[self._is_wild(rows)] = np.nan
         standard = self._standardized(rows)
         if self.method_ == "gaussian":
             parts = (self._shares, self._members, self._offsets, self._means, self._precisions)
