@@ -1,11 +1,15 @@
 """Every public estimator, found by its base class, so that none can miss the shared suites."""
 
+import copy
+import zlib
+
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import get_tags
 
 import lrcore
 from lrcore.base.estimator import Estimator
+from lrcore.data.ratings import as_ratings
 from lrcore.recommend.base import Recommender
 
 
@@ -21,10 +25,21 @@ RANKERS = [cls for cls in RECOMMENDERS if not cls.predicts_ratings]
 FEATURE_ESTIMATORS = [cls for cls in ESTIMATORS if cls not in RECOMMENDERS]
 
 
+def timed(cls, rows, y=None):
+    """The rows as they are; for the model that needs times, in three baskets by their ids."""
+    if cls.__name__ != "NextItem":
+        return rows
+    rows = copy.copy(as_ratings(rows, y))
+    pairs = zip(rows.users.tolist(), rows.items.tolist(), strict=True)
+    rows.times = np.array([zlib.crc32(f"{user} {item}".encode()) % 3 for user, item in pairs])
+    return rows
+
+
 def example_data(cls, n=300):
     """Seeded data that suits the estimator: ratings, or three noisy non-negative clusters."""
     if cls in RECOMMENDERS:
-        return lrcore.datasets.make_ratings(n, max(n // 4, 20), 8 * n, random_state=0)
+        rows = lrcore.datasets.make_ratings(n, max(n // 4, 20), 8 * n, random_state=0)
+        return timed(cls, rows)
     rng = np.random.default_rng(0)
     centres = rng.uniform(0, 4, (3, 4))[np.arange(n) % 3]
     X = np.abs((centres + rng.normal(0, 0.4, (n, 4))) @ rng.random((4, 12)) + rng.random((n, 12)))
@@ -45,7 +60,7 @@ def fit(model, data):
     """Fit, with targets where the model needs some: the clusters of `example_data`'s rows."""
     if get_tags(model).target_tags.required:
         return model.fit(data, np.resize([0, 1, 2], min(data.shape[0], 10**6)))
-    return model.fit(data)
+    return model.fit(timed(type(model), data))
 
 
 def answers(model, data):

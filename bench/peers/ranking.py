@@ -1,6 +1,7 @@
-"""LinearRanker and EASE on long-tailed catalogues, beside irspack, implicit and SANSA."""
+"""LinearRanker, NextItem and EASE on real catalogues, beside irspack, implicit and SANSA."""
 
 import functools
+import itertools
 import logging
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -13,15 +14,16 @@ from threadpoolctl import threadpool_limits
 import lrcore
 from lrcore._runtime.threads import thread_count
 
-from ..catalogues import clicks_split, clicks_with_taste
+from ..catalogues import clicks_split, clicks_with_taste, sequence_split
 from ..harness import Case
 
 LENGTH = 20
-# The peers' settings were the best of a few on a tenth of Gowalla's training rows.
-IALS = {"n_components": 256, "train_epochs": 10, "alpha0": 0.03, "reg": 0.003}
-IMPLICIT = {"factors": 256, "iterations": 10, "alpha": 30, "regularization": 100}
-RP3BETA = {"beta": 0.15, "top_k": 500}
-SANSA_RIDGE, SANSA_DENSITY = 20.0, 5e-4
+# The peers' settings were the best of a few on a tenth of Gowalla's training rows, the
+# factor models' at rank 64.
+IALS = {"n_components": 256, "train_epochs": 10, "alpha0": 0.01, "reg": 0.003}
+IMPLICIT = {"factors": 256, "iterations": 10, "alpha": 80, "regularization": 100}
+RP3BETA = {"beta": 0.05, "top_k": 500}
+SANSA_RIDGE, SANSA_DENSITY = 5.0, 2e-3
 
 
 @functools.cache
@@ -107,6 +109,7 @@ def given_case(name: str, target: str = "") -> Case:
     contenders = {
         "lrcore": lambda: lrcore.LinearRanker(**constants).fit(train),
         "SANSA": lambda: sansa(train),
+        "SANSA, a quarter of the weights": lambda: sansa(train, 20.0, SANSA_DENSITY / 4),
         "lrcore, EASE()": lambda: lrcore.EASE().fit(train),
     }
     return Case(contenders, "Recall@20", lambda model: recall(model, train, test), target)
@@ -140,6 +143,25 @@ def one_user_case() -> Case:
     return Case({"lrcore": lambda: model.recommend(next(users))}, target="≤ 1 ms", calls=1000)
 
 
+def next_item_case(name: str, target: str = "") -> Case:
+    train, test = sequence_split(name)
+    contenders = {
+        "lrcore": lambda: lrcore.NextItem().fit(train),
+        "lrcore, EASE()": lambda: lrcore.EASE().fit(train),
+    }
+    return Case(contenders, "NDCG@10", lambda model: model.score(test), target)
+
+
+def visit_case() -> Case:
+    train, _ = sequence_split("beauty")
+    model = lrcore.NextItem().fit(train)
+    visits = itertools.cycle([train.items[train.users == user].tolist() for user in range(1, 201)])
+    model.recommend_new(next(visits))
+    return Case(
+        {"lrcore": lambda: model.recommend_new(next(visits))}, target="≤ 0.5 ms", calls=1000
+    )
+
+
 CASES = {
     "LinearRanker's fit and all lists, the peers' fits, Gowalla": lambda: defaults_case(
         "gowalla", "≥ 1× iALS, ≤ 1.5 GB"
@@ -151,4 +173,7 @@ CASES = {
     "LinearRanker fit, constants given, Amazon-CDs": lambda: given_case("amazon-cds"),
     "LinearRanker fit, a million items and 50M clicks": million_case,
     "LinearRanker, one user's top 10 of a million items": one_user_case,
+    "NextItem fit, ML-1M": lambda: next_item_case("ml-1m", "≥ 0.175, in ≤ 20× EASE's time"),
+    "NextItem fit, Beauty": lambda: next_item_case("beauty", "≥ 0.062"),
+    "NextItem, one visit's top 10, Beauty": visit_case,
 }

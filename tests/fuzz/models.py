@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import lrcore
-from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, fit, small
+from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, fit, small, timed
 
 from .files import damaged, damaged_member
 
@@ -106,7 +106,9 @@ def uses(model, data):
         yield lambda: model.recommend_new({1: 4, 2: 5})
         yield model.similar_items
         yield lambda: model.explain(3, 1)
-        yield lambda: model.update([(3, 1), (999, 2), (4, 999)], [4, 5, 3]).recommend()
+        yield lambda: model.update(
+            timed(type(model), [(3, 1), (999, 2), (4, 999)]), [4, 5, 3]
+        ).recommend()
     else:
         yield lambda: model.inverse_transform(np.ones((2, model.n_components_)))
         yield lambda: model.transform(np.ones((2, model.n_features_in_), np.float32))

@@ -62,7 +62,7 @@ def test_an_interrupted_fit_leaves_the_model_and_blas_as_they_were(cls, ctrl_c_s
 @pytest.mark.filterwarnings("ignore:.*repeated")
 def test_an_update_interrupted_in_any_kernel_leaves_the_model_as_it_was(cls, monkeypatch):
     data = example_data(cls, 80)
-    model, new = fit(small(cls), data), lrcore.Ratings([0, 1, 999], [999, 2, 3], [1, 5, 2])
+    model, new = fit(small(cls), data), lrcore.Ratings([0, 1, 999], [999, 2, 3], [1, 5, 2], [0] * 3)
     before, left = answers(model, data), [-1]
 
     def interrupting(kernel):

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from lrcore import Ratings
+from tests.catalogue import timed
 
 N_USERS, N_ITEMS = 90, 50
 
@@ -25,7 +26,7 @@ ALL_PAIRS = np.indices((N_USERS, N_ITEMS)).reshape(2, -1).T
 
 @functools.cache
 def fitted(cls):
-    return cls().fit(DATA)
+    return cls().fit(timed(cls, DATA))
 
 
 def history_of(user):

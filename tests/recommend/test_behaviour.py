@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV
 
 import lrcore
 from lrcore import Ratings
-from tests.catalogue import PREDICTORS, RANKERS, RECOMMENDERS
+from tests.catalogue import PREDICTORS, RANKERS, RECOMMENDERS, timed
 from tests.recommend.planted import ALL_PAIRS, DATA, N_ITEMS, N_USERS, PAIRS, fitted, history_of
 
 every = pytest.mark.parametrize("cls", RECOMMENDERS)
@@ -34,8 +34,8 @@ def test_every_kind_of_input_gives_the_same_model(cls):
     }
     shuffled = DATA[np.random.default_rng(1).permutation(len(DATA))]
     for data in (pd.DataFrame(columns), pl.DataFrame(columns), DATA.to_sparse().tocsc(), shuffled):
-        assert_array_equal(cls().fit(data).predict(DATA), expected)
-    model = cls().fit(PAIRS, DATA.values)
+        assert_array_equal(cls().fit(timed(cls, data)).predict(DATA), expected)
+    model = cls().fit(timed(cls, PAIRS, DATA.values), DATA.values)
     for query in (PAIRS, PAIRS.astype(float), PAIRS.astype(str), pl.DataFrame(columns)):
         assert_array_equal(model.predict(query), expected)
 
@@ -116,7 +116,9 @@ def test_planted_groups_are_found(cls):
         top = model.recommend(n=3)
         assert (top.users % 2 == top.items % 2).mean() > 0.85
         for user in (0, 1):
-            assert (model.recommend_new(history_of(user), n=4).items % 2 == user).mean() >= 0.75
+            own = timed(cls, DATA[DATA.users == user])
+            history = history_of(user) if own.times is None else own
+            assert (model.recommend_new(history, n=4).items % 2 == user).mean() >= 0.75
 
 
 @every
@@ -131,7 +133,7 @@ def test_update_adds_users_and_items_and_keeps_the_chosen_alpha(cls, tmp_path):
         [*liked, *["new item"] * len(fans)],
         [*liked.values(), *[5] * len(fans)],
     )
-    assert model.update(new) is model
+    assert model.update(timed(cls, new)) is model
     assert_array_equal(getattr(model, "alpha_", 0), getattr(fitted(cls), "alpha_", 0))
     top = model.recommend("new user", n=4, exclude=["new item"])
     assert not set(top.items) & set(liked)
@@ -175,7 +177,7 @@ def test_explanations_come_from_the_users_own_history(cls):
 @every
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_grid_search_by_the_models_own_score_and_by_ndcg(cls):
-    data = DATA[np.random.default_rng(0).permutation(len(DATA))]
+    data = timed(cls, DATA[np.random.default_rng(0).permutation(len(DATA))])
     for scoring in (None, lrcore.metrics.scorer("ndcg", n=5)):
         search = GridSearchCV(cls(), {"n_jobs": [1]}, cv=2, scoring=scoring, refit=False)
         score = search.set_params(error_score="raise").fit(data).best_score_
@@ -190,7 +192,7 @@ def test_grid_search_by_the_models_own_score_and_by_ndcg(cls):
     ids=["identity", "one rating", "all equal", "one user"],
 )
 def test_degenerate_data_gives_finite_scores(cls, matrix):
-    model = cls().fit(matrix)
+    model = cls().fit(timed(cls, matrix))
     top = model.recommend(n=99, exclude_seen=False)
     assert len(top) == np.prod(matrix.shape) and np.isfinite(top.scores).all()
     assert np.isfinite(model.predict(matrix)).all()
@@ -220,9 +222,9 @@ def test_predictors_keep_the_latest_of_a_repeated_pair(cls):
 
 @rankers
 def test_rankers_add_counts_and_hide_items_below_min_rating(cls):
-    repeated = cls().fit(np.repeat(PAIRS, DATA.values.astype(int), axis=0))
+    repeated = cls().fit(timed(cls, np.repeat(PAIRS, DATA.values.astype(int), axis=0)))
     assert_array_equal(repeated.predict(DATA), fitted(cls).predict(DATA))
-    top = cls(min_rating=4).fit(DATA).recommend(0, n=99)
+    top = cls(min_rating=4).fit(timed(cls, DATA)).recommend(0, n=99)
     assert sorted([*top.items, *history_of(0)]) == list(range(N_ITEMS))
 
 

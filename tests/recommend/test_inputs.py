@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import lrcore
 from lrcore import Ratings
-from tests.catalogue import RANKERS, RECOMMENDERS
+from tests.catalogue import RANKERS, RECOMMENDERS, timed
 from tests.recommend.planted import DATA, N_ITEMS, PAIRS, fitted, history_of
 
 every = pytest.mark.parametrize("cls", RECOMMENDERS)
@@ -26,7 +26,7 @@ def test_a_dislike_is_seen_and_is_not_a_like():
 
 @rankers
 def test_dislikes_teach_a_ranker_nothing(cls, tmp_path):
-    votes = DATA.with_values(DATA.values - 2)
+    votes = timed(cls, DATA.with_values(DATA.values - 2))
     model, other = (
         cls().fit(votes),
         cls().fit(votes.with_values(np.where(votes.values > 0, votes.values, -9))),
@@ -42,9 +42,9 @@ def test_dislikes_teach_a_ranker_nothing(cls, tmp_path):
 
 @rankers
 def test_an_update_of_dislikes_only_hides_items(cls, tmp_path):
-    model = cls().fit(PAIRS)
+    model = cls().fit(timed(cls, PAIRS))
     before = model.recommend(0, n=4).items.tolist()
-    model.update(Ratings([0, "new", 1], [before[0], 3, "new"], [-1, 0, -1])).save(
+    model.update(timed(cls, Ratings([0, "new", 1], [before[0], 3, "new"], [-1, 0, -1]))).save(
         tmp_path / "m.npz"
     )
     model = lrcore.load(tmp_path / "m.npz")
@@ -85,11 +85,12 @@ def test_unknown_ids_in_a_filter_are_counted(exclude, message):
 @pytest.mark.filterwarnings("ignore:.*is taken as the rating")
 def test_columns_keep_the_roles_of_the_fit(cls, tmp_path):
     frame = pd.DataFrame({"who": DATA.users, "what": DATA.items, "mark": DATA.values})
-    cls().fit(frame).save(tmp_path / "model.npz")
+    when = {"time": 0} if cls.__name__ == "NextItem" else {}
+    cls().fit(frame.assign(**when)).save(tmp_path / "model.npz")
     model, swapped = lrcore.load(tmp_path / "model.npz"), frame[["mark", "what", "who"]]
     assert_array_equal(model.predict(swapped[["what", "who"]]), model.predict(DATA))
     assert len(model.recommend(exclude_seen=False, candidates=swapped, n=99)) == len(DATA)
-    model.update(pd.DataFrame({"mark": [5], "what": ["new item"], "who": ["new user"]}))
+    model.update(pd.DataFrame({"mark": [5], "what": ["new item"], "who": ["new user"], **when}))
     assert (model.user_ids_[-1], model.item_ids_[-1]) == ("new user", "new item")
 
 

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lrcore
 from lrcore import Ratings
 from lrcore._ops.ratings.top_lists import Request, reranked, top_products
-from tests.catalogue import RECOMMENDERS
+from tests.catalogue import RECOMMENDERS, timed
 from tests.recommend.planted import ALL_PAIRS, DATA, N_ITEMS, N_USERS, fitted, history_of
 from tests.reference.shaping import shaped, within_caps
 
@@ -143,7 +143,7 @@ def test_a_prepared_filter_stays_right_as_the_items_change(cls):
         prepared = model.item_filter(ids)
     changes = (
         lambda: None,
-        lambda: model.update(Ratings([2, 3], ["other", "new"], [5, 5])),
+        lambda: model.update(timed(cls, Ratings([2, 3], ["other", "new"], [5, 5]))),
         lambda: model.forget(items=[0, 12]),
     )
     for change in changes:
@@ -161,8 +161,8 @@ def test_what_is_forgotten_leaves_the_file_and_the_lists(cls, tmp_path):
         [f"{kind}-{id:03}" for id in ids]
         for kind, ids in (("user", DATA.users), ("item", DATA.items))
     )
-    model = cls().fit(Ratings(users, items, DATA.values))
-    model.update(Ratings(["user-new", "user-004"], ["item-001", "item-new"], [5, 4]))
+    model = cls().fit(timed(cls, Ratings(users, items, DATA.values)))
+    model.update(timed(cls, Ratings(["user-new", "user-004"], ["item-001", "item-new"], [5, 4])))
     gone = {"users": ["user-007", "user-new"], "items": ["item-003"]}
     assert model.forget(**gone) is model
     model.save(tmp_path / "model.npz")
@@ -179,7 +179,7 @@ def test_what_is_forgotten_leaves_the_file_and_the_lists(cls, tmp_path):
     assert len(model.recommend_new({"item-001": 5}, diversity=0.5)) == 10
     with pytest.raises(lrcore.UnknownIdError):
         model.recommend("user-007")
-    model.update(Ratings(["user-007"], ["item-003"], [5]))
+    model.update(timed(cls, Ratings(["user-007"], ["item-003"], [5])))
     assert len(model.recommend("user-007", n=99)) == N_ITEMS
 
 

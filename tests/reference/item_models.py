@@ -33,3 +33,26 @@ def blended_scores(clicks, basis, constants):
     broad = (clicks * popularity**-0.35) @ vectors @ vectors.T
     broad *= np.outer((lengths / 20) ** -c["blend_decay"], popularity ** (0.5 + c["factor_power"]))
     return clicks @ weights + c["blend"] * broad + c["prior"] * counts / counts.max()
+
+
+def past_sums(baskets, n_items, decay, length):
+    """The last baskets, each fading by its age and by the root of its size."""
+    sums = np.zeros(n_items)
+    for age, basket in enumerate(baskets[::-1][:length]):
+        sums[list(basket)] += decay**age / len(basket) ** 0.5
+    return sums
+
+
+def next_item_weights(histories, n_items, alpha):
+    """NextItem's weights with every neighbour, from a list of baskets for each user."""
+    inputs, targets, weights = [], [], []
+    for baskets in histories:
+        for at in range(1, len(baskets)):
+            sums = [past_sums(baskets[:at], n_items, *window) for window in ((0.3, 3), (0.85, 20))]
+            inputs.append(np.concatenate(sums))
+            targets.append(past_sums(baskets[at:][::-1], n_items, 0.4, 3))
+            weights.append(len(baskets) ** -0.2)
+    counts = np.bincount([item for baskets in histories for item in set().union(*baskets)])
+    ridges = np.tile(alpha * (1 + counts / counts.mean() / 10), 2)
+    data = np.array(inputs), np.array(targets), np.array(weights) / np.mean(weights)
+    return local_ridge(*data, 1, ridges, 2 * n_items, False)

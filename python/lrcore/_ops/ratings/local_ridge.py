@@ -28,15 +28,15 @@ def strongest_products(
 
 
 def local_grams(
-    left: sp.csr_array, right: sp.csr_array, sources: np.ndarray, most_entries: int
+    left: sp.csr_array, right: sp.csr_array, sources: np.ndarray, most_targets: int
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """The symmetric left @ right among each target's sources, as packed upper triangles.
 
-    They come for runs of targets, in one array of `most_entries` that the next run overwrites.
+    They come for runs of `most_targets`, in one array that the next run overwrites.
     Each run costs up to one pass over the product.
     """
     width = sources.shape[1] * (sources.shape[1] + 1) // 2
-    runs = list(spans(len(sources), width, most_entries))
+    runs = list(spans(len(sources), entries=most_targets))
     grams = aligned_empty((runs[0].stop if runs else 0, width), np.float32)
     for run in runs:
         part = grams[: run.stop - run.start]

@@ -1,8 +1,4 @@
-"""LinearRanker's model: local ridge regressions among the items, blended with a low-rank part.
-
-`clicks` is a float32 users × items matrix whose entries are 1, or positive weights. An item's
-popularity is its column's sum over the mean of those sums.
-"""
+"""The model of LinearRanker and NextItem: local ridge regressions, blended with a low-rank part."""
 
 from typing import NamedTuple
 
@@ -10,17 +6,20 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, map_blocks, row_offsets, stack_blocks, transpose_blocks
-from ..._ops.csr import reduce_rows, transpose, with_values
-from .local_ridge import PREFERENCE_POWER, Regressions, scaled
+from ..._ops.csr import transpose, with_values
+from .local_ridge import scaled, with_columns
 from .scoring import ItemModel, priors
-from .spectral import length_scales
+from .spectral import Spectrum, folded_in, length_scales, refined
+from .tasks import Task
 
-# An item of this popularity has twice the ridge of a rare one: a flat optimum on validation rows.
-_RIDGE_DOUBLES_AT = 2
 # A source counts in the low-rank part by this power of its popularity; −½ would be a projection.
 _FACTOR_SOURCE_POWER = -0.35
 # The size of weight that sharpening leaves as it is.
 _PLAIN_WEIGHT = 0.02
+# Rounds of subspace iteration from a random start, and from the basis of nearly the same clicks.
+_COLD_ROUNDS, _WARM_ROUNDS = 3, 1
+# An update that touches this share of the items computes the whole model again.
+_REFIT_SHARE = 0.5
 
 
 class Constants(NamedTuple):
@@ -38,39 +37,11 @@ class Constants(NamedTuple):
     prior: float
 
 
-class Usage(NamedTuple):
-    """How much each item is used."""
-
-    counts: np.ndarray
-    mean: float  # over the items that are used at all
-    popularity: np.ndarray
-
-    @classmethod
-    def of(cls, clicks: sp.csr_array) -> "Usage":
-        counts = np.bincount(clicks.indices, clicks.data, clicks.shape[1]).astype(np.float32)
-        mean = float(counts.sum(dtype=float) / max(np.count_nonzero(counts), 1)) or 1.0
-        return cls(counts, mean, np.maximum(counts, min(mean, 1)) / np.float32(mean))
-
-    def power(self, exponent: float) -> np.ndarray:
-        return self.popularity ** np.float32(exponent)
-
-    def ridges(self, alpha: float) -> np.ndarray:
-        return alpha * (1 + self.popularity / _RIDGE_DOUBLES_AT)
-
-    def factor_scales(self, basis: np.ndarray, power: float) -> tuple[np.ndarray, np.ndarray]:
-        """The source and target scales of the low-rank part, which undo its normalisation."""
-        lengths = length_scales(basis)
-        return lengths * self.power(_FACTOR_SOURCE_POWER), lengths * self.power(0.5 + power)
-
-
-def regressions(
-    clicks: sp.csr_array, usage: Usage, user_damping: float, n_neighbors: int
-) -> Regressions:
-    """The regressions among the items. The users' weights average 1 over the clicks."""
-    totals = reduce_rows(np.add, clicks).astype(float)
-    weights = np.maximum(totals, 1) ** -user_damping
-    weights *= totals.sum() / (weights @ totals or 1)
-    return Regressions.among(clicks, weights, usage.power(PREFERENCE_POWER), n_neighbors)
+def factor_scales(task: Task, basis: np.ndarray, power: float) -> tuple[np.ndarray, np.ndarray]:
+    """The low-rank part's scale for each input and each target, which undo its normalisation."""
+    lengths = length_scales(basis)
+    sources = np.tile(lengths, task.copies) * task.input_power(_FACTOR_SOURCE_POWER)
+    return sources, lengths * task.usage.power(0.5 + power)
 
 
 def sharpened(weights: sp.csr_array, power: float) -> sp.csr_array:
@@ -80,19 +51,13 @@ def sharpened(weights: sp.csr_array, power: float) -> sp.csr_array:
     return with_values(weights, sizes * weights.data)
 
 
-def weights_into(
-    targets: np.ndarray,
-    clicks: sp.csr_array,
-    constants: Constants,
-    n_neighbors: int,
-    verbose: bool = False,
+def _weights_into(
+    targets: np.ndarray, task: Task, at: Constants, n_neighbors: int, verbose: bool = False
 ) -> sp.csr_array:
     """The sparse weights, with a row for each of these targets."""
-    usage = Usage.of(clicks)
-    problem = regressions(clicks, usage, constants.user_damping, n_neighbors)
-    weights = problem.solve(targets, usage.ridges(constants.alpha), verbose)
-    weights = sharpened(weights, constants.sharpening)
-    powers = usage.power(constants.target_power)[targets], usage.power(constants.source_power)
+    problem = task.regressions(at.user_damping, n_neighbors)
+    weights = sharpened(problem.solve(targets, task.ridges(at.alpha), verbose), at.sharpening)
+    powers = task.usage.power(at.target_power)[targets], task.input_power(at.source_power)
     return scaled(weights, *powers)
 
 
@@ -100,20 +65,55 @@ def _row_numbers(block: sp.csr_array, first: int) -> np.ndarray:
     return first + np.arange(block.shape[0])
 
 
-def sparse_weights(
-    blocks: Blocks, clicks: sp.csr_array, constants: Constants, n_neighbors: int, verbose: bool
-) -> sp.csr_array:
-    """All of them, sources × targets. The targets are shared out among the holders of `blocks`."""
-    items = transpose_blocks(blocks)
-    targets = map_blocks(_row_numbers, items, row_offsets(items))
-    return transpose(stack_blocks(weights_into, targets, clicks, constants, n_neighbors, verbose))
+class Blend(NamedTuple):
+    """The fitted parts. `is_folded_in` flags the items that the basis was not made from."""
 
+    constants: Constants
+    n_neighbors: int
+    weights: sp.csr_array  # inputs × items
+    spectrum: Spectrum
+    is_folded_in: np.ndarray
 
-def blended_model(
-    weights: sp.csr_array, basis: np.ndarray, usage: Usage, constants: Constants
-) -> ItemModel:
-    """What scores with these fitted parts."""
-    sources, targets = usage.factor_scales(basis, constants.factor_power)
-    prior = priors(usage.counts, constants.prior)
-    targets *= constants.blend
-    return ItemModel(weights, prior, basis, sources, targets, constants.blend_decay)
+    @classmethod
+    def solved(
+        cls,
+        task: Task,
+        blocks: Blocks,
+        constants: Constants,
+        n_neighbors: int,
+        start: Spectrum,
+        verbose: bool = False,
+    ) -> "Blend":
+        """The model of `task`. The holders of `blocks`, which are its clicks, share the work."""
+        counts = task.usage.counts
+        spectrum = refined(
+            blocks, counts, start, _WARM_ROUNDS if start.values.any() else _COLD_ROUNDS
+        )
+        items = transpose_blocks(blocks)
+        targets = map_blocks(_row_numbers, items, row_offsets(items))
+        weights = stack_blocks(_weights_into, targets, task, constants, n_neighbors, verbose)
+        return cls(constants, n_neighbors, transpose(weights), spectrum, counts == 0)
+
+    def updated(self, task: Task, blocks: Blocks, targets: np.ndarray) -> "Blend":
+        """With these targets solved again. Only `weights` need have grown to the task's items."""
+        constants, n_neighbors, weights, (basis, values), is_folded_in = self
+        added = weights.shape[1] - len(basis)
+        spectrum = Spectrum(np.pad(basis, ((0, added), (0, 0))), values)
+        if len(targets) > _REFIT_SHARE * weights.shape[1]:
+            return self.solved(task, blocks, constants, n_neighbors, spectrum)
+        if len(targets):
+            new = _weights_into(targets, task, constants, n_neighbors)
+            weights = with_columns(weights, targets, new)
+        # Items that came after the basis hang on those that it was made from, so they cannot drift.
+        is_folded_in = np.append(is_folded_in, np.ones(added, bool))
+        if len(late := np.flatnonzero(is_folded_in)):
+            spectrum.basis[late] = 0
+            spectrum.basis[late] = folded_in(task.clicks, task.usage.counts, spectrum, late)
+        return Blend(constants, n_neighbors, weights, spectrum, is_folded_in)
+
+    def model(self, task: Task) -> ItemModel:
+        """What scores with these parts."""
+        at, basis = self.constants, self.spectrum.basis
+        sources, targets = factor_scales(task, basis, at.factor_power)
+        prior, targets = priors(task.usage.counts, at.prior), np.float32(at.blend) * targets
+        return ItemModel(self.weights, prior, basis, sources, targets, at.blend_decay)

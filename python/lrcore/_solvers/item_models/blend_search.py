@@ -1,4 +1,4 @@
-"""The choice of LinearRanker's constants on held-out clicks.
+"""The choice of a blended model's constants on held-out clicks.
 
 A trial must cost milliseconds. So only a sample of the items are targets, whose neighbours and Gram
 matrices serve every ridge; one basis serves every rank; and only each user's plausible items are
@@ -7,6 +7,7 @@ scored, part by part, so that a trial computes again just the part that it chang
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,25 +17,24 @@ from ..._ops.products import multiply, sampled_products
 from ..._ops.ratings.item_weights import catalogue, sampled_sparse_products, top_blended
 from ..._ops.ratings.top_lists import Request, TopLists, top_products
 from ..._runtime.progress import progress
-from ..._runtime.random import seed_from
 from ..tuning.search import Scale, choose
 from ..tuning.shortlists import Shortlists
-from ..tuning.validation import Fold
-from .blend import Constants, Usage, regressions, sharpened
-from .local_ridge import scaled
-from .scoring import history_scales, priors
+from .blend import Blend, Constants, factor_scales, sharpened
+from .local_ridge import most_targets, only_into, scaled
+from .scoring import ItemModel, folded, history_scales, priors
 from .spectral import Spectrum, random_spectrum, refined
+from .tasks import Task, Validation
 
-# The search runs on about this many clicks at most, this many of them held out for its targets.
-_MOST_CLICKS, _MOST_HELD = 20_000_000, 40_000
-# It holds this share out, and is not tried on fewer clicks than this.
-_HELD_SHARE, _FEWEST_CLICKS = 0.2, 200
+# A search needs this many clicks, and judges by this many at most.
+_FEWEST_CLICKS, _MOST_HELD = 200, 40_000
 # What one step from a typical value costs: about the loss's variance over a good step's gain.
 _STEP_COST = 1.5
 # Shortlists are made again if a constant has moved this many steps from where they were made.
 _FAR = 2
-# It has this share of the neighbours, and this many targets or this share, whichever is more.
-_NEIGHBOR_SHARE, _LEAST_TARGETS, _LEAST_SHARE = 2 / 3, 10_000, 1 / 8
+# It has this share of the neighbours, up to this many.
+_NEIGHBOR_SHARE, _MOST_NEIGHBORS = 2 / 3, 200
+# It has this many targets or this share of the items, whichever is more.
+_LEAST_TARGETS, _LEAST_SHARE = 10_000, 1 / 8
 # The widest basis: 1,024 columns did no better on validation rows. It has at most so many entries.
 _MOST_RANK, _MOST_BASIS_ENTRIES = 512, 1 << 27
 # The rank of the low-rank part whose own favourites widen the shortlists.
@@ -60,13 +60,9 @@ def _widest_rank(shape: tuple[int, int]) -> int:
     return max(min(_MOST_RANK, min(shape) // 4, _MOST_BASIS_ENTRIES // max(shape)), 1)
 
 
-def _typical_alpha(clicks: sp.csr_array) -> float:
-    return 10 * Usage.of(clicks).mean ** 0.5
-
-
-def _scales(clicks: sp.csr_array) -> dict[str, Scale]:
+def _scales(task: Task) -> dict[str, Scale]:
     """Where to look. An exponent is searched as its exponential, which is positive."""
-    alpha, widest = _typical_alpha(clicks), _widest_rank(clicks.shape)
+    alpha, widest = task.typical_alpha, _widest_rank(task.clicks.shape)
     return {name: Scale(*np.exp(values)) for name, values in _EXPONENTS.items()} | {
         "alpha": Scale(alpha, 2.5, alpha / 100, alpha * 1000),
         "n_components": Scale(max(widest / 2, 1), 2, 1, widest),
@@ -77,33 +73,31 @@ def _scales(clicks: sp.csr_array) -> dict[str, Scale]:
 
 def _size(scores: np.ndarray) -> float:
     """A typical length of the rows, which a few long ones do not decide."""
-    return float(np.sqrt(np.einsum("ij,ij->i", scores, scores)).mean()) or 1.0
+    return float(np.sqrt(np.einsum("ij,ij->i", scores, scores)).sum() / max(len(scores), 1)) or 1.0
 
 
-class _Trials:
-    """The parts of the model for some `users` and `targets`, on any shortlists of those."""
+class Trials:
+    """The parts of the model for some of the questions and `targets`, at any constants."""
 
     def __init__(
-        self,
-        training: sp.csr_array,
-        held: sp.csr_array,
-        rank: int,
-        n_neighbors: int,
-        rng: np.random.Generator,
+        self, validation: Validation, rank: int, n_neighbors: int, rng: np.random.Generator
     ) -> None:
-        self.training, self.usage = training, Usage.of(training)
-        self.n_neighbors, n_items = int(np.ceil(_NEIGHBOR_SHARE * n_neighbors)), training.shape[1]
-        start = random_spectrum(n_items, rank, rng)
-        self.spectrum = refined(training, self.usage.counts, start, rounds=2)
-        wanted = max(_LEAST_TARGETS, int(_LEAST_SHARE * n_items))
-        room = regressions(training, self.usage, 0, self.n_neighbors).most_targets
-        self.targets = np.sort(rng.permutation(n_items)[: min(wanted, room)])
-        held = as_csr(held[:, self.targets])
-        users = rng.permutation(np.flatnonzero(np.diff(held.indptr)))
-        users = np.sort(
-            users[: np.searchsorted(np.diff(held.indptr)[users].cumsum(), _MOST_HELD) + 1]
+        self.task, rows, seen, held = validation
+        clicks, n_items = self.task.clicks, held.shape[1]
+        self.n_neighbors = min(
+            int(np.ceil(_NEIGHBOR_SHARE * n_neighbors)), _MOST_NEIGHBORS, rows.shape[1]
         )
-        self.held, self.rows = select_rows(held, users), select_rows(training, users)
+        start = random_spectrum(n_items, rank, rng)
+        self.spectrum = refined(clicks, self.task.usage.counts, start, rounds=2)
+        wanted = max(_LEAST_TARGETS, int(_LEAST_SHARE * n_items))
+        count = min(wanted, most_targets(self.n_neighbors, clicks.nnz))
+        self.targets = np.sort(rng.permutation(n_items)[:count])
+        held = as_csr(held[:, self.targets])
+        sizes = np.diff(held.indptr)
+        asked = rng.permutation(np.flatnonzero(sizes))
+        asked = np.sort(asked[: np.searchsorted(sizes[asked].cumsum(), _MOST_HELD) + 1])
+        self.held, self.rows = select_rows(held, asked), select_rows(rows, asked)
+        self.seen = as_csr(select_rows(seen, asked)[:, self.targets])
         self.totals = reduce_rows(np.add, self.rows)
         self.solvers: dict[float, Callable[[np.ndarray], sp.csr_array]] = {}
         self.solved: dict[tuple[float, float], sp.csr_array] = {}
@@ -113,25 +107,36 @@ class _Trials:
         if (user_damping, alpha) not in self.solved:
             if user_damping not in self.solvers:
                 self.solvers.clear()  # the Gram matrices are large
-                problem = regressions(self.training, self.usage, user_damping, self.n_neighbors)
+                problem = self.task.regressions(user_damping, self.n_neighbors)
                 self.solvers[user_damping] = problem.solver(self.targets)
-            weights = self.solvers[user_damping](self.usage.ridges(alpha))
+            weights = self.solvers[user_damping](self.task.ridges(alpha))
             self.solved[user_damping, alpha] = transpose(weights)
         return sharpened(self.solved[user_damping, alpha], sharpening)
 
     def factors(self, rank: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The users' queries, and the targets' rows of the basis and their scales."""
         basis = self.spectrum.basis[:, :rank]
-        sources, targets = self.usage.factor_scales(basis, 0)
-        queries = multiply(scaled(self.rows, columns=sources), basis)
+        sources, targets = factor_scales(self.task, basis, 0)
+        rows = scaled(self.rows, columns=sources)
+        queries = multiply(folded(rows, len(basis)), basis)
         return queries, basis[self.targets], targets[self.targets]
+
+    def model(self, at: Constants) -> ItemModel:
+        """A model that is right for the `targets` alone."""
+        weights = transpose(self._scaled_weights(at))
+        weights = only_into(self.targets, weights, len(self.spectrum.basis))
+        spectrum, flags = self.spectrum.leading(at.n_components), np.empty(0, bool)
+        return Blend(at, self.n_neighbors, weights, spectrum, flags).model(self.task)
+
+    def _scaled_weights(self, at: Constants) -> sp.csr_array:
+        weights = self.weights(at.user_damping, at.alpha, at.sharpening)
+        targets = self.task.usage.power(at.target_power)[self.targets]
+        return scaled(weights, self.task.input_power(at.source_power), targets)
 
     def lists(self, at: Constants, length: int) -> list[TopLists]:
         """Each user's best targets: by the model, by a coarse low-rank part, and by popularity."""
-        usage, targets = self.usage, self.targets
-        request = Request(length, as_csr(self.rows[:, targets]))
-        powers = usage.power(at.source_power), usage.power(at.target_power)[targets]
-        weights = scaled(self.weights(at.user_damping, at.alpha, at.sharpening), *powers)
+        usage, targets = self.task.usage, self.targets
+        request, weights = Request(length, self.seen), self._scaled_weights(at)
         queries, basis, scales = self.factors(at.n_components)
         queries *= history_scales(self.totals, at.blend_decay)[:, None]
         prior = priors(usage.counts, at.prior)[targets]
@@ -148,18 +153,18 @@ class _Trials:
 class _Parts:
     """The parts' scores on shortlists made near `at`."""
 
-    def __init__(self, trials: _Trials, at: Constants) -> None:
-        share = len(trials.targets) / trials.training.shape[1]
+    def __init__(self, trials: Trials, at: Constants) -> None:
+        share = len(trials.targets) / trials.task.clicks.shape[1]
         lists = trials.lists(at, Shortlists.length(share))
         self.judge = judge = Shortlists(lists, trials.held, share)
-        usage, rows = trials.usage, select_rows(trials.rows, judge.users)
+        usage, rows = trials.task.usage, select_rows(trials.rows, judge.users)
         items, totals = trials.targets[judge.items], trials.totals[judge.users, None]
         logs = np.log(usage.popularity)[items]
         self.popular = priors(usage.counts, 1)[items]
 
         @lru_cache(4)
         def regressed(source_power: float, *options: float) -> np.ndarray:
-            inputs = scaled(rows, columns=usage.power(source_power))
+            inputs = scaled(rows, columns=trials.task.input_power(source_power))
             weights = trials.weights(*options)
             return sampled_sparse_products(judge.pattern, inputs, weights).reshape(items.shape)
 
@@ -212,7 +217,7 @@ def _constants(point: Mapping[str, float], given: Mapping[str, float]) -> Consta
 
 
 def _search(
-    trials: _Trials, given: Mapping[str, float], scales: dict[str, Scale], verbose: bool
+    trials: Trials, given: Mapping[str, float], scales: dict[str, Scale], verbose: bool
 ) -> Constants:
     point = {name: scales[name].typical for name in _ORDER if name not in given}
     typical, parts = dict(point), _Parts(trials, _constants(point, given))
@@ -231,7 +236,7 @@ def _search(
         return parts.loss(constants(point)) + doubt
 
     for again in (False, True):
-        if again and np.abs(steps(point)).max() > _FAR:
+        if again and np.abs(steps(point)).max(initial=0) > _FAR:
             parts = _Parts(trials, constants(point))
         around = {name: scales[name]._replace(typical=point[name]) for name in point}
         free = [name for name in point if not (again and name in _COSTLY)]
@@ -240,31 +245,37 @@ def _search(
     return constants(point)
 
 
+class Choice(NamedTuple):
+    """The constants, a start for the basis, and the trials behind them if there were any."""
+
+    constants: Constants
+    start: Spectrum
+    trials: Trials | None
+
+
 def choose_constants(
-    clicks: sp.csr_array,
-    given: Mapping[str, float],
+    task: Task,
+    parameters: Mapping[str, float | str],
     n_neighbors: int,
     rng: np.random.Generator,
     verbose: bool = False,
-) -> tuple[Constants, Spectrum | None]:
-    """The `given` constants and the best others; and a start for the basis, if one was made."""
-    sample, split = clicks, None
-    if given.keys() != set(Constants._fields) and clicks.nnz >= _FEWEST_CLICKS:
-        if clicks.nnz > _MOST_CLICKS:
-            kept = rng.random(clicks.shape[0]) < _MOST_CLICKS / clicks.nnz
-            sample = select_rows(clicks, np.flatnonzero(kept))
-        split = Fold(seed_from(rng), 0, _HELD_SHARE).split(sample)
-    scales = _scales(clicks)
-    if split is None:
-        return _constants({name: scale.typical for name, scale in scales.items()}, given), None
+    needs_trials: bool = False,
+) -> Choice:
+    """The constants among `parameters`, with the best value in place of each "auto"."""
+    values = ((name, parameters[name]) for name in Constants._fields)
+    given = {name: value for name, value in values if not isinstance(value, str)}
+    if "n_components" in given:
+        given["n_components"] = int(min(given["n_components"], *task.clicks.shape))
+    scales = _scales(task)
+    if (len(given) == len(scales) and not needs_trials) or task.clicks.nnz < _FEWEST_CLICKS:
+        best = _constants({name: scale.typical for name, scale in scales.items()}, given)
+        return Choice(best, random_spectrum(task.clicks.shape[1], best.n_components, rng), None)
     rank = int(given.get("n_components", scales["n_components"].highest))
-    trials = _Trials(*split, rank, n_neighbors, rng)
+    trials = Trials(task.validation(rng), rank, n_neighbors, rng)
+    best = _search(trials, given, scales | {"alpha": _scales(trials.task)["alpha"]}, verbose)
     # The ridge that suits the search's fewer clicks is smaller than the one for them all.
-    growth = scales["alpha"].typical / _typical_alpha(split[0])
-    scales["alpha"] = _scales(split[0])["alpha"]
-    best = _search(trials, given, scales, verbose)
-    best = best._replace(alpha=best.alpha * growth)
+    best = best._replace(alpha=best.alpha * task.typical_alpha / trials.task.typical_alpha)
     # Rounding hides differences in the last bits, as between instruction sets.
-    rounded = Constants._make(type(value)(float(f"{value:.3g}")) for value in best)
-    best = _constants({}, rounded._asdict() | dict(given))
-    return best, trials.spectrum.leading(best.n_components)
+    rounded = {name: float(f"{value:.3g}") for name, value in best._asdict().items()}
+    best = _constants({}, rounded | given)
+    return Choice(best, trials.spectrum.leading(best.n_components), trials)

@@ -22,7 +22,7 @@ from ..._ops.ratings.top_lists import Request, TopLists
 from ..._runtime.memory import require_memory
 from ..tuning.search import Scale, line_search
 from ..tuning.validation import RankingJudge, search_split
-from .local_ridge import PREFERENCE_POWER, Regressions, with_columns
+from .local_ridge import PREFERENCE_POWER, Regressions, only_into
 from .scoring import ItemModel, priors
 
 # Past the first condition number, float32 would leave the weights fewer than two digits; past the
@@ -128,16 +128,12 @@ def _regressions(
     return Regressions.among(clicks, None, preference, n_neighbors)
 
 
-def _square(targets: np.ndarray, weights: sp.csr_array) -> sp.csr_array:
-    return with_columns(sp.csr_array((weights.shape[1],) * 2, dtype=np.float32), targets, weights)
-
-
 def sparse_weights(
     clicks: sp.csr_array, counts: np.ndarray, items: np.ndarray, n_neighbors: int, alpha: float
 ) -> sp.csr_array:
     """Weights among all items, of which only these `items` have any."""
     problem = _regressions(clicks, counts, items, n_neighbors)
-    return _square(items, problem.solve(items, np.full(len(counts), alpha)))
+    return only_into(items, problem.solve(items, np.full(len(counts), alpha)), len(counts))
 
 
 def choose_alpha(
@@ -162,11 +158,12 @@ def choose_alpha(
         request = judge.request._replace(available=is_target)
 
     def loss(alpha: float) -> float:
-        model = (
-            DenseModel(exact(alpha), targets, prior)
-            if n_neighbors is None
-            else ItemModel.sparse(_square(targets, solve(np.full(len(counts), alpha))), prior)
-        )
+        model: DenseModel | ItemModel
+        if n_neighbors is None:
+            model = DenseModel(exact(alpha), targets, prior)
+        else:
+            weights = solve(np.full(len(counts), alpha))
+            model = ItemModel.sparse(only_into(targets, weights, len(counts)), prior)
         return judge.loss(model.top(request.blocked, request))
 
     return line_search(loss, Scale(typical, 2.5, typical / 300, typical * 300))

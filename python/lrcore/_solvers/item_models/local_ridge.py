@@ -62,6 +62,18 @@ def with_columns(weights: sp.csr_array, targets: np.ndarray, new: sp.csr_array) 
     return as_csr(select_entries(weights, is_kept[weights.indices]) + added)
 
 
+def only_into(targets: np.ndarray, weights: sp.csr_array, n_targets: int) -> sp.csr_array:
+    """Inputs × targets, in which only these targets have weights: the rows of `weights`."""
+    nothing = sp.csr_array((weights.shape[1], n_targets), dtype=np.float32)
+    return with_columns(nothing, targets, weights)
+
+
+def most_targets(n_neighbors: int, n_entries: int) -> int:
+    """How many targets' Gram matrices one pass has room for, with this many stored inputs."""
+    room = max(_LEAST_GRAM_ENTRIES, _GRAM_ENTRIES_PER_INPUT * n_entries)
+    return max(2 * room // (n_neighbors * (n_neighbors + 1)), 1)
+
+
 class Regressions(NamedTuple):
     """The data, as float32 CSR matrices. Weights come back with a row per target."""
 
@@ -86,30 +98,26 @@ class Regressions(NamedTuple):
     @property
     def most_targets(self) -> int:
         """How many targets' Gram matrices fit in the room that one pass has."""
-        return max(2 * self._room // (self._count * (self._count + 1)), 1)
+        return most_targets(self._count, self.inputs.nnz)
 
     def solve(self, targets: np.ndarray, ridges: np.ndarray, verbose: bool = False) -> sp.csr_array:
         """The weights of these targets, given a ridge per input."""
         sources, products = self._sources(targets)
-        passes = local_grams(self.by_input, self.inputs, sources, self._room)
+        passes = local_grams(self.by_input, self.inputs, sources, self.most_targets)
         for _ in progress(range(0, len(targets), self.most_targets), "Regressing items", verbose):
             run, grams = next(passes)
             products[run] = local_solves(grams, sources[run], products[run], ridges)
         return self._matrix(sources, products)
 
     def solver(self, targets: np.ndarray) -> Callable[[np.ndarray], sp.csr_array]:
-        """`solve` as a function of the ridges alone, for at most `most_targets` targets."""
+        """`solve` as a function of the ridges alone, for about `most_targets` targets at most."""
         sources, products = self._sources(targets)
-        ((_, grams),) = local_grams(self.by_input, self.inputs, sources, self._room)
+        ((_, grams),) = local_grams(self.by_input, self.inputs, sources, len(targets))
         return lambda ridges: self._matrix(sources, local_solves(grams, sources, products, ridges))
 
     @property
     def _count(self) -> int:
         return min(self.n_neighbors, self.inputs.shape[1])
-
-    @property
-    def _room(self) -> int:
-        return max(_LEAST_GRAM_ENTRIES, _GRAM_ENTRIES_PER_INPUT * self.inputs.nnz)
 
     def _sources(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Where the targets are the inputs, none may predict itself.

@@ -14,6 +14,7 @@ from ..._ops.csr import (
     select_rows,
     spans,
     with_values,
+    wrap,
 )
 from ..._ops.products import multiply, pair_products
 from ..._ops.ratings.item_weights import Catalogue, catalogue, sampled_sparse_products, top_blended
@@ -35,6 +36,13 @@ def priors(counts: np.ndarray, weight: float = 0) -> np.ndarray:
 def history_scales(totals: np.ndarray, decay: float) -> np.ndarray:
     """How much the low-rank part counts for histories of these lengths."""
     return (np.maximum(totals, 1) / _PLAIN_HISTORY) ** np.float32(-decay)
+
+
+def folded(rows: sp.csr_array, n_items: int) -> sp.csr_array:
+    """Inputs with all copies of an item in its own column: unsorted, and fit only to multiply."""
+    if rows.shape[1] == n_items:
+        return rows
+    return wrap(rows.data, rows.indices % n_items, rows.indptr, (rows.shape[0], n_items))
 
 
 @dataclass
@@ -69,7 +77,7 @@ class ItemModel:
         if self.decay:
             scales = history_scales(reduce_rows(np.add, rows), self.decay)
             values *= np.repeat(scales, np.diff(rows.indptr))
-        return with_values(rows, values)
+        return folded(with_values(rows, values), len(self.basis))
 
     def _queries(self, rows: sp.csr_array) -> np.ndarray:
         return multiply(self._sources(rows), self.basis)
@@ -113,5 +121,6 @@ class ItemModel:
     def contributions(self, row: sp.csr_array, item: int) -> np.ndarray:
         """What each entry of one row adds to the item's score."""
         sparse = select_rows(self.weights, row.indices)[:, [item]].toarray().ravel()
-        dense = self.basis[row.indices] @ self.basis[item] * self.target_scales[item]
-        return row.data * sparse + self._sources(row).data * dense
+        sources = self._sources(row)
+        dense = self.basis[sources.indices] @ self.basis[item] * self.target_scales[item]
+        return row.data * sparse + sources.data * dense

@@ -29,4 +29,8 @@ class ItemScorer(Scorer):
         return self.model.top(history, request)
 
     def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
-        return self.model.contributions(select_rows(self.inputs, np.array([user])), item)
+        row = select_rows(self.inputs, np.array([user]))
+        # The inputs may be several copies of the items, and need not hold the whole history.
+        places = np.searchsorted(history.indices, row.indices % history.shape[1])
+        parts = np.bincount(places, self.model.contributions(row, item), history.nnz)
+        return parts[: history.nnz].astype(np.float32)

@@ -63,7 +63,7 @@ HALF_LIFE = (
 )
 
 
-def _as_numbers(times: np.ndarray) -> np.ndarray:
+def as_numbers(times: np.ndarray) -> np.ndarray:
     if times.dtype.kind == "M":
         return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     return times.astype(np.float64)
@@ -77,7 +77,7 @@ def _required(times: np.ndarray | None) -> np.ndarray:
 
 def _latest(rows: Rows) -> tuple[float, bool]:
     times = _required(rows.times)
-    return _as_numbers(times).max(initial=-np.inf), times.dtype.kind == "M"
+    return as_numbers(times).max(initial=-np.inf), times.dtype.kind == "M"
 
 
 class Decay(NamedTuple):
@@ -118,18 +118,18 @@ class Decay(NamedTuple):
         if (times.dtype.kind == "M") != bool(self.is_dated):
             kinds = ("numbers", "dates")[:: -1 if self.is_dated else 1]
             raise ValueError("the model's times are {}, but these are {}".format(*kinds))
-        return self._replace(latest=max(self.latest, _as_numbers(times).max()))
+        return self._replace(latest=max(self.latest, as_numbers(times).max()))
 
     def weights(self, times: np.ndarray | None) -> np.ndarray:
         """The float32 weight of events at these times. Without times, they happen at the latest."""
-        ages = np.zeros(1) if times is None else self.latest - _as_numbers(times)
+        ages = np.zeros(1) if times is None else self.latest - as_numbers(times)
         return np.maximum(np.exp2(-ages / self.half_life), LEAST_WEIGHT).astype(np.float32)
 
 
 def choose_half_life(model: BaseEstimator, ratings: Ratings) -> HalfLife:
     """The half-life under which `model` best ranks the latest rows, if any clearly helps."""
     times = _required(ratings.times)
-    numbers = _as_numbers(times)
+    numbers = as_numbers(times)
     is_late = numbers > np.quantile(numbers, 1 - _LATEST_SHARE)
     if np.count_nonzero(is_late) < _FEWEST_LATE:
         return None
