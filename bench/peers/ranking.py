@@ -4,7 +4,6 @@ import functools
 import itertools
 import logging
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from lrcore._runtime.threads import thread_count
 from ..catalogues import clicks_split, clicks_with_taste, sequence_split
 from ..harness import Case
 
-LENGTH = 20
+LENGTH, RECALL = 20, "Recall@20 of every fifth user"
 # The peers' settings were the best of a few on a tenth of Gowalla's training rows, the
 # factor models' at rank 64.
 IALS = {"n_components": 256, "train_epochs": 10, "alpha0": 0.01, "reg": 0.003}
@@ -37,6 +36,10 @@ def matrices(name: str) -> tuple[sp.csr_matrix, sp.csr_matrix]:
 
 
 def _top_items(model: Any, train: sp.csr_matrix, users: np.ndarray) -> np.ndarray:
+    if isinstance(model, lrcore.LinearRanker | lrcore.EASE):
+        return model.recommend(users, n=LENGTH).items.reshape(-1, LENGTH)
+    if isinstance(model, lrcore.Recommendations):
+        return model.items.reshape(-1, LENGTH)[users]
     if hasattr(model, "get_score"):
         scores = model.get_score(users)
     elif hasattr(model, "forward"):
@@ -48,15 +51,12 @@ def _top_items(model: Any, train: sp.csr_matrix, users: np.ndarray) -> np.ndarra
 
 
 def recall(model: Any, train: sp.csr_matrix, test: sp.csr_matrix) -> float:
-    """Recall@20 of lrcore's lists or model, or of a peer's model."""
-    if isinstance(model, lrcore.LinearRanker | lrcore.EASE):
-        model = model.recommend(n=LENGTH)
-    if not hasattr(model, "ranks"):
-        batches = np.array_split(np.arange(train.shape[0]), train.shape[0] // 500)
-        items = np.vstack([_top_items(model, train, users) for users in batches]).ravel()
-        users, places = np.divmod(np.arange(len(items)), LENGTH)
-        model = SimpleNamespace(users=users, items=items, ranks=places + 1)
-    return lrcore.metrics.recall(model, test, LENGTH)
+    """Of lrcore's lists or model, or of a peer's model. The peers are slow to list for everyone."""
+    users = np.arange(0, train.shape[0], 5)
+    items = np.vstack([_top_items(model, train, some) for some in np.array_split(users, 16)])
+    wanted = test[users]
+    hits = wanted[np.arange(len(users))[:, None], items].sum(axis=1).A1
+    return float(np.mean(hits / np.diff(wanted.indptr)))
 
 
 def irspack_ials(train: sp.csr_matrix, **changes: float) -> Any:
@@ -99,7 +99,7 @@ def defaults_case(name: str, target: str = "") -> Case:
         "irspack RP3beta": lambda: irspack_rp3beta(train),
         "implicit": lambda: implicit_als(train),
     }
-    return Case(contenders, "Recall@20", lambda model: recall(model, train, test), target)
+    return Case(contenders, RECALL, lambda model: recall(model, train, test), target)
 
 
 def given_case(name: str, target: str = "") -> Case:
@@ -112,7 +112,7 @@ def given_case(name: str, target: str = "") -> Case:
         "SANSA, a quarter of the weights": lambda: sansa(train, 20.0, SANSA_DENSITY / 4),
         "lrcore, EASE()": lambda: lrcore.EASE().fit(train),
     }
-    return Case(contenders, "Recall@20", lambda model: recall(model, train, test), target)
+    return Case(contenders, RECALL, lambda model: recall(model, train, test), target)
 
 
 @functools.cache
