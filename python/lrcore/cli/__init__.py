@@ -13,13 +13,13 @@ COMMANDS = {
     "predict": ("recommenders", "Predict a rating, a number or a label for each row of a file."),
     "recommend": ("lists", "List the best unseen items for users."),
     "similar": ("lists", "List the items most like others."),
-    "update": ("nightly", "Add new rows to a saved recommender."),
-    "forget": ("nightly", "Remove users or items from a saved recommender."),
-    "export": ("nightly", "Write a recommender's vectors for a vector database."),
+    "update": ("saved", "Add new rows to a saved recommender."),
+    "forget": ("saved", "Remove users or items from a saved recommender."),
+    "export": ("saved", "Write a recommender's vectors for a vector database."),
     "embed": ("matrices", "Reduce each row of a table to a few coordinates."),
     "cluster": ("matrices", "Group a table's rows by spectral clustering."),
     "complete": ("matrices", "Fill in a table's empty cells."),
-    "info": ("info", "Describe a model, ratings or this installation."),
+    "info": ("saved", "Describe a model, ratings or this installation."),
 }
 _HELP = """\
 Usage: lrcore COMMAND [OPTIONS]

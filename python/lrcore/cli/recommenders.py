@@ -9,7 +9,6 @@ from typer import BadParameter, Option
 
 import lrcore
 
-from .info import describe
 from .models import RECOMMENDERS, configure, create, with_progress
 from .options import (
     DataFile,
@@ -23,6 +22,7 @@ from .options import (
     feature_options,
     with_reading_options,
 )
+from .saved import describe
 from .tables import FOLDS, TABLE_MODELS, fit_table, predict_table
 from .terminal import print_facts
 

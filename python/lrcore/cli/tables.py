@@ -8,9 +8,9 @@ from typing import Any
 
 from typer import BadParameter
 
-from .info import describe
 from .models import with_progress
 from .options import TextOptions
+from .saved import describe
 from .terminal import print_facts
 
 TABLE_MODELS = {"kernel-regressor": "KernelRegressor", "kernel-classifier": "KernelClassifier"}

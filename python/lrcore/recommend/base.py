@@ -200,7 +200,7 @@ class Recommender(Estimator, ABC):
                 self._update(News.of_ids(history))
             for side, batch in zip(Side, batches, strict=True):
                 if batch:
-                    add_batch(state, side, batch, before[side], history[side])
+                    add_batch(state, side, batch, before[:2][side], history[:2][side])
         grow(state, self._history.shape)
         self._derived.clear()
         learn_maps(self._scorer, state, self.predicts_ratings)
