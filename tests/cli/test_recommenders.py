@@ -11,6 +11,7 @@ import pytest
 import lrcore
 from lrcore.cli import COMMANDS
 from lrcore.cli.models import EMBEDDINGS, RECOMMENDERS
+from lrcore.cli.tables import TABLE_MODELS
 
 FIT = "fit ratings.csv --model item-knn --param n_neighbors=7 -o model.npz"
 
@@ -47,7 +48,7 @@ def test_evaluate_reports_what_the_library_does(run):
 
 def test_every_model_has_a_name():
     classes = {name for name in lrcore.__all__ if hasattr(getattr(lrcore, name), "fit")}
-    named = {*RECOMMENDERS.values(), *EMBEDDINGS.values()}
+    named = {*RECOMMENDERS.values(), *EMBEDDINGS.values(), *TABLE_MODELS.values()}
     assert classes == named | {"SpectralClustering", "MatrixCompletion"}
 
 
