@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from .._linalg.robust import robust_moments, sample_rows, warn_of_mixed_units
+from .._linalg.robust import drowned_columns, robust_moments, sample_rows, warn_of_mixed_units
 from .._ops.csr import Matrix
 from ..neighbors.index import NeighborIndex
 
-# A column this many times narrower than another adds a thousandth as much to a squared distance.
-_NARROW = 30
 # A narrow column is no more than noise if its mean is within this many of its deviations of 0.
 _CENTRED = 0.25
 _FEWEST_NOISE_COLUMNS = 3
@@ -26,8 +24,7 @@ def column_scales(rows: Matrix, always: bool) -> np.ndarray | None:
     moments, ranges = robust_moments(rows)
     deviations = np.sqrt(moments.variances)
     if not always:
-        narrow = np.flatnonzero(ranges.measured & (_NARROW * ranges.reaches < deviations.max()))
-        if not len(narrow) or 2 * len(narrow) < ranges.measured.sum():
+        if not len(narrow := drowned_columns(moments, ranges)):
             return None
         is_centred = abs(moments.means[narrow]) < _CENTRED * deviations[narrow]
         found = NeighborIndex(rows, n_queries=_QUERIES).search(
