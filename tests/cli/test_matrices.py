@@ -55,3 +55,19 @@ def test_complete_adds_no_header_to_a_bare_table(run):
     np.savetxt("gaps.csv", lrcore.datasets.make_low_rank(20, 8, 1, missing=0.1)[0], delimiter=",")
     run("complete gaps.csv -o filled.csv")
     assert np.isfinite(np.loadtxt("filled.csv", delimiter=",")).sum() == 160
+
+
+def test_complete_fills_categories_and_keeps_the_columns_in_place(run):
+    rng = np.random.default_rng(0)
+    kind = rng.integers(2, size=200)
+    table = pd.DataFrame({"name": [f"row {at}" for at in range(200)], "x": rng.normal(8 * kind)})
+    table = table.assign(kind=np.array(["small", "large"])[kind], y=rng.normal(-8 * kind))
+    table.mask(np.arange(800).reshape(200, 4) % 20 == 2).to_csv("gaps.csv", index=False)
+    run("complete gaps.csv -o filled.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("filled.csv"), table)
+
+
+def test_cluster_finds_the_number_of_clusters(run):
+    np.savetxt("moons.csv", make_moons(300, noise=0.04, random_state=0)[0], delimiter=",")
+    found = pd.DataFrame(json.loads(run("cluster moons.csv -k auto --json").out))
+    assert set(found["cluster"]) == {0, 1}

@@ -37,7 +37,8 @@ def embed(
     """
     model = create(method, EMBEDDINGS)
     configure([model], param, n_components=components)
-    matrix = _read(reading, file, output, plot)
+    _check_outputs(file, output, plot)
+    matrix = reading.read(file)
     points = with_progress(model.fit_transform, model, matrix.values)
     figure = _draw(points, matrix.labels) if plot else None
     _emit(matrix, points, [f"component_{at + 1}" for at in range(points.shape[1])], output, json)
@@ -62,7 +63,8 @@ def cluster(
     """
     model = lrcore.SpectralClustering()
     configure([model], param, n_clusters=int(clusters) if clusters.isdecimal() else clusters)
-    matrix = _read(reading, file, output, plot)
+    _check_outputs(file, output, plot)
+    matrix = reading.read(file)
     found = with_progress(model.fit_predict, model, matrix.values)
     figure = _draw(_flattened(matrix.values), found) if plot else None
     _emit(matrix, found[:, None], ["cluster"], output, json)
@@ -79,6 +81,8 @@ def complete(
 ) -> None:
     """The output keeps the file's orientation, its names and its known cells. OUT may also be .npy.
 
+    Columns of text whose values repeat are categories, and are filled too.
+
     \b
     Examples:
       lrcore complete survey.csv -o filled.csv
@@ -87,20 +91,63 @@ def complete(
     model = lrcore.MatrixCompletion()
     configure([model], param)
     transpose, reading.transpose = reading.transpose, False
-    matrix = _read(reading, file, output, None)
+    _check_outputs(file, output, None)
+    is_table = not (transpose or (output and output.suffix.lower() == ".npy"))
+    if is_table and (table := _table_with_categories(reading, file)) is not None:
+        return _complete_table(model, table, output, json)
+    matrix = reading.read(file)
     samples = matrix.values.T if transpose else matrix.values
     filled = with_progress(model.fit_transform, model, samples)
     _emit(matrix, filled.T if transpose else filled, matrix.column_names, output, json)
 
 
-def _read(reading: MatrixOptions, file: Path, output: Path | None, plot: Path | None) -> Any:
+def _table_with_categories(reading: MatrixOptions, file: Path) -> Any:
+    """The file as a dataframe if it is a table with categories; None if it is a plain matrix."""
+    from ..data.tables.cells import is_number
+    from ..io.readers.samples import read_samples
+
+    given = reading._given()
+    if given.keys() & {"index", "label", "n_features", "zero_based"}:
+        return None
+    given.pop("transpose", None)
+    try:
+        table = read_samples(file, {}, **given).features.to_pandas()
+    except ValueError:
+        return None  # another format, or a mistake that the matrix reader names
+    words = [set(map(str, column.dropna())) for _, column in _text_columns(table).items()]
+    # Numbers among the words mean a damaged column of numbers, or the pairs of a LIBSVM file.
+    if any(is_number(word.partition(":")[0]) for some in words for word in some):
+        return None
+    return table if _text_columns(table).shape[1] > len(_name_columns(table)) else None
+
+
+def _text_columns(table: Any) -> Any:
+    return table.select_dtypes(["object", "string", "category"])
+
+
+def _name_columns(table: Any) -> list[str]:
+    """Text that mostly differs from row to row, such as ids, is passed through."""
+    texts = _text_columns(table)
+    return [name for name in texts if 2 * texts[name].nunique() > texts[name].count()]
+
+
+def _complete_table(model: Any, table: Any, output: Path | None, as_json: bool) -> None:
+    from .output import emit
+
+    table = table.assign(
+        **with_progress(model.fit_transform, model, table.drop(columns=_name_columns(table)))
+    )
+    is_named = list(table) != list(map(str, range(table.shape[1])))
+    emit([(name, column.to_numpy()) for name, column in table.items()], output, as_json, is_named)
+
+
+def _check_outputs(file: Path, output: Path | None, plot: Path | None) -> None:
     from .output import TABLES, check_output
 
     check_output(output, [file], (*TABLES, ".npy"))
     check_output(plot, [file, output], (".png", ".svg", ".pdf"))
     if plot:
         lrcore.plot.require_matplotlib()  # fails now, not after the fit, if matplotlib is missing
-    return reading.read(file)
 
 
 def _emit(
