@@ -129,7 +129,7 @@ class TrainingRows:
         if n_rows < 2:
             raise ValueError("a neighbour graph needs at least 2 rows; got 1 sample")
         n_neighbors = clamp("n_neighbors", n_neighbors, n_rows - 1, f"{n_rows} rows")
-        return cls(detached(X), n_neighbors, None, metric)
+        return cls(X, n_neighbors, None, metric)
 
     @classmethod
     def with_graph(
@@ -142,11 +142,12 @@ class TrainingRows:
             return kept, as_csr(kept.index.graph(kept.n_neighbors))
         graph = checked_graph(graph, X.shape[0], X.dtype)
         n_neighbors = max(int(np.median(np.diff(graph.indptr))), 1)
-        return cls(detached(X), n_neighbors, _unit_of(graph, X, metric), metric), graph
+        return cls(X, n_neighbors, _unit_of(graph, X, metric), metric), graph
 
     @property
     def state(self) -> tuple[Blocks, int, float | None]:
-        return self.rows, self.n_neighbors, self.unit
+        """What a model keeps, with its own copy of the rows."""
+        return detached(self.rows), self.n_neighbors, self.unit
 
     @cached_property
     def index(self) -> NeighborIndex | PartitionedIndex:
