@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ..._linalg.krylov import leading_eigenpairs
 from ..._ops.csr import column_counts, entry_rows, observed_entries, reduce_rows, with_values
 from ..._ops.products import sampled_products
 from ..._runtime.memory import require_memory
@@ -97,6 +98,16 @@ def _mean_square(errors: np.ndarray) -> float:
     return float(squares.mean()) if len(errors) else 1.0
 
 
+def _may_lose(whole: Gaussian, density: float, error: float) -> bool:
+    """Whether a low-rank fit has a chance against this Gaussian and its held-out `error`."""
+    n_rows, size = whole.rows.shape
+    if density**2 * n_rows >= _TALL * size and error >= _NEARLY_EXACT:
+        return False
+    # No fit of that rank predicts the other directions. They hold the Gaussian's own noise too.
+    reachable = leading_eigenpairs(whole.covariance, min(_MOST_RIVAL_RANK, size)).values.sum()
+    return (whole.covariance.trace() - reachable) / size < 2 * (error + whole.unexplained.mean())
+
+
 def fit_gaussians(
     observed: sp.csr_array,
     sources: np.ndarray,
@@ -141,14 +152,12 @@ def fit_gaussians(
     trust = max(_best_share(-truth, errors + truth, 1), _LEAST_TRUST)
     error, shares = _mean_square(trust * (errors + truth) - truth), trust * shares
 
-    is_tall = (sample.nnz / rows.size) ** 2 * n_rows >= _TALL * size
-    if rival and held.any() and (not is_tall or error < _NEARLY_EXACT):
+    if rival and 0 < len(truth) < sample.nnz and _may_lose(whole, sample.nnz / rows.size, error):
         entries = observed_entries(training.astype(observed.dtype, copy=False))
-        if entries.nnz:
-            left, right, *_ = rival(entries, _MOST_RIVAL_RANK)
-            cells = observed_entries(np.where(held, rows, np.nan))
-            if _mean_square(sampled_products(cells, left, right) - truth) < error:
-                return None
+        left, right, *_ = rival(entries, _MOST_RIVAL_RANK)
+        cells = observed_entries(np.where(held, rows, np.nan))
+        if _mean_square(sampled_products(cells, left, right) - truth) < error:
+            return None
     fits: list[Gaussian | Clusters] = [whole, *mixtures]
     for fit in fits * _FINAL_STEPS:
         fit.rows = rows
