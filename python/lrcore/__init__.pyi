@@ -38,5 +38,6 @@ from .recommend.linear_ranker import LinearRanker as LinearRanker
 from .recommend.mcsvd import MCSVD as MCSVD
 from .recommend.neighbors import ItemKNN as ItemKNN
 from .recommend.neighbors import UserKNN as UserKNN
+from .recommend.next_item import NextItem as NextItem
 from .recommend.nystrom_cf import NystromCF as NystromCF
 from .recommend.parts.results import Recommendations as Recommendations

@@ -19,6 +19,7 @@ RECOMMENDERS = {
     "user-knn": "UserKNN",
     "item-knn": "ItemKNN",
     "linear-ranker": "LinearRanker",
+    "next-item": "NextItem",
     "implicit-als": "ImplicitALS",
     "ease": "EASE",
 }
