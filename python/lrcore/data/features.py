@@ -171,7 +171,7 @@ def _id_column(table: Tabular, role: str | None) -> int:
         first = table.sample(own[0]) if own else []
         is_numbered = all(map(str.isdecimal, table.sample(at)))
         could_be_ids = len(set(first)) == len(first) and not any("." in cell for cell in first)
-        if not (own and is_numbered and could_be_ids):
+        if not (len(own) > 1 and is_numbered and could_be_ids):
             return at
         warn(f"{table.name}: column {table.names[own[0]]!r} is taken as the ids; pass id= to say")
     return own[0] if own else 0

@@ -1,0 +1,94 @@
+"""New items beside LightFM, and new users and films beside the floors."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import normalize
+
+import lrcore
+from bench.data import path
+from bench.harness import Case
+
+LENGTH = 20
+
+
+def _by_fives(rows: pd.DataFrame, side: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The ids that are multiples of 5 lose all their rows to the test."""
+    is_new = rows[side] % 5 == 0
+    return rows[~is_new], rows[is_new]
+
+
+def _recall_on(test: pd.DataFrame, users: np.ndarray) -> Callable[[np.ndarray], float]:
+    relevant = test.groupby("user")["item"].agg(set)[users]
+    return lambda lists: np.mean(
+        [len(own & set(one)) / len(own) for own, one in zip(relevant, lists, strict=True)]
+    )
+
+
+def _lightfm(train: pd.DataFrame, items: pd.DataFrame, users: np.ndarray, new: np.ndarray) -> Any:
+    """WARP at rank 128 for 30 epochs, with each item described by its tags alone."""
+    from lightfm import LightFM
+
+    tags = CountVectorizer(analyzer=list, binary=True, min_df=2).fit_transform(items["tags"])
+    tags = normalize(tags.astype(np.float32), "l1")
+    shape = (max(train["user"].max(), users.max()) + 1, len(items))
+    clicks = sp.coo_matrix((np.ones(len(train)), (train["user"], train["item"])), shape)
+    model = LightFM(no_components=128, loss="warp", random_state=0)
+    model.fit(clicks, item_features=tags, epochs=30, num_threads=lrcore.build_info()["threads"])
+    biases, vectors = model.get_item_representations(tags[new])
+    scores = model.user_embeddings[users] @ vectors.T + biases
+    return new[np.argpartition(-scores, LENGTH, axis=1)[:, :LENGTH]]
+
+
+def new_articles() -> Case:
+    train, test = _by_fives(pd.read_parquet(path("citeulike-a/clicks.parquet")), "item")
+    items = pd.read_parquet(path("citeulike-a/items.parquet"))
+    users, new = np.intersect1d(test["user"], train["user"]), items["item"].to_numpy()[::5]
+
+    def lists(cls: Any) -> np.ndarray:
+        model = cls().fit(train, item_features=items)
+        return model.recommend(users, LENGTH, candidates=new).items.reshape(-1, LENGTH)
+
+    contenders = {
+        "lrcore": partial(lists, lrcore.LinearRanker),
+        "lrcore's ImplicitALS": partial(lists, lrcore.ImplicitALS),
+        "LightFM": partial(_lightfm, train, items, users, new),
+    }
+    return Case(contenders, "Recall@20", _recall_on(test, users), "≥ 0.39, ≥ 3× LightFM")
+
+
+def _movielens(side: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows = lrcore.read_ratings(path("ml-1m/ratings.tsv.gz")).to_frame()
+    return _by_fives(rows, side)
+
+
+def new_users() -> Case:
+    train, test = _movielens("user")
+    users, people = test["user"].unique(), path("ml-1m/users.dat.xz")
+    contenders = {
+        "lrcore": lambda: lrcore.LinearRanker().fit(train, user_features=people).recommend(users),
+        "Popular": lambda: lrcore.Popular().fit(train).recommend(users, unknown="popular"),
+    }
+    return Case(contenders, "NDCG@10", lambda lists: lrcore.metrics.ndcg(lists, test), "> Popular")
+
+
+def new_films() -> Case:
+    train, test = _movielens("item")
+    films = path("ml-1m/movies.dat")
+    contenders = {
+        "lrcore": lambda: lrcore.ALS().fit(train, item_features=films).predict(test),
+        "Baseline": lambda: lrcore.Baseline().fit(train).predict(test),
+    }
+    return Case(contenders, "RMSE", partial(lrcore.metrics.rmse, test["rating"]), "< Baseline")
+
+
+CASES = {
+    "New items, fit and list, citeulike-a": new_articles,
+    "New users, fit and list, ML-1M": new_users,
+    "New films, fit and predict, ML-1M": new_films,
+}
