@@ -31,14 +31,14 @@ def _recall_on(test: pd.DataFrame, users: np.ndarray) -> Callable[[np.ndarray], 
 
 
 def _lightfm(train: pd.DataFrame, items: pd.DataFrame, users: np.ndarray, new: np.ndarray) -> Any:
-    """WARP at rank 128 for 30 epochs, with each item described by its tags alone."""
+    """WARP at rank 64 for 30 epochs, with each item described by its tags alone."""
     from lightfm import LightFM
 
     tags = CountVectorizer(analyzer=list, binary=True, min_df=2).fit_transform(items["tags"])
     tags = normalize(tags.astype(np.float32), "l1")
     shape = (max(train["user"].max(), users.max()) + 1, len(items))
     clicks = sp.coo_matrix((np.ones(len(train)), (train["user"], train["item"])), shape)
-    model = LightFM(no_components=128, loss="warp", random_state=0)
+    model = LightFM(no_components=64, loss="warp", random_state=0)
     model.fit(clicks, item_features=tags, epochs=30, num_threads=lrcore.build_info()["threads"])
     biases, vectors = model.get_item_representations(tags[new])
     scores = model.user_embeddings[users] @ vectors.T + biases

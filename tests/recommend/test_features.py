@@ -172,7 +172,7 @@ def test_features_are_replaced_and_ids_come_and_go(cls, tmp_path):
     model = lrcore.load(tmp_path / "model.npz")
     assert (model.similar_items(NEW_ITEMS[0], n=3).items % N_GROUPS == 2).all()
     assert share_in_own_group(model.recommend(NEW_USERS[1:], n=2, exclude=[NEW_ITEMS[0]])) > 0.9
-    assert len(model.recommend(900)) == 10
+    assert len(model.recommend(900)) == len(model.recommend([901], unknown="popular")) == 10
 
 
 @every_taker

@@ -119,8 +119,9 @@ class Features:
 
 def features_of(columns: Columns) -> Features:
     """A table's features, by an encoding that is learned from it."""
-    if not (fields := learn_fields(columns)):
-        raise ValueError("the features need a column besides the ids, and values that differ")
+    if not columns.arrays:
+        raise ValueError("the features need a column besides the ids")
+    fields = learn_fields(columns)
     features = Features(columns.index, encode(fields, columns))
     features._columns, features._fields = columns, fields
     return features
@@ -137,7 +138,9 @@ def encoded(
         if given._fields:
             return given._fields, given.matrix
         if not len((fields := [vector_field(given.matrix)])[0].terms):
-            raise ValueError("the features are all zero")
+            raise ValueError(
+                "the features tell no id from another: all are empty, zero or the same"
+            )
     columns = given if isinstance(given, Columns) else given._columns
     if columns is not None and fields[0].sources:
         return fields, encode(fields, columns)
@@ -208,6 +211,14 @@ def columns_in(
     others = [other for other in range(len(table.names)) if other not in apart]
     ids, *arrays = table.read([at, *others])
     cells = table.cells(at, ids)
+    names = [table.names[other] for other in others]
+    names = [f"column {name}" if isinstance(name, int) else str(name) for name in names]
+    arrays = list(map(_as_arrow, arrays, names))
+    if (is_blank := cells.by_row(cells.among([""]))).any():
+        for others_cells in (Cells.of(array, str) for array in arrays):
+            is_blank &= others_cells.by_row(others_cells.among([""]))
+        rows = np.flatnonzero(~is_blank)
+        cells, arrays = cells.take(rows), [array.take(rows) for array in arrays]
     cells.refuse(cells.lacking_ids(), "is no id")
     index, codes = cells.ids("id", not table.is_file)
     if len(index) < len(codes):
@@ -216,9 +227,6 @@ def columns_in(
             f"{cells.place(row)}: the id {index.ids.tolist()[codes[row]]!r:.60} is repeated; "
             "give each id one row, or pass id= if another column holds the ids"
         )
-    names = [table.names[other] for other in others]
-    names = [f"column {name}" if isinstance(name, int) else str(name) for name in names]
-    arrays = list(map(_as_arrow, arrays, names))
     if len(set(names)) < len(names):
         names = [f"{name}.{at}" if names.count(name) > 1 else name for at, name in enumerate(names)]
     return Columns(index[codes], dict(zip(names, arrays, strict=True)), decimal, table.semicolons)

@@ -30,6 +30,7 @@ def joined(separator):
     [
         FILMS.to_csv(index=False).encode(),
         FILMS.to_csv().encode(),
+        FILMS.to_csv(index=False).replace("Crime", "Ｃrime", 1).encode() + b",,,\n",
         FILMS.to_csv(index=False, sep=";", decimal=",").encode("utf-8-sig"),
         FILMS[["title", "movieId", "genres", "minutes"]].to_csv(index=False, sep="\t").encode(),
         FILMS.to_json(orient="records", lines=True).encode(),
@@ -39,7 +40,7 @@ def joined(separator):
         joined("::").encode("latin-1"),
         lzma.compress(joined("\t").encode()),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_every_form_gives_the_same_features(content):
     found = read_features(io.BytesIO(content))
@@ -65,6 +66,7 @@ def test_a_header_of_unknown_words_is_said():
     [
         ("id,a\n1,x\n2,y\n1,z\n", "line 4.*the id 1 is repeated"),
         ("id,a\n1,x\n,y\n", "line 3.*is no id"),
+        ("id,a\n" + "".join(f"{at},0.5\n" for at in range(20)) + "20,#REF!", "id 20: '#REF!'"),
         ("id\n1\n2\n", "a column besides the ids"),
         ("id;a\n1;1.234\n2;2.345\n", "pass decimal="),
     ],

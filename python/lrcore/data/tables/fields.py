@@ -31,6 +31,8 @@ _KNOTS = 9
 _MOST_SINGLE_NUMBERS = 24
 # A field keeps its most used terms. Those used once stay only in a small vocabulary.
 _MOST_TERMS, _SMALL_VOCABULARY = 50_000, 5_000
+# The share of its cells that makes a column one of numbers, or a full one.
+_MOSTLY = 0.9
 # In standard deviations: one wild cell must not decide its row.
 _FARTHEST = 5
 # Scripts without blanks give their pairs of letters.
@@ -82,7 +84,7 @@ class Columns:
         cells = self.cells(name)
         gaps = cells.among(_GAPS)
         if kind == "number":
-            advice = "the model was fitted on numbers here" if cells.is_text else "mend the cell"
+            advice = "this column holds numbers, so mend the cell or empty it"
             return cells.numbers(gaps, self.decimal, self.semicolons, advice).astype(np.float64)
         days, rows = np.full(len(cells), np.nan), np.flatnonzero(~cells.by_row(gaps))
         if len(rows):
@@ -110,7 +112,7 @@ class Columns:
     def _cells(self, name: str) -> list[Any]:
         array = self.arrays[name]
         is_text = array.type in (pa.string(), pa.large_string())
-        return (pc.utf8_normalize(array, "NFC") if is_text else array).to_pylist()
+        return (pc.utf8_normalize(array, "NFKC") if is_text else array).to_pylist()
 
     def vectors(self, names: Sequence[str], width: int | None = None) -> np.ndarray:
         """The numbers of these columns side by side, or those of one column of lists."""
@@ -162,7 +164,10 @@ def _kind(columns: Columns, name: str) -> Kind:
     if columns.cells(name).is_numeric:
         return "number"
     texts = [text for text in columns.texts(name) if text not in _GAPS]
-    if all(is_number(text) or text.lower() in TRUTHS for text in texts):
+    numbers = [text for text in texts if is_number(text) or text.lower() in TRUTHS]
+    # A few words among measurements are faults, to be refused; among postcodes they are not.
+    is_measured = len(numbers) > _MOSTLY * len(texts) and any("." in text for text in numbers)
+    if is_measured or len(numbers) == len(texts):
         return "number"
     if all(map(is_date, texts[:SAMPLE_ROWS])):
         with suppress(ValueError):
@@ -227,7 +232,7 @@ def vector_field(matrix: Matrix, sources: Sequence[str] = ()) -> Field:
     sizes = np.sqrt(squares[kept] / counts[kept])
     centres, scales = np.zeros(len(kept)), _rarities(counts[kept], n_rows) / sizes
     given = n_rows if sp.issparse(matrix) else np.count_nonzero(~np.isnan(matrix), axis=0)[kept]
-    if (is_full := counts[kept] > 0.9 * given).any():
+    if (is_full := counts[kept] > _MOSTLY * given).any():
         full = densified(matrix[:, kept[is_full]])
         centres[is_full] = np.nanmean(full, axis=0, dtype=np.float64)
         spreads = np.nanstd(full, axis=0, dtype=np.float64)
@@ -259,7 +264,7 @@ def _unit_rows(rows: sp.csr_array) -> sp.csr_array:
 
 
 def learn_fields(columns: Columns) -> list[Field]:
-    """The fields of a table. A column that holds one value or none gives no field."""
+    """The fields of a table. A column that is empty, or holds one number, gives none."""
     fields, flags, measures = [], [], {}
     for name in columns.arrays:
         kind = _kind(columns, name)
@@ -306,4 +311,5 @@ def encode(fields: Sequence[Field], columns: Columns) -> sp.csr_array:
     wanted = dict.fromkeys(name for field in fields for name in field.sources)
     if missing := [name for name in wanted if name not in columns.arrays]:
         raise PlacedError(f"the features lack columns that they had at fit: {missing!r:.200}")
-    return as_csr(sp.hstack([_rows(field, columns) for field in fields], "csr", np.float32))
+    parts = [_rows(field, columns) for field in fields] or [sp.csr_array((len(columns.index), 0))]
+    return as_csr(sp.hstack(parts, "csr", np.float32))

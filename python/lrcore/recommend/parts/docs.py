@@ -20,7 +20,7 @@ RECOMMENDER_TEXT = {
         half_life : str, timedelta, float or "auto", optional
             The age at which a click counts half: a duration such as "30d", or a number in the unit
             of the times. Age counts back from the latest time that the model has seen. "auto"
-            tries several on the latest tenth of the rows, and sets `half_life_`.
+            tries several on the latest fifth of the rows, and sets `half_life_`.
         """,
     "length": """
         n : int

@@ -33,7 +33,7 @@ LEAST_WEIGHT = np.float32(1e-9)
 # "auto" tries these shares of the time that the rows span, until one does worse than the last.
 _SHARES = 4.0 ** -np.arange(0.5, 6)
 # It judges by this share of the rows, and only if they are this many.
-_LATEST_SHARE, _FEWEST_LATE = 0.1, 50
+_LATEST_SHARE, _FEWEST_LATE = 0.2, 50
 
 
 def _seconds(half_life: object) -> float | None:
@@ -127,7 +127,7 @@ class Decay(NamedTuple):
 
 
 def choose_half_life(model: BaseEstimator, ratings: Ratings) -> HalfLife:
-    """The half-life under which `model` best ranks the latest rows, if any clearly helps."""
+    """The half-life under which `model` best ranks the latest rows, if any helps."""
     times = _required(ratings.times)
     numbers = as_numbers(times)
     is_late = numbers > np.quantile(numbers, 1 - _LATEST_SHARE)
@@ -155,4 +155,5 @@ def choose_half_life(model: BaseEstimator, ratings: Ratings) -> HalfLife:
             best, highest = half_life, found
         elif is_clear(highest - found) or best is not None:
             break
-    return best if is_clear(highest - plain) else None
+    # The caller suspects drift, so one standard error is evidence enough.
+    return best if (highest - plain).sum() > np.linalg.norm(highest - plain) else None
