@@ -37,7 +37,7 @@ def _lightfm(train: pd.DataFrame, items: pd.DataFrame, users: np.ndarray, new: n
     tags = CountVectorizer(analyzer=list, binary=True, min_df=2).fit_transform(items["tags"])
     tags = normalize(tags.astype(np.float32), "l1")
     shape = (max(train["user"].max(), users.max()) + 1, len(items))
-    clicks = sp.coo_matrix((np.ones(len(train)), (train["user"], train["item"])), shape)
+    clicks = sp.coo_matrix((np.ones(len(train)), (train["user"], train["item"])), shape, copy=True)
     model = LightFM(no_components=64, loss="warp", random_state=0)
     model.fit(clicks, item_features=tags, epochs=30, num_threads=lrcore.build_info()["threads"])
     biases, vectors = model.get_item_representations(tags[new])
