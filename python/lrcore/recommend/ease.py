@@ -13,7 +13,7 @@ from .._solvers.item_models.scoring import ItemModel, priors
 from ..base.estimator import derived
 from .base import Recommender
 from .parts.history import News
-from .parts.item_scorer import ItemScorer
+from .parts.item_models.scorer import ItemScorer
 from .parts.recency import HalfLife
 from .parts.scorer import Scorer
 

@@ -12,10 +12,10 @@ from .._solvers.item_models.blend_search import choose_constants
 from .._solvers.item_models.tasks import Task
 from ..base.estimator import derived
 from .base import Recommender
-from .parts import blends
-from .parts.blends import Auto
 from .parts.history import News
-from .parts.item_scorer import ItemScorer
+from .parts.item_models import blends
+from .parts.item_models.blends import Auto
+from .parts.item_models.scorer import ItemScorer
 from .parts.recency import HalfLife
 from .parts.scorer import Scorer
 

@@ -13,10 +13,10 @@ from ..data.pairs import Given
 from ..data.table import Rows, Table
 from ..evaluation.measures import are_likes
 from .base import Recommender
-from .parts import blends
-from .parts.blends import Auto
 from .parts.history import News
-from .parts.item_scorer import ItemScorer
+from .parts.item_models import blends
+from .parts.item_models.blends import Auto
+from .parts.item_models.scorer import ItemScorer
 from .parts.recency import HalfLife, as_numbers
 from .parts.scorer import Scorer
 

@@ -131,8 +131,8 @@ class Baskets:
             totals = (1 - _HABIT.decay ** (ends - firsts)) / (1 - _HABIT.decay)
             copies.append((rows, items, values / totals.astype(np.float32)[rows]))
         shifted = ((r, items + k * self.n_items, v) for k, (r, items, v) in enumerate(copies))
-        terms = map(np.concatenate, zip(*shifted, strict=True))
-        return from_pairs(*terms, (len(ends), len(copies) * self.n_items), "sum")
+        rows, items, values = map(np.concatenate, zip(*shifted, strict=True))
+        return from_pairs(rows, items, values, (len(ends), len(copies) * self.n_items), "sum")
 
     def sums(self, begins: np.ndarray, ends: np.ndarray, window: Window) -> sp.csr_array:
         """A row for each run of baskets, in which the first counts most."""
@@ -199,8 +199,8 @@ class Sequences(Task):
     ) -> tuple[sp.csr_array, sp.csr_array]:
         """What came before each of these baskets, and what in it is new to the user."""
         seen = self.baskets.sums(firsts, at, Window(1, int((at - firsts).max(initial=0))))
-        keys = (entry_rows(m) * np.int64(m.shape[1]) + m.indices for m in (held, seen))
-        return seen, select_entries(held, ~np.isin(*keys, assume_unique=True))
+        asked, known = (entry_rows(m) * np.int64(m.shape[1]) + m.indices for m in (held, seen))
+        return seen, select_entries(held, ~np.isin(asked, known, assume_unique=True))
 
     def validation(self, rng: np.random.Generator) -> Validation:
         """The latest baskets are held out, and judged by the items that are new to their users."""

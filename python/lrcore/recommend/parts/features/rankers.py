@@ -26,7 +26,7 @@ from ...._solvers.factors import with_ones
 from ...._solvers.features.clicks import Gain, ItemMap, Usage, map_items, map_users, share_vectors
 from ...._solvers.features.ridge import mapped
 from ..factors import FactorScorer
-from ..item_scorer import ItemScorer
+from ..item_models.scorer import ItemScorer
 from .scorer import FeatureScorer, fading
 from .state import Profile
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.csr import select_rows
-from ..._ops.ratings.top_lists import Request, TopLists
-from ..._solvers.item_models.ease import DenseModel
-from ..._solvers.item_models.scoring import ItemModel
-from .scorer import Scorer
+from ...._ops.csr import select_rows
+from ...._ops.ratings.top_lists import Request, TopLists
+from ...._solvers.item_models.ease import DenseModel
+from ...._solvers.item_models.scoring import ItemModel
+from ..scorer import Scorer
 
 
 @dataclass

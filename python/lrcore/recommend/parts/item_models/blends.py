@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from ..._linalg.blocks import stacked
-from ..._ops.csr import resized, row_range
-from ..._runtime.rules import AUTO, NONE, integer, real
-from ..._solvers.item_models.blend import Blend, Constants
-from ..._solvers.item_models.local_ridge import affordable_neighbors
-from ..._solvers.item_models.spectral import Spectrum
-from ..._solvers.item_models.tasks import Task
+from ...._linalg.blocks import stacked
+from ...._ops.csr import resized, row_range
+from ...._runtime.rules import AUTO, NONE, integer, real
+from ...._solvers.item_models.blend import Blend, Constants
+from ...._solvers.item_models.local_ridge import affordable_neighbors
+from ...._solvers.item_models.spectral import Spectrum
+from ...._solvers.item_models.tasks import Task
 
 Auto = Literal["auto"]
 BLEND_RULES = {

@@ -1,0 +1,1 @@
+"""What the rankers with item-to-item weights share."""
