@@ -1,6 +1,6 @@
 """What estimators that take a feature matrix share: above all, the one check of such a matrix."""
 
-import functools
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -45,13 +45,8 @@ def as_features(
     """
     if type(X) is not np.ndarray:
         if partitioned:
-            options: dict[str, Any] = {
-                "dtype": dtype,
-                "sparse": sparse,
-                "finite": finite,
-                "cast": cast,
-            }
-            return checked_blocks(X, functools.partial(as_features, **options))
+            check = partial(as_features, dtype=dtype, sparse=sparse, finite=finite, cast=cast)
+            return checked_blocks(X, check)
         X = without_bookkeeping(computed(X))
         X = numbers_of(X) if is_frame(X) else X
     if sp.issparse(X):
@@ -89,9 +84,8 @@ def checked_matrix(model: Estimator, X: MatrixLike, *, reset: bool, **options: A
     options.setdefault("partitioned", model._accepts_dask)
     X = X if type(X) is np.ndarray else without_bookkeeping(X)
     if not reset and hasattr(X, "columns") and np.ndim(X) == 2:
-        validate_data(
-            model, column_header(X), reset=False, skip_check_array=True
-        )  # names explain more
+        # The names explain a mismatch better than the width does.
+        validate_data(model, column_header(X), reset=False, skip_check_array=True)
         return as_features(X, sparse=model._accepts_sparse, **options)
     matrix = as_features(X, sparse=model._accepts_sparse, **options)
     if reset or hasattr(model, "feature_names_in_") or matrix.shape[1] != model.n_features_in_:

@@ -92,8 +92,7 @@ class PairsOptions(TextOptions):
         choices = {role: options.pop(role, None) for role in ROLES}
         declined = {"rating": options.pop("clicks"), "time": options.pop("no_time")}
         choices |= {role: False for role, is_declined in declined.items() if is_declined}
-        text = [options.pop(name, None) for name in ("sep", "encoding", "header")]
-        return read_as(path, Reading(choices, roles=roles, **options), *text)
+        return read_as(path, Reading(choices, roles=roles, **options))
 
 
 @dataclass
@@ -116,9 +115,12 @@ class MatrixOptions(TextOptions):
     ] = None
 
     def read(self, path: Path) -> "NamedMatrix":
+        from ..data.tables.convert import Reading
         from ..io.readers.matrix import read_named_matrix
 
-        return read_named_matrix(path, **self._given())
+        text = {name: value for name, value in self._given().items() if hasattr(TextOptions, name)}
+        reading = Reading({"index": self.index, "label": self.label}, **text)
+        return read_named_matrix(path, reading, self.transpose, self.n_features, self.zero_based)
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:

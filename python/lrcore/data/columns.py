@@ -22,6 +22,7 @@ FrameLike: TypeAlias = Any
 Backend = Literal["pandas", "polars", "pyarrow"]
 # So many rows show whether a column's strings recur.
 _SAMPLE = 1 << 15
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 _INT64_MAX = str(2**63 - 1)
 
 
@@ -203,13 +204,7 @@ def _from_arrow(column: pa.Array, name: str) -> Column:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (
-        pa.string(),
-        pa.large_string(),
-        pa.string_view(),
-        pa.binary(),
-        pa.large_binary(),
-    )
+    return kind in _TEXT_TYPES
 
 
 def _refuse_rows(bad: np.ndarray, name: str, problem: str) -> None:

@@ -8,6 +8,7 @@ from .._runtime.memory import require_memory
 from .._runtime.rules import integer, real
 from .ids import IdIndex
 from .ratings import Ratings
+from .tables.convert import Columns
 
 _BLOCK_RATINGS = 2**19
 # Above this share of all pairs, redrawing repeats costs more than ranking every pair.
@@ -84,7 +85,7 @@ def make_ratings(
         users[rows], items[rows], values[rows] = user, item, np.clip(np.rint(score), 1, 5)
         done += count
     user_index, item_index = IdIndex(np.arange(n_users)), IdIndex(np.arange(n_items))
-    return Ratings._from_codes(user_index, users, item_index, items, values)
+    return Ratings._of(Columns(user_index, users, item_index, items, values))
 
 
 def make_low_rank(

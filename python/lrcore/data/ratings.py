@@ -18,7 +18,7 @@ from .columns import Backend, ColumnLike, FrameLike, any_column, as_values, make
 from .ids import IdIndex, by_code, compact_codes, factorize
 from .roles import ROLES, Choice, Roles
 from .tables.cells import MISSING, Cells, Decimal, Markers
-from .tables.convert import Layout, Reading, convert, for_both
+from .tables.convert import Columns, Layout, Reading, convert, for_both
 from .tables.frames import Frame, is_frame
 
 # Ratings, a dataframe, a sparse users × items matrix, or n × 2 pairs of ids.
@@ -76,23 +76,12 @@ class Ratings:
             cells = Cells.of(any_column(times, "time"), lambda row: f"the time in row {row}")
             cells.refuse(cells.among(MISSING), "is missing or NaN")
             times = cells.times()
-        is_masked = np.ma.is_masked(values)
-        self._adopt(
-            *by_user, *by_item, None if values is None or is_masked else as_values(values), times
-        )
-        if is_masked:
-            vars(self).update(vars(self.with_values(values)))
+        clicks = self._adopt(Columns(*by_user, *by_item, None, times))
+        if values is not None:
+            vars(self).update(vars(clicks.with_values(values)))
 
-    def _adopt(
-        self,
-        user_index: IdIndex,
-        user_codes: np.ndarray,
-        item_index: IdIndex,
-        item_codes: np.ndarray,
-        values: np.ndarray | None,
-        times: np.ndarray | None,
-        roles: Roles | None = None,
-    ) -> Ratings:
+    def _adopt(self, columns: Columns) -> Ratings:
+        user_index, user_codes, item_index, item_codes, values, times, roles = columns
         for name, column in (("items", item_codes), ("values", values), ("times", times)):
             if column is not None and len(column) != len(user_codes):
                 raise ValueError(
@@ -106,19 +95,9 @@ class Ratings:
         return self
 
     @classmethod
-    def _from_codes(
-        cls,
-        user_index: IdIndex,
-        user_codes: np.ndarray,
-        item_index: IdIndex,
-        item_codes: np.ndarray,
-        values: np.ndarray | None = None,
-        times: np.ndarray | None = None,
-        roles: Roles | None = None,
-    ) -> Ratings:
+    def _of(cls, columns: Columns) -> Ratings:
         """Wraps columns that are already valid, without copying them."""
-        ratings = cls.__new__(cls)
-        return ratings._adopt(user_index, user_codes, item_index, item_codes, values, times, roles)
+        return cls.__new__(cls)._adopt(columns)
 
     @classmethod
     def from_frame(
@@ -159,7 +138,7 @@ class Ratings:
         """
         choices = dict(zip(ROLES, (user, item, rating, time), strict=True))
         reading = Reading(choices, layout, decimal, time_format, missing, drop_missing)
-        return cls._from_codes(*convert(Frame(frame), reading))
+        return cls._of(convert(Frame(frame), reading))
 
     @classmethod
     def from_sparse(cls, matrix: sp.sparray | sp.spmatrix) -> Ratings:
@@ -186,7 +165,7 @@ class Ratings:
                 raise ValueError("an index lies outside the matrix")
         users, items = (IdIndex(np.arange(count)) for count in matrix.shape)
         rows, columns = (np.require(some, np.int32, ("C", "A")) for some in indices)
-        return cls._from_codes(users, rows, items, columns, as_values(values))
+        return cls._of(Columns(users, rows, items, columns, as_values(values)))
 
     @property
     def users(self) -> np.ndarray:
@@ -236,14 +215,10 @@ class Ratings:
             (self.user_codes, self.n_users),
             (self.item_codes, self.n_items),
         )
-        return self._from_codes(
-            self.user_index[users],
-            user_codes,
-            self.item_index[items],
-            item_codes,
-            self.values[rows] if self.has_values else None,
-            None if self.times is None else self.times[rows],
-            self.roles,
+        ids = (self.user_index[users], user_codes, self.item_index[items], item_codes)
+        times = None if self.times is None else self.times[rows]
+        return self._of(
+            Columns(*ids, self.values[rows] if self.has_values else None, times, self.roles)
         )
 
     def codes_in(self, users: IdIndex, items: IdIndex) -> tuple[np.ndarray, np.ndarray]:
@@ -277,14 +252,14 @@ class Ratings:
         Ratings
             It shares its ids and times with this one.
         """
-        if np.ma.is_masked(values):
+        if isinstance(values, np.ma.MaskedArray) and values.mask.any():
             rated = self.with_values(values.filled(0))[~values.mask]
             warn(f"{len(self) - len(rated):,} of {len(self):,} ratings are masked, and left out")
             return rated
         values = None if values is None else as_values(values)
         roles = {role: name for role, name in self.roles.items() if role != "rating"}
         ids = (self.user_index, self.user_codes, self.item_index, self.item_codes)
-        return self._from_codes(*ids, values, self.times, roles)
+        return self._of(Columns(*ids, values, self.times, roles))
 
     def to_sparse(self, repeats: Repeats | None = None) -> sp.csr_array:
         """The users × items matrix, in the order of `user_index` and `item_index`.
@@ -367,14 +342,11 @@ def as_ratings(
         ratings = Ratings.from_sparse(X)
     elif is_frame(X):
         with options_of("Ratings.from_frame"):
-            ratings = Ratings._from_codes(
-                *convert(Frame(X), reading_for(ids_only, y is not None, roles))
-            )
+            ratings = Ratings._of(convert(Frame(X), reading_for(ids_only, y is not None, roles)))
     elif _is_masked_matrix(X):
         known = ~np.ma.getmaskarray(X)
-        ratings = Ratings.from_sparse(
-            sp.coo_array((np.asarray(X)[known], known.nonzero()), X.shape)
-        )
+        cells = (np.asarray(X)[known], known.nonzero())
+        ratings = Ratings.from_sparse(sp.coo_array(cells, X.shape))
     else:
         ratings = Ratings(*_id_columns(X))
     return ratings if y is None else ratings.with_values(y)

@@ -5,7 +5,6 @@ It imports Dask only once the rows turn out to be there.
 
 import os
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,14 +46,14 @@ def local_ratings(
 
 def _on_workers(folder: Path) -> Table:
     """The rows of a folder of Parquet parts, which the workers read."""
-    from ..io.readers.folders import Parts, open_table
-    from ..io.readers.ratings import ratings_text
+    from ..io.readers.folders import Parts
+    from ..io.readers.ratings import open_ratings
     from ..io.readers.source import Source
     from .ratings import partition_folder
 
     source = Source.of(folder)
     with options_of("read_ratings"), source.blamed():
-        parts = open_table(source, "utf-8", partial(ratings_text, reading=Reading()))
+        parts = open_ratings(source, Reading())
         assert isinstance(parts, Parts)
         return partition_folder(parts)
 

@@ -31,8 +31,8 @@ def _converted(part: Tabular | pd.DataFrame, positions: Mapping[str, int]) -> Pa
     notes: list[str] = []
     table = part if isinstance(part, Tabular) else Frame(part)
     table.name = table.name if table.is_file else "a partition"
-    columns = convert_columns(table, positions, Reading(), True, notes.append)
-    return Table.of(Ratings._from_codes(*columns)), notes
+    reading = Reading(is_part=True, notify=notes.append)
+    return Table.of(Ratings._of(convert_columns(table, positions, reading))), notes
 
 
 def _summary(part: Part) -> tuple[Table, list[str], bool]:

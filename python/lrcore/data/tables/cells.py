@@ -50,13 +50,6 @@ def warn_of_total(place: str, name: object) -> None:
         warn(f"{place}: the last row or column, {name!r}, is read as data")
 
 
-def spellings(missing: Markers | None) -> tuple[str, ...]:
-    """The usual markers of an empty cell, and then the caller's."""
-    if isinstance(missing, str) or not isinstance(missing, Iterable):
-        missing = () if missing is None else [missing]
-    return (*MISSING, *(str(marker).strip() for marker in missing))
-
-
 @dataclass
 class Cells:
     """A column: Arrow `values`, each row's position among them, and how to name a row's place.
@@ -146,17 +139,18 @@ class Cells:
             found = self.values.is_null().to_numpy()
         if numbers and self.is_numeric:
             kind = pa.float32() if self.values.type == pa.float32() else pa.float64()
-            found |= pc.is_in(
-                self.values.cast(kind, safe=False), pa.array(numbers, kind)
-            ).to_numpy()
+            floats = self.values.cast(kind, safe=False)
+            found |= pc.is_in(floats, pa.array(numbers, kind)).to_numpy()
         return found
 
-    def lacking_ids(self, markers: Collection[str] = ()) -> np.ndarray:
-        """Which values are no id. NA and its like are names, unless the others are numbers."""
-        lacking = self.among(
-            ["", "\\N", "<NA>", *(marker for marker in markers if not is_number(marker))]
-        )
-        if self.is_text and (marked := self.among(_NO_NUMBERS) & ~lacking).any():
+    def lacking_ids(self, markers: Collection[str] = (), is_part: bool = False) -> np.ndarray:
+        """Which values are no id. NA and its like are names, unless the others are numbers.
+
+        A part of a column cannot tell whether they are.
+        """
+        words = [marker for marker in markers if not is_number(marker)]
+        lacking = self.among(["", "\\N", "<NA>", *words])
+        if self.is_text and not is_part and (marked := self.among(_NO_NUMBERS) & ~lacking).any():
             numbered = self._matches(r"^-?\d+(\.\d+([eE]\+\d+)?)?$")
             if numbered.any() and (numbered | marked | lacking).all():
                 return lacking | marked
@@ -205,9 +199,8 @@ class Cells:
         if rounded.any():
             return rounded, "have been rounded as floats, so that several may have become one"
         is_ascii = not self.is_text or pc.all(pc.string_is_ascii(self.values)).as_py()
-        if (is_ascii and self.originals is None) or len(
-            pc.unique(pc.utf8_normalize(self.values, "NFD"))
-        ) >= len(index):
+        is_plain = is_ascii and self.originals is None
+        if is_plain or len(pc.utf8_normalize(self.values, "NFD").unique()) >= len(index):
             return None
         odd = [one != normalize("NFC", one).strip() for one in map(str, index.ids)]
         return np.array(odd), "that differ only in blanks, or in how accents are stored, stay apart"
@@ -235,10 +228,7 @@ class Cells:
         if decimal == "." or not (decimal or semicolons):
             with suppress(pa.ArrowInvalid):
                 return text.cast(pa.float64())
-        for word, digit in (
-            *zip((f"(?i)^{one}$" for one in TRUTHS), "10", strict=True),
-            ("^−", "-"),
-        ):
+        for word, digit in (("(?i)^true$", "1"), ("(?i)^false$", "0"), ("^−", "-")):
             text = pc.replace_substring_regex(text, word, digit)
         marks = [decimal] if decimal else list(_NUMBERS)
         fits = (pc.match_substring_regex(text, _NUMBERS[mark]).fill_null(True) for mark in marks)
@@ -254,7 +244,9 @@ class Cells:
         text = pc.replace_substring_regex(text, _GROUPING[fitting[0]], "")
         return pc.replace_substring(text, ",", ".").cast(pa.float64())
 
-    def times(self, time_format: str | None = None, decimal: Decimal = None) -> np.ndarray:
+    def times(
+        self, time_format: str | None = None, decimal: Decimal = None, day_first: bool | None = None
+    ) -> np.ndarray:
         """Each row's time, as a number or as datetime64 in UTC, for a column that lacks none."""
         advice = "pass time_format=, such as '%d/%m/%Y', or time=False to leave times out"
         kind = self.values.type
@@ -270,8 +262,10 @@ class Cells:
         if not time_format and (dates := iso_dates(text)) is not None:
             return self.by_row(dates)
         if self.codes is None and len(text[:_PROBE].unique()) < len(text[:_PROBE]):
-            return Cells.of(text, self.place, parsed=True, repetitive=True).times(time_format)
+            distinct = Cells.of(text, self.place, parsed=True, repetitive=True)
+            return distinct.times(time_format, decimal, day_first)
         readings = [formatted_dates(text, time_format)] if time_format else date_readings(text)
+        readings = readings if day_first is None else [readings[0 if day_first else -1]]
         best, *others = sorted(readings, key=lambda dates: np.isnat(dates).sum())
         self.refuse(np.isnat(best), f"is not a real date in a known form; {advice}")
         for other in others:

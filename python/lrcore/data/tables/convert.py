@@ -1,7 +1,7 @@
 """From any table to the columns of `Ratings`: one rule each for roles, gaps, ids and times."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -10,21 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..._runtime.progress import warn
-from ..._runtime.rules import BOOLEAN, one_of
+from ..._runtime.rules import BOOLEAN, NONE, one_of
 from ..._runtime.threads import thread_count
 from ..columns import any_column
 from ..ids import IdIndex
 from ..roles import Choice, Roles, chosen_columns, recalled, remembered
-from .cells import (
-    MISSING,
-    Cells,
-    Decimal,
-    Markers,
-    PlacedError,
-    is_number,
-    spellings,
-    warn_of_total,
-)
+from .cells import MISSING, Cells, Decimal, Markers, PlacedError, is_number, warn_of_total
 from .dates import is_date
 from .frames import Tabular
 from .layout import find_roles, find_wide_key
@@ -41,13 +32,17 @@ class Columns(NamedTuple):
     item_index: IdIndex
     item_codes: np.ndarray
     values: np.ndarray | None
-    times: np.ndarray | None
-    roles: Roles
+    times: np.ndarray | None = None
+    roles: Roles | None = None
 
 
 @dataclass
 class Reading:
-    """How to read a table: the options of `read_ratings`, and the roles that a model remembers."""
+    """How to read a table: the options of `read_ratings`, and the roles that a model remembers.
+
+    One part of a larger table leaves it to the whole to judge the spelling of ids, and is told by
+    it whether days come first. What is left out is told to `notify`.
+    """
 
     choices: Mapping[str, Choice] = field(default_factory=dict)
     layout: Layout = None
@@ -55,13 +50,22 @@ class Reading:
     time_format: str | None = None
     missing: Markers = ()
     drop_missing: bool = False
+    sep: str | None = None
+    encoding: str = "utf-8"
+    header: bool | None = None
     roles: Roles | None = None
+    is_part: bool = False
+    day_first: bool | None = None
+    notify: Callable[[str], None] = warn
 
     def __post_init__(self) -> None:
         one_of("long", "wide", "lists", None).check("layout", self.layout)
         one_of(".", ",", None).check("decimal", self.decimal)
         BOOLEAN.check("drop_missing", self.drop_missing)
-        self.markers = spellings(self.missing)
+        (BOOLEAN | NONE).check("header", self.header)
+        is_one = isinstance(self.missing, str) or not isinstance(self.missing, Iterable)
+        given: Any = [self.missing] if is_one else self.missing
+        self.markers = (*MISSING, *(str(one).strip() for one in given if one is not None))
 
     def choices_for(self, table: Tabular) -> dict[str, Choice]:
         given = {role: choice for role, choice in self.choices.items() if choice is not None}
@@ -84,19 +88,13 @@ def convert(table: Tabular, reading: Reading) -> Columns:
     if reading.layout == "lists" and not table.is_file:
         raise ValueError('layout="lists" is for text files; explode a column of lists instead')
     if reading.layout == "wide":
-        return _interpret(table, _melted(table, reading), reading, not table.is_file, {}, warn)
+        return _interpret(table, _melted(table, reading), reading)
     positions = find_roles(table, reading.choices_for(table), reading.layout is None)
-    return convert_columns(table, positions, reading, not table.is_file)
+    return convert_columns(table, positions, reading)
 
 
-def convert_columns(
-    table: Tabular,
-    positions: Mapping[str, int],
-    reading: Reading,
-    own_types: bool,
-    notify: Callable[[str], None] = warn,
-) -> Columns:
-    """The rows of a table whose roles are settled. What is left out is told to `notify`."""
+def convert_columns(table: Tabular, positions: Mapping[str, int], reading: Reading) -> Columns:
+    """The rows of a table whose roles are settled."""
     if "time" in positions and reading.time_format is None:
         table.likely_types = {positions["time"]: pa.int64()}
     repetitive = [at for role, at in positions.items() if role != "time"]
@@ -121,14 +119,10 @@ def convert_columns(
             columns = {role: cells.take(kept) for role, cells in columns.items()}
     del users, items
     roles = remembered(table.names, positions, reading.choices_for(table))
-    return _interpret(
-        table, _complete(table, columns, reading, notify), reading, own_types, roles, notify
-    )
+    return _interpret(table, _complete(table, columns, reading), reading)._replace(roles=roles)
 
 
-def _complete(
-    table: Tabular, columns: dict[str, Cells], reading: Reading, notify: Callable[[str], None]
-) -> dict[str, Cells]:
+def _complete(table: Tabular, columns: dict[str, Cells], reading: Reading) -> dict[str, Cells]:
     """The rows that lack nothing. Empties `columns`, so that their memory can go."""
     n_rows = len(columns["user"])
     dropped = np.zeros(n_rows, bool)
@@ -141,16 +135,18 @@ def _complete(
         elif role == "time":
             lacking = cells.among([one for one in reading.markers if not is_number(one)])
         else:
-            lacking = cells.lacking_ids(reading.markers[len(MISSING) :])
+            lacking = cells.lacking_ids(reading.markers[len(MISSING) :], reading.is_part)
         if not lacking.any() or not (rows := cells.by_row(lacking) & ~dropped).any():
             continue
         count = f"{np.count_nonzero(rows):,} of {n_rows:,} rows have an empty or missing {what}"
         first, advice = cells.place(int(rows.argmax())), "pass drop_missing=True to leave them out"
         if role == "rating" or reading.drop_missing:
-            notify(f"{count} and were left out; the first is at {first}")
+            reading.notify(f"{count} and were left out; the first is at {first}")
             dropped |= rows
         elif role == "time" and not _asks_for_times(reading):
-            notify(f"the times are left out, since {count}, first at {first}; {advice} instead")
+            reading.notify(
+                f"the times are left out, since {count}, first at {first}; {advice} instead"
+            )
             del columns[role]
         else:
             raise PlacedError(f"{first}: {count}; {advice}")
@@ -162,14 +158,8 @@ def _asks_for_times(reading: Reading) -> bool:
     return reading.choices.get("time") is not None or reading.time_format is not None
 
 
-def _interpret(
-    table: Tabular,
-    columns: dict[str, Cells],
-    reading: Reading,
-    own_types: bool,
-    roles: Roles,
-    notify: Callable[[str], None],
-) -> Columns:
+def _interpret(table: Tabular, columns: dict[str, Cells], reading: Reading) -> Columns:
+    own_types = reading.is_part or not table.is_file
     # Each column is let go once it is converted, which bounds the memory.
     values = times = None
     if "rating" in columns:
@@ -183,14 +173,14 @@ def _interpret(
     if "time" in columns:
         cells = columns.pop("time")
         try:
-            times = cells.times(reading.time_format, reading.decimal)
+            times = cells.times(reading.time_format, reading.decimal, reading.day_first)
         except PlacedError as error:
             # Most models never look at the times, so a column that only bears the name is let be.
             first = str(cells.values[0])
             if _asks_for_times(reading) or (cells.is_text and (is_date(first) or is_number(first))):
                 raise
-            notify(f"the times are left out: {error}")
-    return Columns(*users, *items, values, times, roles)
+            reading.notify(f"the times are left out: {error}")
+    return Columns(*users, *items, values, times)
 
 
 def _melted(table: Tabular, reading: Reading) -> dict[str, Cells]:
@@ -208,11 +198,8 @@ def _melted(table: Tabular, reading: Reading) -> dict[str, Cells]:
     ]
     matrix = np.column_stack(numbers)
     filled = ~np.isnan(matrix)
-    users = (
-        Cells.of(np.arange(len(matrix)), table.place)
-        if key is None
-        else table.cells(key, table.read([key])[0])
-    )
+    keys = np.arange(len(matrix)) if key is None else table.read([key])[0]
+    users = Cells.of(keys, table.place) if key is None else table.cells(key, keys)
     rows, columns = np.nonzero(filled)
     for name in (table.names[items[-1]], *users.take(rows[-1:]).values):
         warn_of_total(table.name, str(name))
@@ -220,4 +207,4 @@ def _melted(table: Tabular, reading: Reading) -> dict[str, Cells]:
     melted = {role: users.take(rows), "item" if role == "user" else "user": names.take(columns)}
     if reading.choices.get("rating") is not False:
         melted["rating"] = Cells.of(matrix[filled], str)
-    return _complete(table, melted, replace(reading, missing=()), warn)
+    return _complete(table, melted, replace(reading, missing=()))

@@ -1,6 +1,7 @@
 """Matrix Market files, through SciPy."""
 
 import io
+import re
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,18 +24,9 @@ def read_market(content: bytes) -> tuple[sp.coo_array | np.ndarray, bool]:
     if symmetry != "general" and n_rows != n_columns:
         raise ValueError(f"a {symmetry} matrix must be square, not {n_rows} × {n_columns}")
     # SciPy stops reading a number at the first character that it does not expect.
-    body = content[_body_start(content) :]
+    body = re.sub(rb"\A(?:[ \t]*(?:%.*)?\n)*+", b"", content, count=1)
     allowed = b"0123456789+- \t\n" + (b"" if field == "integer" else b".eEnNaAiIfF")
     if unexpected := body.translate(None, allowed):
         line = content.count(b"\n", 0, len(content) - len(body) + body.index(unexpected[:1])) + 1
         raise ValueError(f"line {line} holds something other than {field} {layout} entries")
     return mmread(io.BytesIO(content), spmatrix=False), field != "pattern"
-
-
-def _body_start(content: bytes) -> int:
-    start = 0
-    for line in io.BytesIO(content):
-        if line.strip() and not line.lstrip().startswith(b"%"):
-            break
-        start += len(line)
-    return start

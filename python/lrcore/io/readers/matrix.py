@@ -71,8 +71,9 @@ def read_matrix(
     >>> table.loc["s2"].to_dict()
     {'TP53': 2.0, 'EGFR': 4.0}
     """
-    options = (index, label, sep, encoding, header, decimal, missing, n_features, zero_based)
-    found = read_named_matrix(path, transpose, *options)
+    text: dict[str, Any] = {"sep": sep, "encoding": encoding, "header": header, "decimal": decimal}
+    reading = Reading({"index": index, "label": label}, missing=missing, **text)
+    found = read_named_matrix(path, reading, transpose, n_features, zero_based)
     matrix = found.values
     if found.row_names is not None or found.column_names is not None:
         import pandas as pd
@@ -84,33 +85,21 @@ def read_matrix(
 
 
 def read_named_matrix(
-    path: File,
-    transpose: bool = False,
-    index: Choice = None,
-    label: Choice = None,
-    sep: str | None = None,
-    encoding: str = "utf-8",
-    header: bool | None = None,
-    decimal: Decimal = None,
-    missing: Markers = (),
-    n_features: int | None = None,
-    zero_based: bool | None = None,
+    path: File, reading: Reading, transpose: bool, n_features: int | None, zero_based: bool | None
 ) -> NamedMatrix:
     """`read_matrix`, with the numbers, names and labels kept apart."""
-    (BOOLEAN | NONE).check("header", header)
     (BOOLEAN | NONE).check("zero_based", zero_based)
     (integer(1) | NONE).check("n_features", n_features)
-    reading = Reading({"index": index, "label": label}, decimal=decimal, missing=missing)
-    source = Source.of(path)
+    source, encoding = Source.of(path), reading.encoding
 
     def from_text(content: bytes, name: str) -> NamedMatrix | Tabular:
         if re.match(MARKET, content):
             matrix = read_market(content)[0]
             return NamedMatrix(as_csr(matrix) if sp.issparse(matrix) else matrix)
-        if sep is None and re.match(LIBSVM, content):
+        if reading.sep is None and re.match(LIBSVM, content):
             matrix, labels = read_libsvm(content, source.path, n_features, zero_based)
             return NamedMatrix(matrix, labels=labels)
-        return open_wide(content, name, sep, header, reading.markers)
+        return open_wide(content, name, reading)
 
     with source.blamed():
         plain = source.unpacked()

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from ..._runtime.progress import warn
-from ..._runtime.rules import BOOLEAN, NONE
 from ...data.ratings import Ratings
 from ...data.roles import ROLES, Choice, role_of
 from ...data.tables.cells import MISSING, Decimal, Markers, PlacedError, is_number
@@ -97,23 +96,14 @@ def read_ratings(
     (['007', '7'], [4.5, 3.0])
     """
     choices = dict(zip(ROLES, (user, item, rating, time), strict=True))
-    reading = Reading(choices, layout, decimal, time_format, missing, drop_missing)
-    return read_as(path, reading, sep, encoding, header)
+    options = (layout, decimal, time_format, missing, drop_missing, sep, encoding, header)
+    return read_as(path, Reading(choices, *options))
 
 
-def read_as(
-    path: File,
-    reading: Reading,
-    sep: str | None = None,
-    encoding: str = "utf-8",
-    header: bool | None = None,
-) -> Ratings:
+def read_as(path: File, reading: Reading) -> Ratings:
     """`read_ratings`, for a `reading` that may hold a model's remembered roles."""
-    (BOOLEAN | NONE).check("header", header)
-    from_text = partial(ratings_text, reading=reading, sep=sep, header=header)
     with (source := Source.of(path)).blamed():
-        table = open_table(source, encoding, from_text)
-        ratings = Ratings._from_codes(*convert(table, reading))
+        ratings = Ratings._of(convert(open_ratings(source, reading), reading))
         if not len(ratings):
             raise ValueError("there are no ratings in it")
     pa.default_memory_pool().release_unused()
@@ -156,20 +146,24 @@ def read_titles(
     return dict(zip(index.ids[codes].tolist(), titles.tolist(), strict=True))
 
 
-def ratings_text(
-    content: bytes, name: str, reading: Reading, sep: str | None = None, header: bool | None = None
-) -> Tabular:
+def open_ratings(source: Source, reading: Reading) -> Tabular:
+    return open_table(source, reading.encoding, partial(_ratings_text, reading=reading))
+
+
+def _ratings_text(content: bytes, name: str, reading: Reading) -> Tabular:
     """The table in a text file of ratings."""
     if reading.layout == "lists":
-        return read_lists(content, name, sep, header)
+        return read_lists(content, name, reading.sep, reading.header)
     if re.match(MARKET, content):
         return _from_market(content, name)
     if re.match(NETFLIX, content):
         return read_netflix(content, name)
     if reading.layout == "wide":
-        return open_wide(content, name, sep, header, reading.markers)
-    table = Delimited(content, name, sep)
-    _find_header(table, header, [*reading.choices.values(), *(reading.roles or {}).values()])
+        return open_wide(content, name, reading)
+    table = Delimited(content, name, reading.sep)
+    _find_header(
+        table, reading.header, [*reading.choices.values(), *(reading.roles or {}).values()]
+    )
     if reading.layout is None and reading.choices.get("item") is None and _may_be_lists(table):
         raise ValueError(
             "every user has one line, and the numbers after it could all be items; pass "
