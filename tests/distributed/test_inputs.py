@@ -71,3 +71,32 @@ def test_a_dask_dataframe_is_the_matrix_that_pandas_gives(partitioned, adaptive)
     model = lrcore.TruncatedSVD(1).fit(dd.from_pandas(frame.dropna(), 2))
     with pytest.raises(ValueError, match="same order"):
         model.transform(dd.from_pandas(frame.dropna()[["b", "a"]], 2))
+
+
+def halves(tmp_path, **columns):
+    """A frame, and its two halves as partitions and as a folder."""
+    frame = pd.DataFrame({"user": 1, "item": 7, "rating": [1, 2, 3, 4]} | columns)
+    for half in (0, 1):
+        frame[2 * half : 2 * half + 2].to_parquet(tmp_path / f"part.{half}.parquet")
+    return frame, dd.from_pandas(frame, npartitions=2), tmp_path
+
+
+@pytest.mark.filterwarnings("ignore:.*(no worker|repeated)")
+@pytest.mark.parametrize(
+    ("columns", "error"),
+    [
+        ({"date": ["01/03/2024", "03/01/2024", "13/01/2024", "02/02/2024"]}, None),
+        ({"date": ["01/03/2024", "03/01/2024", "01/13/2024", "02/02/2024"]}, None),
+        ({"date": ["01/03/2024", "03/01/2024", "01/01/2024", "02/02/2024"]}, "month first"),
+        ({"date": ["13/01/2024", "14/01/2024", "01/13/2024", "02/02/2024"]}, "not a real date"),
+        ({"user": ["1", "NA", "ann", "bob"]}, None),
+        ({"user": ["1", "2", "NA", "NA"]}, "missing.*drop_missing=True"),
+    ],
+)
+def test_dates_and_markers_are_judged_over_all_parts(columns, error, adaptive, tmp_path):
+    frame, *partitioned = halves(tmp_path, **columns)
+    for given in [frame, *partitioned] if error else ():
+        with pytest.raises(ValueError, match=error):
+            lrcore.Baseline().fit(given)
+    for given in () if error else partitioned:
+        assert_same(lrcore.Baseline().fit(given), lrcore.Baseline().fit(frame))
