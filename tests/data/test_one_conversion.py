@@ -204,3 +204,14 @@ def test_a_partitioned_folder_keeps_its_keys_as_they_are_spelt(tmp_path):
     frame = pd.DataFrame({"user": ["007", "7", "a/b"], "item": [1, 2, 3], "batch": [1, 1, 2]})
     pq.write_to_dataset(pa.table(frame), tmp_path, ["batch", "user"])
     assert rows_of(lrcore.read_ratings(tmp_path)) == [["007", "1"], ["7", "2"], ["a/b", "3"]]
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_measure_named_index_is_a_feature(container):
+    assert as_features(container({"index": [99.5, 101.0], "x": [1, 2]})).shape == (2, 2)
+    assert as_features(container({"index": [3, 8], "x": [1, 2]})).shape == (2, 1)
+
+
+def test_a_gap_in_a_nullable_array_of_ratings_is_named():
+    with pytest.raises(ValueError, match="missing, the first in row 1"):
+        lrcore.Ratings([1, 2], [1, 2], pd.array([1, None]))

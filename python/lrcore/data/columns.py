@@ -23,6 +23,7 @@ Backend = Literal["pandas", "polars", "pyarrow"]
 # So many rows show whether a column's strings recur.
 _SAMPLE = 1 << 15
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+_AS_FLOAT = r"^-?(\d\.\d+[eE]\+\d\d|\de\+\d\d|0|[1-9]\d*)$"
 _INT64_MAX = str(2**63 - 1)
 
 
@@ -52,16 +53,20 @@ def plain_integers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def written_as_floats(text: pa.Array) -> np.ndarray | None:
-    """The integers that Arrow strings spell with a decimal point, if all do so in full."""
-    if not pc.any(pc.match_substring(text, ".")).as_py():
+    """The integers that Arrow strings spell as floats, if all do so in full.
+
+    R writes 1e+05 among plain integers, and only where that is exact.
+    """
+    if not pc.any(pc.match_substring_regex(text, "[.+]")).as_py():
         return None
     fits, integers = plain_integers(pc.replace_substring_regex(text, r"\.0+$", ""))
     if fits.all():
         return integers
-    if not pc.all(pc.match_substring_regex(text, r"^-?\d\.\d+[eE]\+\d\d$")).as_py():
+    if not pc.all(pc.match_substring_regex(text, _AS_FLOAT)).as_py():
         return None
     numbers = text.cast(pa.float64()).to_numpy()
-    digits = pc.binary_length(text).to_numpy() - len(".e+00")
+    has_point = np.asarray(pc.match_substring(text, "."))
+    digits = np.where(has_point, pc.binary_length(text).to_numpy() - len(".e+00"), 15)
     is_exact = (numbers == np.rint(numbers)) & (np.abs(numbers) < 10.0 ** np.minimum(digits, 15))
     return numbers.astype(np.int64) if is_exact.all() else None
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import lrcore
 from lrcore import read_matrix, read_ratings, read_titles
@@ -257,3 +258,82 @@ def test_rounded_ids_are_announced():
 def test_a_column_of_lists_is_refused_by_name():
     with pytest.raises(ValueError, match="item ids must be one column"):
         read(pd.DataFrame({"user": [1], "item": [[2, 3]]}).to_parquet())
+
+
+def test_a_header_may_name_a_column_0():
+    counts = FRAME.groupby(["user", "item"]).size().reset_index()
+    for index in (False, True):
+        with pytest.warns(UserWarning, match="'0' is taken as the rating"):
+            assert rows(read(counts.to_csv(index=index))) == [("a", 1, 1), ("a", 2, 1), ("b", 1, 1)]
+
+
+def test_numbered_columns_above_numbers():
+    frame = pd.DataFrame([[1, 10, 5], [2, 11, 3]])
+    assert rows(read(frame.to_csv())) == [(1, 10, 5), (2, 11, 3)]
+    with pytest.warns(UserWarning, match="header="):
+        read(frame.to_csv(index=False))
+
+
+def test_days_without_separators_are_no_ratings():
+    clicks = read("1,10,20240131\n1,11,20240201\n")
+    assert not clicks.has_values and clicks.times.tolist() == [20240131, 20240201]
+
+
+def test_a_held_out_rating_for_each_user_is_not_a_list():
+    expected = [(user, 100 + user, 1 + user % 5) for user in range(30)]
+    assert rows(read("".join("{} {} {}\n".format(*row) for row in expected))) == expected
+
+
+def test_ids_with_exponents():
+    assert read("user,item\n99999,1\n1e+05,1\n").users.tolist() == [99999, 100000]
+    with pytest.warns(UserWarning, match="rounded"):
+        read("user,item\n99999,1\n1.23457e+06,1\n")
+
+
+def test_ids_with_fractions_in_a_typed_file():
+    assert read(FRAME.assign(item=[1.5, 2, 2]).to_parquet()).items.tolist() == ["1.5", "2", "2"]
+
+
+def test_copies_and_failed_writes_add_no_rows(tmp_path):
+    FRAME.to_parquet(tmp_path / "part.0.parquet")
+    FRAME.to_parquet(tmp_path / "part.0.parquet.bak")
+    with pytest.warns(UserWarning, match=r"left out.*\.bak"):
+        assert rows(read_ratings(tmp_path)) == ROWS
+    (log := tmp_path / "_delta_log").mkdir()
+    (log / f"{0:020}.json").write_text(json.dumps({"add": {"path": "part.0.parquet"}}))
+    FRAME.to_parquet(tmp_path / "never-committed.parquet")
+    with pytest.raises(ValueError, match="Delta Lake"):
+        read_ratings(tmp_path)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_libsvm_agrees_with_scikit_learn(multilabel, monkeypatch):
+    monkeypatch.setattr("lrcore.io.readers.libsvm._RUN_BYTES", 40)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 9)) * (rng.random((60, 9)) < 0.3) * 10.0 ** rng.integers(-9, 9, 9)
+    y = rng.integers(2, size=(60, 3)) if multilabel else rng.normal(size=60)
+    options = {"multilabel": multilabel, "zero_based": True}
+    dump_svmlight_file(
+        X,
+        y,
+        file := io.BytesIO(),
+        comment="a\n" * 50,
+        query_id=None if multilabel else range(60),
+        **options,
+    )
+    content = file.getvalue() + b"\n+1\t2:+.5  3:1e3 # 4:1\r\n"
+    expected, labels = load_svmlight_file(io.BytesIO(content), **options)
+    found, found_labels = read_matrix(io.BytesIO(content), return_labels=True)
+    assert np.array_equal(found.toarray(), expected.toarray())
+    assert found_labels.tolist() == list(labels)
+
+
+@pytest.mark.parametrize("line", ["1 3:1 2:1", "1 2:1 2:1", "1 -2:1", "1 2:1 3", "1 2:x", "x 2:1"])
+def test_damaged_libsvm_is_refused(line):
+    with pytest.raises(ValueError, match="the file"):
+        read_matrix(io.StringIO(f"1 1:1\n{line}\n"))
+
+
+def test_a_column_named_as_an_id_is_no_item_of_a_wide_table():
+    with pytest.warns(UserWarning, match="'w' is taken as the rating"):
+        assert rows(read("userID,friendID,w\n1,2,5\n2,3,4\n")) == [(1, 2, 5), (2, 3, 4)]

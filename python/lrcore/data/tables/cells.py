@@ -30,7 +30,7 @@ _GROUPING = {".": "[,' \u00a0\u202f]", ",": "[.' \u00a0\u202f]"}
 _NUMBERS = {
     mark: _NUMBER.format(group=group, mark=f"[{mark}]") for mark, group in _GROUPING.items()
 }
-_ROUNDED = re.compile(r"\d(\.\d+)?E\+\d\d")
+_ROUNDED = re.compile(r"\d(\.\d+)?[Ee]\+\d\d")
 _ANY_NUMBER = re.compile("|".join(_NUMBERS.values()))
 # These words, as a dataframe's `astype(str)` or a spreadsheet writes them, are no numbered ids.
 _NO_NUMBERS = (*MISSING, "None", "N/A", "n/a", "inf", "#N/A", "#DIV/0!", "#REF!", "#VALUE!")
@@ -193,8 +193,9 @@ class Cells:
         """Which ids may have been merged or split by the way they were stored, and how."""
         rounded = np.zeros(0, bool)
         if pa.types.is_floating(self.values.type):
-            rounded = np.abs(index.ids) > 2.0 ** (53 if self.values.type == pa.float64() else 24)
-        elif self.is_text and pc.any(pc.match_substring(self.values, "E+")).as_py():
+            exact = 2.0 ** (53 if self.values.type == pa.float64() else 24)
+            rounded = np.abs(index.ids.astype(np.float64)) > exact
+        elif self.is_text and pc.any(pc.match_substring(self.values, "+")).as_py():
             rounded = np.array([bool(_ROUNDED.fullmatch(str(one))) for one in index.ids])
         if rounded.any():
             return rounded, "have been rounded as floats, so that several may have become one"

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}(?!\d)|\d\d?[ -][A-Za-z]{3}[ -]\d{4}")
+DAY_OR_MONTH = re.compile(r"\D*\d\d?[-/.]\d")
 _WEEKDAY = r"(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\pL*"
 _HOURS = {str(hour).rjust(2, filler): hour for hour in range(24) for filler in "0 T"}
 _AFTER_HOUR = (

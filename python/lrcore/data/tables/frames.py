@@ -139,10 +139,17 @@ def without_bookkeeping(X: Any) -> Any:
         X = pa.table(X).to_pandas()
     elif nw.dependencies.is_polars_lazyframe(X):
         X = X.collect()
-    names = [name for at, name in enumerate(getattr(X, "columns", ())) if is_row_number(name, at)]
+    columns = enumerate(getattr(X, "columns", ()))
+    names = [name for at, name in columns if is_row_number(name, at) and not _is_measure(X, name)]
     if not names:
         return X
     return X.drop(columns=names) if hasattr(X, "iloc") else X.drop(names)
+
+
+def _is_measure(frame: FrameLike, name: str) -> bool:
+    """Floats under the name "index" are a price index or its like, and no row numbers."""
+    kind = list(frame.dtypes)[list(frame.columns).index(name)]
+    return name.lower() == "index" and "float" in str(kind).lower()
 
 
 def _is_plain(kind: Any) -> bool:

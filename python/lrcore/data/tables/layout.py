@@ -9,10 +9,10 @@ from .cells import MISSING, is_number
 from .dates import is_date
 from .frames import Tabular
 
-# Nine digits or more are taken for seconds since 1970.
-_EPOCH = re.compile(r"[1-9]\d{8,}(\.\d+)?")
+# Nine digits or more are taken for seconds since 1970, and 20240131 for a day.
+_EPOCH = re.compile(r"[1-9]\d{8,}(\.\d+)?|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 _FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
-# A column with such a name is no rating.
+# A column with such a name is no rating, and no item of a wide table.
 _KEY = re.compile(r"(?i:(.+[ _])?id)|.*[a-z]I[dD]")
 # A column of item numbers outgrows the ratings beside it; in a wide table, columns are alike.
 _MOST_ALIKE = 3
@@ -125,7 +125,7 @@ def _refuse_other_layouts(
         or not all(is_number(one) or is_date(one) for one in table.sample(at))
     ]
     key = found.get("user", found.get("item", [*keys, *spare][0]))
-    others = [at for at in spare if at != key]
+    others = [at for at in spare if at != key and not _KEY.fullmatch(str(names[at]))]
     is_wide = table.pivoted
     if not is_wide and len(others) > 1 and "rating" not in found and (keys or table.has_names):
         samples = [set(table.sample(at)) - set(MISSING) for at in others[: len(ROLES)]]

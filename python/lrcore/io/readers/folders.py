@@ -21,6 +21,8 @@ from .tables import ARROW, JSON, PARQUET, Parquet, open_json, read_arrow
 
 T = TypeVar("T")
 _DELTA_CHANGES = rb'"(remove|deletionVector)" *: *\{|columnMapping'
+# Backups and unfinished downloads would repeat a part's rows.
+_COPY = r"(?i)(~|\.(bak|old|orig|te?mp|part(ial)?|crdownload))$"
 _HISTORY = "this {} table may keep old rows in its files; load it with its own library instead"
 
 
@@ -52,12 +54,14 @@ def _keys_of(file: str) -> dict[str, str]:
     return {unquote(key): unquote(value) for key, value in pairs}
 
 
-def _refuse_history(folder: Path) -> None:
+def _refuse_history(folder: Path, files: Collection[str]) -> None:
     """Formats that keep replaced rows in their files. A Delta table that only grew has none."""
     commits = sorted(folder.glob("_delta_log/*.json"))
     log = b"".join(commit.read_bytes() for commit in commits)
     only_grew = commits and not commits[0].stem.strip("0") and not re.search(_DELTA_CHANGES, log)
-    if (folder / "_delta_log").is_dir() and not only_grew:
+    # A write that failed leaves files that the log does not list.
+    strays = (Path(file).name.encode() not in log for file in files if file.endswith(".parquet"))
+    if (folder / "_delta_log").is_dir() and (not only_grew or any(strays)):
         raise ValueError(_HISTORY.format("Delta Lake"))
     if (folder / ".hoodie").is_dir() or any(folder.glob("metadata/*.metadata.json")):
         raise ValueError(_HISTORY.format("Iceberg or Hudi"))
@@ -65,11 +69,12 @@ def _refuse_history(folder: Path) -> None:
 
 def _parts_of(folder: Path, name: str) -> dict[str, Source]:
     """The files that make up a folder's table, by their paths within it; part.2 before part.10."""
-    _refuse_history(folder)
     listed = sorted(glob.glob("**", root_dir=folder, recursive=True))
     listed.sort(key=lambda file: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), file))
     paths = {file: folder / file for file in listed if not re.search(r"(^|/)_[^=/]*(/|$)", file)}
-    files = {file: Source(str(path), path) for file, path in paths.items() if path.is_file()}
+    _refuse_history(folder, paths)
+    found = {file: Source(str(path), path) for file, path in paths.items() if path.is_file()}
+    files = {file: source for file, source in found.items() if not re.search(_COPY, file)}
     numbered = {file for file in files if re.search(r"(^|/)part[-_.\d][^/]*$|\.parquet$", file)}
     if typed := {file for file, one in files.items() if one.starts_with(PARQUET + b"|" + ARROW)}:
         parts = typed | numbered
@@ -79,7 +84,7 @@ def _parts_of(folder: Path, name: str) -> dict[str, Source]:
         parts = {file for file, one in files.items() if one.unpacked().starts_with(NETFLIX_RATINGS)}
     if not (parts := parts or numbered):
         raise ValueError("a folder must hold the parts of one table, in Parquet or numbered files")
-    if others := [file for file in files if file not in parts]:
+    if others := [file for file in found if file not in parts]:
         warn(f"{name}: {len(others)} files are no parts of its table, and left out: {others[:5]}")
     if {"train", "test"} <= set(re.findall("[a-z]+", " ".join(parts))):
         warn(f"{name}: its train and test files are read together, as one table")

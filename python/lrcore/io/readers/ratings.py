@@ -185,9 +185,11 @@ def _may_be_lists(table: Delimited) -> bool:
     """Whether lines of equal length read as well as one user each, followed by its items."""
     rows = (cells[1:] for _, cells in table.head)
     numbered = (len(set(row)) == len(row) and all(map(_NUMBER.fullmatch, row)) for row in rows)
-    if table.has_names or table.width < 3 or not all(numbered):
+    if table.names[0] != 0 or table.width < 3 or not all(numbered):
         return False
     is_scale = max(map(int, table.sample(2)), default=0) <= _HIGHEST_RATING
+    if is_scale and sum(int(item) > _HIGHEST_RATING for item in table.sample(1)) > _HIGHEST_RATING:
+        return False  # so many lists would not all go on with one of the first few items
     counted = table.sample(0) == [str(number) for number in range(max(len(table.head), 2))]
     signs = (table.sep == " ") + (table.width > 3) + counted
     return (not is_scale or signs > 1) and is_distinct(table, 0)
@@ -208,7 +210,8 @@ def _find_header(table: Delimited, header: bool | None, choices: list[Choice]) -
 
     # Only a title can stand above the header, so the search ends at the first row of data.
     for at, (_, cells) in enumerate(table.head if header is not False else []):
-        if known_names(cells) > 1 and not any(map(is_number, cells)):
+        # pandas calls a column of counts that has no name 0.
+        if known_names(cells) > 1 and not any(is_number(one) for one in cells if one != "0"):
             if len(cells) > table.width and cells[0] in ("#", "%"):
                 del cells[0]
             fits = len(cells) <= table.width or not at or not cells[-1]
@@ -230,8 +233,10 @@ def _is_header(table: Delimited, at: int, has_known_name: bool) -> bool:
     # pandas numbers the columns that have no names; a row's cells are like those below it.
     numbers = [str(number) for number in range(len(cells))]
     if cells == ["", *numbers[:-1]] or cells == numbers:
-        unlike = (not any(map(_NUMBER.fullmatch, one)) for one in below)
-        return not cells[0] or any(unlike)
+        is_header = not cells[0] or any(not any(map(_NUMBER.fullmatch, one)) for one in below)
+        if not is_header and len(cells) > 2 and below and "0" not in below[0]:
+            warn(f"{place} is taken as a row, but pandas writes such a header; pass header= to say")
+        return is_header
     # A wide table's items may be numbers, beside a name for its users or an empty corner.
     corner, *items = cells
     is_corner = corner.lower() in ("", "id", "name") or (len(corner) > 1 and role_of(corner))
