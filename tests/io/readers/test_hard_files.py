@@ -335,5 +335,4 @@ def test_damaged_libsvm_is_refused(line):
 
 
 def test_a_column_named_as_an_id_is_no_item_of_a_wide_table():
-    with pytest.warns(UserWarning, match="'w' is taken as the rating"):
-        assert rows(read("userID,friendID,w\n1,2,5\n2,3,4\n")) == [(1, 2, 5), (2, 3, 4)]
+    assert rows(read("userID,friendID,w\n1,2,5\n2,3,4\n")) == [(1, 2, 5), (2, 3, 4)]

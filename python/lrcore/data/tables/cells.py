@@ -50,6 +50,13 @@ def warn_of_total(place: str, name: object) -> None:
         warn(f"{place}: the last row or column, {name!r}, is read as data")
 
 
+def spellings(missing: Markers | None) -> tuple[str, ...]:
+    """The usual markers of an empty cell, and then the caller's."""
+    if isinstance(missing, str) or not isinstance(missing, Iterable):
+        missing = () if missing is None else [missing]
+    return (*MISSING, *(str(marker).strip() for marker in missing))
+
+
 @dataclass
 class Cells:
     """A column: Arrow `values`, each row's position among them, and how to name a row's place.

@@ -1,7 +1,7 @@
 """From any table to the columns of `Ratings`: one rule each for roles, gaps, ids and times."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -15,7 +15,16 @@ from ..._runtime.threads import thread_count
 from ..columns import any_column
 from ..ids import IdIndex
 from ..roles import Choice, Roles, chosen_columns, recalled, remembered
-from .cells import MISSING, Cells, Decimal, Markers, PlacedError, is_number, warn_of_total
+from .cells import (
+    MISSING,
+    Cells,
+    Decimal,
+    Markers,
+    PlacedError,
+    is_number,
+    spellings,
+    warn_of_total,
+)
 from .dates import is_date
 from .frames import Tabular
 from .layout import find_roles, find_wide_key
@@ -63,9 +72,7 @@ class Reading:
         one_of(".", ",", None).check("decimal", self.decimal)
         BOOLEAN.check("drop_missing", self.drop_missing)
         (BOOLEAN | NONE).check("header", self.header)
-        is_one = isinstance(self.missing, str) or not isinstance(self.missing, Iterable)
-        given: Any = [self.missing] if is_one else self.missing
-        self.markers = (*MISSING, *(str(one).strip() for one in given if one is not None))
+        self.markers = spellings(self.missing)
 
     def choices_for(self, table: Tabular) -> dict[str, Choice]:
         given = {role: choice for role, choice in self.choices.items() if choice is not None}

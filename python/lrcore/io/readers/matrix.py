@@ -99,7 +99,7 @@ def read_named_matrix(
         if reading.sep is None and re.match(LIBSVM, content):
             matrix, labels = read_libsvm(content, source.path, n_features, zero_based)
             return NamedMatrix(matrix, labels=labels)
-        return open_wide(content, name, reading)
+        return open_wide(content, name, reading.sep, reading.header, reading.markers)
 
     with source.blamed():
         plain = source.unpacked()

@@ -121,11 +121,13 @@ def _counts_up(cells: list[str]) -> bool:
     return all(map(str.isdecimal, cells)) and all(a < b for a, b in pairwise(map(int, cells)))
 
 
-def open_wide(content: bytes, name: str, reading: Reading) -> Delimited:
+def open_wide(
+    content: bytes, name: str, sep: str | None, header: bool | None, missing: tuple[str, ...]
+) -> Delimited:
     """Text whose columns are alike, with its header found."""
-    table = Delimited(content, name, reading.sep)
-    at, header = table.first_full_row(), reading.header
-    table.begin(at, _has_header(table, at, reading.markers) if header is None else header, True)
+    table = Delimited(content, name, sep)
+    at = table.first_full_row()
+    table.begin(at, _has_header(table, at, missing) if header is None else header, row_names=True)
     return table
 
 

@@ -159,7 +159,7 @@ def _ratings_text(content: bytes, name: str, reading: Reading) -> Tabular:
     if re.match(NETFLIX, content):
         return read_netflix(content, name)
     if reading.layout == "wide":
-        return open_wide(content, name, reading)
+        return open_wide(content, name, reading.sep, reading.header, reading.markers)
     table = Delimited(content, name, reading.sep)
     _find_header(
         table, reading.header, [*reading.choices.values(), *(reading.roles or {}).values()]
