@@ -72,7 +72,7 @@ def test_the_metric_of_many_columns_has_low_rank():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 5)) @ rng.normal(size=(5, 150)) + rng.normal(size=(600, 150))
     y = np.sin(X[:, :10].mean(axis=1))
-    shapes = {"full": (150, 48), "diagonal": (150,)}
+    shapes = {"full": (150, 64), "diagonal": (150,)}
     for metric, shape in shapes.items():
         model = KernelRegressor(metric=metric).fit(X[:400], y[:400])
         assert model.metric_.shape == shape

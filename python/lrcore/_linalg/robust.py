@@ -25,6 +25,8 @@ WILD = 10
 _FEWEST_VALUES = 10
 # A column this many times narrower than another adds a thousandth as much to a squared distance.
 _DROWNED = 30
+# In clean data of many columns, a typical squared distance is over this share of the mean one.
+_QUICK_ROWS, _TYPICAL = 32, 0.7
 
 
 class Ranges(NamedTuple):
@@ -78,6 +80,15 @@ def column_ranges(sample: Matrix) -> Ranges:
     measured = counts >= _FEWEST_VALUES
     fallback = reaches[measured].max() if measured.any() else np.inf
     return Ranges(centers, np.where(measured, reaches, fallback), measured)
+
+
+def looks_clean(rows: Blocks, plain: Moments) -> bool:
+    """A quick test that neither wild cells nor a few wide columns decide the distances."""
+    varying = plain.variances[plain.variances > 0]
+    if sp.issparse(rows) or not len(varying) or np.median(varying) * _DROWNED**2 < varying.max():
+        return False
+    differences = np.diff(densified(sample_rows(rows, _QUICK_ROWS)).astype(float), axis=0)
+    return bool(np.median(np.square(differences).sum(axis=1)) > _TYPICAL * 2 * varying.sum())
 
 
 def robust_moments(rows: Blocks, plain: Moments | None = None) -> tuple[Moments, Ranges]:

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from .._linalg.blocks import Blocks, map_blocks, stack_blocks, take_rows
-from .._linalg.robust import robust_moments, warn_of_mixed_units
+from .._linalg.robust import looks_clean, robust_moments, warn_of_mixed_units
 from .._linalg.whitening import not_definite
 from .._ops import lapack
 from .._ops.csr import Matrix
@@ -320,7 +320,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if self.kernel_params and not callable(self.kernel):
             raise ValueError("kernel_params is for a callable kernel; set gamma, degree or coef0")
         moments = finite_moments(X)
-        if self.gamma == "scale" and self.kernel in _WITH_BANDWIDTH:
+        if self.gamma == "scale" and self.kernel in _WITH_BANDWIDTH and not looks_clean(X, moments):
             moments, ranges = robust_moments(X, moments)
             if advise:
                 warn_of_mixed_units(moments, ranges)

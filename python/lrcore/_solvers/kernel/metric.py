@@ -31,7 +31,7 @@ _MOMENTUM, _MEMORY = 0.8, 0.95
 _SMOOTHNESS = (0.5, 2.5)
 _MOST_RIDGE = 100.0
 # More columns than this are mixed into this many directions.
-RANK = 48
+RANK = 64
 _WARP_PARTS = 4
 
 

@@ -21,7 +21,7 @@ from .stages import LEAST_RIDGE, MOST_HELD, Given, Stages
 # Up to here every row is a landmark, which takes about a second.
 MOST_EXACT = 4096
 _SAMPLE_ROWS, _SAMPLE_ENTRIES = 1 << 16, 1 << 26
-_LANDMARK_COUNTS = (1000, 2750, 7500)
+_LANDMARK_COUNTS = (1000, 2750, 9000)
 # The last count must promise this share of the targets' variance, and keep a pass over the rows
 # within this many multiply-adds, of which an entry's root and exponential cost about 25.
 _WORTH_GROWING, _MOST_WORK, _FINISH_WORK = 0.005, 2e11, 25

@@ -40,7 +40,9 @@ LEAST_RIDGE = {4: 1e-3, 8: 1e-6}
 _LANDMARK_NOISE = 3e-3
 # While this share of the variance is unexplained, larger blocks may find what small ones missed.
 _UNEXPLAINED = 0.8
-# Warps that leave less than this share of the error are learned again, in finer parts.
+# Between this share and that, the gradients are mostly noise, and long steps are a random walk.
+_NOISY, _NOISY_PACE = 0.45, 1 / 3
+# A stage that leaves less than this share of the error is run again, faster or in finer parts.
 _WORTH_REFINING = 0.95
 _MOST_DIRECTION_ENTRIES = 1 << 23
 # The lengths of the first steps. In later stages the scales only follow what those change.
@@ -132,19 +134,26 @@ class Stages:
             predictions(settings.kernel, landmarks, coefficients, points) - targets
         )
 
+    @property
+    def _pace(self) -> float:
+        return _NOISY_PACE if _NOISY < self.held_error < _UNEXPLAINED else 1
+
     def _scales(self) -> None:
-        if len(self.best.embedding.scales) > 1:
-            self._attempt(
-                self.best, Descent({"scales": _RATE}, 30 + 10 * self.effort, self.block_size)
-            )
-            if self.held_error > _UNEXPLAINED and self.n_rows > 8 * _BLOCK_SIZE:
-                self._attempt(self.best, Descent({"scales": _RATE}, 50, 3 * _BLOCK_SIZE))
+        if len(self.best.embedding.scales) == 1:
+            return
+        pace, before = self._pace, self.held_error
+        descent = Descent({"scales": _RATE}, 30 + 10 * self.effort, self.block_size)
+        self._attempt(self.best, descent._replace(rates={"scales": pace * _RATE}))
+        if pace < 1 and self.held_error < _WORTH_REFINING * before:
+            self._attempt(self.best, descent)
+        if self.held_error > _UNEXPLAINED and self.n_rows > 8 * _BLOCK_SIZE:
+            self._attempt(self.best, descent._replace(block_size=3 * _BLOCK_SIZE))
 
     def _directions(self) -> None:
         width = len(self.best.embedding.scales)
         if 1 < width <= _MOST_DIRECTION_ENTRIES / RANK:
             rates = {
-                "directions": _DIRECTION_RATE / np.sqrt(max(width, 8)),
+                "directions": self._pace * _DIRECTION_RATE / np.sqrt(max(width, 8)),
                 "scales": _FOLLOWING_RATE,
             }
             start = self.best.with_directions(self.training.rows, self.rng)
@@ -153,7 +162,9 @@ class Stages:
     def _warps(self) -> None:
         if len(self.best.embedding.warped):
             descent = Descent(
-                {"rises": _RATE, "scales": _FOLLOWING_RATE}, 30 * self.effort, self.block_size
+                {"rises": self._pace * _RATE, "scales": _FOLLOWING_RATE},
+                30 * self.effort,
+                self.block_size,
             )
             before = self.held_error
             self._attempt(self.best, descent)
