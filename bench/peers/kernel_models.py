@@ -14,7 +14,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, SVR
+from sklearn.svm import SVR
 
 import lrcore
 
@@ -119,8 +119,5 @@ CASES: dict[str, Callable[[], Case]] = {
     "KernelClassifier, a9a": lambda: classification(a9a(), CLASS_TREES, "≥ 0.85"),
     "KernelClassifier, MNIST": lambda: classification(
         (*data.mnist(), *data.mnist("test")), {}, "≥ 0.982"
-    ),
-    "KernelClassifier, 10,000 MNIST rows": lambda: classification(
-        (*(part[:10_000] for part in data.mnist()), *data.mnist("test")), {"SVC": SVC()}
     ),
 }

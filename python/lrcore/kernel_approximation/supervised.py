@@ -58,7 +58,7 @@ class KernelModel(Estimator):
         "parameters": """
             n_landmarks : int or "auto"
                 "auto" takes every row of a table of up to 4,096. A larger one gets 1,000, 2,750 or
-                9,000 cluster means, for as long as more of them help on held-out rows.
+                11,000 cluster means, for as long as more of them help on held-out rows.
             kernel : "auto", "laplace" or "matern"
                 exp(−r), or (1 + r) exp(−r), of the distance r in bandwidths. "auto" learns a Matérn
                 smoothness from 1/2, which is "laplace", through 3/2, which is "matern", to 5/2.

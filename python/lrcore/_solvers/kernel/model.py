@@ -21,7 +21,7 @@ from .stages import LEAST_RIDGE, MOST_HELD, Given, Stages
 # Up to here every row is a landmark, which takes about a second.
 MOST_EXACT = 4096
 _SAMPLE_ROWS, _SAMPLE_ENTRIES = 1 << 16, 1 << 26
-_LANDMARK_COUNTS = (1000, 2750, 9000)
+_LANDMARK_COUNTS = (1000, 2750, 11_000)
 # The last count must promise this share of the targets' variance, and keep a pass over the rows
 # within this many multiply-adds, of which an entry's root and exponential cost about 25.
 _WORTH_GROWING, _MOST_WORK, _FINISH_WORK = 0.005, 2e11, 25
@@ -135,7 +135,9 @@ def fit_kernel_model(
             coefficients = solver.solve(everything, _tolerance(error, _SHARE_OF_MANY))
         predicted = predictions(settings.kernel, landmarks, coefficients, embedded.rows[checked])
         if len(chosen) == len(usable):
-            coefficients = solver.solve(embedded, _tolerance(error))
+            # Among several classes, a decision hangs on small differences between scores.
+            share = _SHARE_OF_MANY if targets.shape[1] > 1 else _SOLVER_SHARE
+            coefficients = solver.solve(embedded, _tolerance(error, share))
     return KernelFit(
         settings,
         settings.radius(sample.rows),
