@@ -194,7 +194,7 @@ class Recommender(Estimator, ABC):
             history = before._replace(
                 matrix=whole(before.matrix), dismissed=whole(before.dismissed)
             )
-            history = history.with_ids(*(batch.index if batch else () for batch in batches))
+            history = history.with_ids(*(batch.ids if batch else () for batch in batches))
             self._keep_history(history)
             if history.matrix.shape != before.matrix.shape:
                 self._update(News.of_ids(history))

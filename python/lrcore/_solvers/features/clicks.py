@@ -12,7 +12,7 @@ out. For a user, another regression predicts how their clicks are shared among t
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -181,7 +181,7 @@ def map_items(
     trials = [_Trial(usage, rows, codes[held], solved(kept), True) for kept, held in splits]
 
     @functools.cache
-    def quality(*shape: float) -> float:
+    def quality(*shape: Any) -> float:
         lists = (
             trial.lists(shaped(trial.solution, *shape), trial.judge.request) for trial in trials
         )
@@ -220,7 +220,7 @@ def share_vectors(clicks: sp.csr_array, basis: np.ndarray) -> np.ndarray:
 
 def map_users(
     described: Described, codes: np.ndarray, usage: Usage, seed: int
-) -> tuple[np.ndarray, np.ndarray, None, Gain]:
+) -> tuple[np.ndarray, np.ndarray, Gain]:
     """The same for users, who have no overlap. `described` holds those at `codes`."""
     basis = usage.basis[:, :USER_RANK]
     shares, scales = _shares(usage.clicks)
@@ -232,4 +232,4 @@ def map_users(
     queries = with_ones(mapped(select_rows(described.rows, sample), solution)) * lengths[:, None]
     request = Request(_PICKS)
     picks = top_products(queries, share_vectors(usage.clicks, basis), request)
-    return solution, relevant, None, Gain.of(codes[sample], picks, lengths, usage.predict)
+    return solution, relevant, Gain.of(codes[sample], picks, lengths, usage.predict)

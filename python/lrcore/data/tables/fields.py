@@ -48,7 +48,7 @@ class Field(NamedTuple):
 
     kind: Kind
     sources: Sequence[str]
-    terms: Sequence[Any]
+    terms: Sequence[Any] | np.ndarray
     values: np.ndarray  # the knots; each term's weight; or each column's centre and scale
     separator: str = ""
     width: int = 0  # of a vector, whose terms are the positions that are kept
@@ -96,7 +96,7 @@ class Columns:
     def lists(self, name: str, separator: str) -> list[list[str]]:
         """Each row's entries; without a separator, its words."""
         if is_list(self.arrays[name].type):
-            rows = [map(id_text, filter(_is_value, row or ())) for row in self._cells(name)]
+            rows = [[id_text(x) for x in row or () if _is_value(x)] for row in self._cells(name)]
         else:
             rows = [cell.split(separator or "|") for cell in self.texts(name)]
         if separator:
@@ -298,7 +298,7 @@ def _rows(field: Field, columns: Columns) -> sp.csr_array:
         return vector_rows(field, columns.vectors(field.sources, field.width))
     (name,), (values,) = field.sources, field.values
     if field.kind in ("tags", "text"):
-        found = _vectorizer(field.terms).transform(columns.lists(name, field.separator))
+        found = _vectorizer(list(field.terms)).transform(columns.lists(name, field.separator))
         return _unit_rows(sp.csr_array(found) @ sp.diags_array(values))
     places = np.interp(columns.numbers(name, field.kind), values, np.arange(len(values)))[:, None]
     near = np.maximum(1 - np.abs(places - np.arange(len(values))), 0)

@@ -43,10 +43,9 @@ def _seconds(half_life: object) -> float | None:
         return float(half_life / np.timedelta64(1, "s")) if is_exact else None
     if isinstance(half_life, timedelta):
         return half_life.total_seconds()
-    for unit, length in _SECONDS.items() if isinstance(half_life, str) else ():
-        if found := re.fullmatch(
-            rf"(\d{{0,15}}\.?\d{{1,15}}) ?({unit})", half_life.strip().lower()
-        ):
+    text = half_life.strip().lower() if isinstance(half_life, str) else ""
+    for unit, length in _SECONDS.items():
+        if found := re.fullmatch(rf"(\d{{0,15}}\.?\d{{1,15}}) ?({unit})", text):
             return float(found[1]) * length
     return None
 

@@ -1,6 +1,5 @@
 """Joins features to a fitted model's state, and gives the scorer that uses them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from ...._ops.ratings.side import Side
@@ -14,7 +13,11 @@ from .scorer import FeatureScorer
 from .state import Profile, counts_of, keep_profile, profile_of
 
 
-def _scorer(base: Any, state: dict[str, Any], profiles: Sequence[Profile | None]) -> FeatureScorer:
+def _profiles(state: dict[str, Any]) -> dict[Side, Profile]:
+    return {side: profile for side in Side if (profile := profile_of(state, side))}
+
+
+def _scorer(base: Any, state: dict[str, Any], profiles: dict[Side, Profile]) -> FeatureScorer:
     history, basis = state["_history"], state.get("_usage_basis")
     if basis is not None:
         return RankerScorer(base, history, profiles, basis, state.get("_decay") is not None)
@@ -25,18 +28,15 @@ def _scorer(base: Any, state: dict[str, Any], profiles: Sequence[Profile | None]
 
 def with_features(base: Scorer, state: dict[str, Any]) -> Scorer:
     """`base` itself, unless the model has learned from features."""
-    kept = (profile_of(state, side) for side in Side)
-    profiles = [one if one and one.solution is not None else None for one in kept]
-    return _scorer(base, state, profiles) if any(profiles) else base
+    profiles = {side: one for side, one in _profiles(state).items() if one.is_learned}
+    return _scorer(base, state, profiles) if profiles else base
 
 
 def learn_maps(base: Scorer, state: dict[str, Any], predicts_ratings: bool) -> None:
     """Learns the maps of each side that lacks them, once an id has both features and a history."""
-    profiles, history = [profile_of(state, side) for side in Side], state["_history"]
-    for side, profile in zip(Side, profiles, strict=True):
-        if not profile or profile.solution is not None:
-            continue
-        if counts_of(history)[side][profile.has_features].any():
+    profiles, history = _profiles(state), state["_history"]
+    for side, profile in profiles.items():
+        if not profile.is_learned and counts_of(history)[side][profile.has_features].any():
             seed = seed_from(generator(state["random_state"]))
             if not predicts_ratings and state.get("_usage_basis") is None:
                 state["_usage_basis"] = usage_basis(history, seed)

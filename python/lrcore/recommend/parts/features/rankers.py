@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,6 +25,7 @@ from ...._ops.ratings.top_lists import Request, TopLists
 from ...._solvers.factors import with_ones
 from ...._solvers.features.clicks import Gain, ItemMap, Usage, map_items, map_users, share_vectors
 from ...._solvers.features.ridge import mapped
+from ...._solvers.item_models.scoring import ItemModel
 from ..factors import FactorScorer
 from ..item_models.scorer import ItemScorer
 from .scorer import FeatureScorer, fading
@@ -80,10 +81,13 @@ class RankerScorer(FeatureScorer):
         inputs = self._clicks(self._inputs)
         usage = Usage(clicks, inputs, self.basis, self.base.predict, has_sparse_part)
         if side == USER:
-            *learned, gain = map_users(described, codes, usage, seed)
+            solution, relevance, gain = map_users(described, codes, usage, seed)
         else:
-            *learned, gain = map_items(described, codes, profile.rows, usage, seed)
-        return Profile(*profile[:2], *learned, np.array(gain, np.float64))
+            solution, relevance, overlap, gain = map_items(
+                described, codes, profile.rows, usage, seed
+            )
+            profile = profile._replace(overlap=overlap)
+        return profile._replace(solution=solution, relevance=relevance, gain=np.array(gain, float))
 
     @property
     def _inputs(self) -> sp.csr_array:
@@ -124,7 +128,7 @@ class RankerScorer(FeatureScorer):
 
     def _foretold(self, users: np.ndarray) -> np.ndarray:
         """How many clicks these users' features stand for; −1 is a stranger."""
-        if not (profile := self.profiles[USER]):
+        if not (profile := self.profiles.get(USER)):
             return np.zeros(len(users), np.float32)
         has_features = (users >= 0) & (profile.rows.indptr[users + 1] > profile.rows.indptr[users])
         return _USER_CLICKS * fading(self._counts[USER][users], _FADES[USER]) * has_features
@@ -136,13 +140,13 @@ class RankerScorer(FeatureScorer):
     def _added(self, users: np.ndarray, rows: sp.csr_array) -> list[_Asked]:
         """These users' side of the terms, in the order of `_added_vectors`."""
         clicks, parts = self._clicks(rows), []
-        if profile := self.profiles[USER]:
+        if profile := self.profiles.get(USER):
             shares = with_ones(mapped(select_rows(profile.rows, users), profile.solution))
             shares *= self._foretold(users)[:, None]
             parts.append(_Asked(_empty(len(users)), shares * self._gains(USER, users, clicks)))
-        if self.profiles[ITEM]:
+        if ITEM in self.profiles:
             gains, queries = self._gains(ITEM, users, clicks), multiply(clicks, self._items.sources)
-            if self.profiles[USER]:
+            if USER in self.profiles:
                 queries += multiply(shares, self._shares_as_sources)
             inputs = as_csr(clicks @ self._items.matched)
             inputs.data *= np.repeat(gains[:, 0], np.diff(inputs.indptr))
@@ -151,27 +155,27 @@ class RankerScorer(FeatureScorer):
 
     @property
     def _added_vectors(self) -> list[np.ndarray]:
-        of_users = [self._shares] if self.profiles[USER] else []
-        return of_users + ([self._items.vectors] if self.profiles[ITEM] else [])
+        of_users = [self._shares] if USER in self.profiles else []
+        return of_users + ([self._items.vectors] if ITEM in self.profiles else [])
 
     @cached_property
     def _offered(self) -> tuple[sp.csr_array, Catalogue]:
         """The items' side of the whole score."""
         n_items = len(self.basis)
         if isinstance(self.base, ItemScorer):
-            model = self.base.model
+            model = cast(ItemModel, self.base.model)
             weights, priors = [model.weights], model.priors
             vectors = model.basis * model.target_scales[:, None]
         else:
             weights, priors = [_empty(0, n_items)], self.base.fold_in.fit.biases[ITEM]
             vectors = self.base.fold_in.fit.vectors[ITEM]
-        weights += [self._items.targets] if self.profiles[ITEM] else []
+        weights += [self._items.targets] if ITEM in self.profiles else []
         vectors = np.hstack([vectors, *self._added_vectors], dtype=np.float32)
         return as_csr(sp.vstack(weights, "csr")), catalogue(vectors, np.ones_like(priors), priors)
 
     def _top(self, users: np.ndarray, rows: sp.csr_array, request: Request) -> TopLists:
         if isinstance(self.base, ItemScorer):
-            own = _Asked(rows, self.base.model._queries(rows))
+            own = _Asked(rows, cast(ItemModel, self.base.model)._queries(rows))
         elif len(users) and users[0] < 0:
             own = _Asked(_empty(1), self.base.fold_in.solve(USER, rows, None)[0])
         else:
@@ -213,7 +217,7 @@ class RankerScorer(FeatureScorer):
 
     def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray | None:
         parts = self.base.contributions(user, history, item)
-        if parts is None or not self.profiles[ITEM]:
+        if parts is None or ITEM not in self.profiles:
             return parts
         (users, row), terms = self._one(user), self._items
         clicks = self._clicks(row)
@@ -245,4 +249,4 @@ class RankerScorer(FeatureScorer):
         return users, np.hstack([own[ITEM], *self._added_vectors], dtype=np.float32)
 
     def directions(self) -> np.ndarray | None:
-        return self._items.sources if self.profiles[ITEM] else self.base.directions()
+        return self._items.sources if ITEM in self.profiles else self.base.directions()

@@ -50,7 +50,7 @@ class RatingScorer(FeatureScorer):
             _shrinkage(self._counts[side][codes], one, mapped(described.rows, solution))
             for one, solution in zip(targets, maps, strict=True)
         ]
-        return Profile(*profile[:2], np.hstack(maps), relevance, None, np.array(gain))
+        return profile._replace(solution=np.hstack(maps), relevance=relevance, gain=np.array(gain))
 
     def _shares(self, side: Side) -> np.ndarray:
         """How much of its predicted factors, and of its predicted bias, each row lacks."""
@@ -66,7 +66,7 @@ class RatingScorer(FeatureScorer):
         mean, vectors, biases = self.base.fold_in.fit
         vectors, biases = list(vectors), list(biases)
         for side in Side:
-            if profile := self.profiles[side]:
+            if profile := self.profiles.get(side):
                 rows = np.column_stack([vectors[side], biases[side]])
                 predicted, counts = mapped(profile.rows, profile.solution), self._counts[side]
                 described, codes = profile.described(counts, _HALF_WEIGHT)

@@ -1,7 +1,6 @@
 """What a scorer with features does in the same way for ratings and for clicks."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +15,7 @@ from ..scorer import Scorer
 from .state import Profile, counts_of
 
 
-def fading(counts: np.ndarray, half: float) -> np.ndarray:
+def fading(counts: np.ndarray, half: float | np.ndarray) -> np.ndarray:
     """How much features count beside so many entries: 1 without any, and ½ with `half`."""
     return (half / (half + counts)).astype(np.float32)
 
@@ -27,7 +26,7 @@ class FeatureScorer(Scorer):
 
     base: Scorer
     history: sp.csr_array
-    profiles: Sequence[Profile | None]
+    profiles: dict[Side, Profile]
 
     @abstractmethod
     def learned(self, side: Side, seed: int) -> Profile:
@@ -44,26 +43,25 @@ class FeatureScorer(Scorer):
     def named_contributions(self, user: int, item: int) -> tuple[list[str], np.ndarray]:
         """The features of the user and of the item, and what each adds to the pair's score."""
         names, parts = [], [np.empty(0, np.float32)]
-        for side, profile, code in zip(Side, self.profiles, (user, item), strict=True):
-            if profile and (row := select_rows(profile.rows, np.array([code]))).nnz:
+        for side, profile in self.profiles.items():
+            if (row := select_rows(profile.rows, np.array([(user, item)[side]]))).nnz:
                 names += [f"{side.noun} {self._names[side][column]}" for column in row.indices]
                 parts.append(row.data * self._worth(side, user, item))
         return names, np.concatenate(parts)
 
     @cached_property
-    def _names(self) -> list[list[str]]:
-        return [profile.names if profile else [] for profile in self.profiles]
+    def _names(self) -> dict[Side, list[str]]:
+        return {side: profile.names for side, profile in self.profiles.items()}
 
     @cached_property
     def is_new(self) -> np.ndarray:
         """Flags the items that are known by their features alone."""
-        profile = self.profiles[ITEM]
+        profile = self.profiles.get(ITEM)
         return (self._counts[ITEM] == 0) & (profile.has_features if profile else False)
 
     @cached_property
     def _unit_features(self) -> tuple[sp.csr_array, sp.csr_array]:
         profile = self.profiles[ITEM]
-        assert profile
         rows = as_csr(normalize(profile.rows @ sp.diags_array(np.sqrt(profile.relevance))))
         return rows, transpose(rows)
 

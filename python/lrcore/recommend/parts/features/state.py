@@ -24,6 +24,8 @@ from ....data.tables.frames import Frame, is_frame
 from ....io.readers.features import read_columns
 from ....io.readers.source import Source
 
+# Stands for an array that a profile does not have, or not yet.
+_NONE = np.empty(0)
 # The kinds of the fields of `Profile`.
 _PROFILE_STATE = {
     "fields": "json?",
@@ -45,14 +47,18 @@ class Profile(NamedTuple):
 
     fields: Sequence[Sequence[Any]]
     rows: sp.csr_array
-    solution: np.ndarray | None = None
-    relevance: np.ndarray | None = None
-    overlap: np.ndarray | None = None
-    gain: np.ndarray | None = None
+    solution: np.ndarray = _NONE
+    relevance: np.ndarray = _NONE
+    overlap: np.ndarray = _NONE
+    gain: np.ndarray = _NONE
 
     @property
     def names(self) -> list[str]:
         return [name for field in self.fields for name in Field(*field).names]
+
+    @property
+    def is_learned(self) -> bool:
+        return self.solution is not _NONE
 
     @property
     def has_features(self) -> np.ndarray:
@@ -74,7 +80,7 @@ class Batch(NamedTuple):
     """Features that a caller gave, encoded as the model wants them."""
 
     fields: Sequence[Field]
-    index: IdIndex
+    ids: IdIndex
     rows: sp.csr_array
 
     def joined(self, old: Profile | None, index: IdIndex) -> Profile:
@@ -82,17 +88,18 @@ class Batch(NamedTuple):
         old = old or Profile(self.fields, as_csr(self.rows[:0]))
         places = np.arange(len(index))
         places[old.rows.shape[0] :] = -1
-        places[index.lookup(self.index)] = old.rows.shape[0] + np.arange(len(self.index))
+        places[index.lookup(self.ids)] = old.rows.shape[0] + np.arange(len(self.ids))
         return old._replace(rows=select_rows(as_csr(sp.vstack([old.rows, self.rows])), places))
 
 
 def profile_of(state: dict[str, Any], side: Side) -> Profile | None:
     saved = [state.get(f"_{side.noun}_{name}") for name in _PROFILE_STATE]
-    return None if saved[0] is None else Profile(*saved)
+    return None if saved[0] is None else Profile._make(_NONE if x is None else x for x in saved)
 
 
 def keep_profile(state: dict[str, Any], side: Side, profile: Profile) -> None:
-    state.update(zip((f"_{side.noun}_{name}" for name in _PROFILE_STATE), profile, strict=True))
+    for name, value in zip(_PROFILE_STATE, profile, strict=True):
+        state[f"_{side.noun}_{name}"] = None if value is _NONE else value
 
 
 def counts_of(history: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
@@ -126,13 +133,13 @@ def add_batch(
     """Keeps the batch's rows. `index` has its new ids, after those that were `known`."""
     old = profile_of(state, side)
     keep_profile(state, side, batch.joined(old, index))
-    matched = np.count_nonzero(known.lookup(batch.index) >= 0)
+    matched = np.count_nonzero(known.lookup(batch.ids) >= 0)
     # Ids that only the features name are simply new, unless known ids lack features too.
     if not old and (lacking := len(known) - matched):
-        noun, example = side.noun, known.ids[batch.index.lookup(known) < 0][:1].tolist()[0]
+        noun, example = side.noun, known.ids[batch.ids.lookup(known) < 0][:1].tolist()[0]
         warn(
             f"{lacking:,} of the {len(known):,} {noun}s, such as {example!r:.60}, match no id of "
-            f"{noun}_features; {len(batch.index) - matched:,} of its {len(batch.index):,} ids "
+            f"{noun}_features; {len(batch.ids) - matched:,} of its {len(batch.ids):,} ids "
             f"match no {noun}, and are taken as new"
         )
 
