@@ -2,7 +2,7 @@
 
 from .data.generate import make_low_rank, make_ratings
 from .data.tastes import make_clicks
-from .io.readers.download import fetch_cifar10, fetch_mnist, fetch_movielens
+from .io.download import fetch_cifar10, fetch_mnist, fetch_movielens
 
 __all__ = [
     "fetch_cifar10",

@@ -146,7 +146,7 @@ def entry_rows(matrix: sp.csr_array) -> np.ndarray:
 
 def densified(matrix: Matrix) -> np.ndarray:
     """A sparse matrix as an array, if that fits; an array as it is."""
-    if not sp.issparse(matrix):
+    if isinstance(matrix, np.ndarray):
         return matrix
     rows, columns = matrix.shape
     require_memory(rows * columns * matrix.dtype.itemsize, f"a dense {rows:,} × {columns:,} copy")
@@ -254,9 +254,9 @@ def as_csr(matrix: sp.sparray | sp.spmatrix, dtype: DTypeLike | None = None) -> 
 def filled(X: Matrix, means: np.ndarray) -> Matrix:
     """`X` with each NaN at its column's mean."""
     means = means.astype(X.dtype)
-    if sp.issparse(X):
-        return with_values(X, np.where(np.isnan(X.data), means[X.indices], X.data))
-    return np.where(np.isnan(X), means, X)
+    if isinstance(X, np.ndarray):
+        return np.where(np.isnan(X), means, X)
+    return with_values(X, np.where(np.isnan(X.data), means[X.indices], X.data))
 
 
 def reduce_rows(operation: np.ufunc, matrix: sp.csr_array) -> np.ndarray:

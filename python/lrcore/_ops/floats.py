@@ -14,7 +14,7 @@ def compute_dtype(dtype: np.dtype) -> np.dtype:
 
 def require_finite(matrix: np.ndarray | sp.csr_array, *, allow_nan: bool = False) -> None:
     """One threaded pass over an array or CSR matrix; scikit-learn words the error."""
-    values = matrix.data if sp.issparse(matrix) else matrix
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.data
     quick = values.dtype in (np.float32, np.float64) and values.flags.c_contiguous
     if not (quick and kernels.all_finite(values.reshape(-1))):
         from sklearn.utils import assert_all_finite  # slow to import, and readers need none of it

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from lrcore import datasets
-from lrcore.io.readers import download
+from lrcore.io import download
 
 
 @pytest.fixture

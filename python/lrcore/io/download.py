@@ -7,10 +7,10 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ..._runtime.rules import one_of
-from ...data.ratings import Ratings
-from .matrix import read_matrix
-from .ratings import read_ratings, read_titles
+from .._runtime.rules import one_of
+from ..data.ratings import Ratings
+from .readers.matrix import read_matrix
+from .readers.ratings import read_ratings, read_titles
 
 Folder = str | os.PathLike[str] | None
 Size = Literal["100k", "1m", "10m", "20m", "25m"]
