@@ -144,9 +144,9 @@ def entry_rows(matrix: sp.csr_array) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
-def densified(matrix: Matrix) -> np.ndarray:
-    """A sparse matrix as an array, if that fits; an array as it is."""
-    if isinstance(matrix, np.ndarray):
+def densified(matrix: Any) -> np.ndarray:
+    """A sparse matrix as an array, if that fits; anything else as it is."""
+    if not sp.issparse(matrix):
         return matrix
     rows, columns = matrix.shape
     require_memory(rows * columns * matrix.dtype.itemsize, f"a dense {rows:,} × {columns:,} copy")
