@@ -107,10 +107,9 @@ class Delimited(Tabular):
         def parse(types: dict[str, Any] = types, **handler: Any) -> Any:
             marks = {"quote_char": quotes and '"', "newlines_in_values": quotes}
             wanted = {"column_types": types, "include_columns": list(types)}
-            threads = not handler and len(body) > block_size
             return read_csv(
                 body,
-                ReadOptions(use_threads=threads, block_size=block_size, column_names=names),
+                ReadOptions(use_threads=not handler, block_size=block_size, column_names=names),
                 ParseOptions(delimiter=self._sep, **marks, **handler),
                 ConvertOptions(check_utf8=False, null_values=MISSING, **wanted),
             )

@@ -25,15 +25,16 @@ def read_netflix(content: bytes, name: str) -> Frame:
     padded = re.sub(rb":[ \t]*\n", b":" + b"," * (len(cells) - 1) + b"\n", content)
     table = Delimited(padded.replace(b" ", b""), name, ",", head_rows=1)
     table.width = len(cells)
-    columns = [one.combine_chunks() for one in table.read(*[range(table.width)] * 2)]
-    labels, codes = columns[0].dictionary, columns[0].indices
-    is_movie = np.asarray(pc.ends_with(labels, ":"))[codes]
+    # No user recurs within a movie, so a dictionary of the first column would save nothing.
+    columns = table.read(range(table.width), range(1, table.width))
+    is_movie = pc.ends_with(columns[0], ":").to_numpy()
     if not is_movie[0]:
         raise PlacedError(f"{table.place(0)}: expected a movie's id and a colon")
-    movies = pc.utf8_rtrim(labels.take(codes.filter(is_movie)), ":")
+    movies = pc.utf8_rtrim(columns[0].filter(is_movie), ":").combine_chunks()
     items = pa.DictionaryArray.from_arrays(np.cumsum(is_movie, dtype=np.int32) - 1, movies)
     rows = pa.table([items, *columns], ["item", "user", second, "date"][: len(cells) + 1])
-    return Frame(rows.filter(~is_movie), name, lambda at: table.place(np.where(~is_movie)[0][at]))
+    rows = rows[1:] if len(movies) == 1 else rows.filter(~is_movie)
+    return Frame(rows, name, lambda at: table.place(np.where(~is_movie)[0][at]))
 
 
 def read_lists(content: bytes, name: str, sep: str | None, header: bool | None) -> Frame:
