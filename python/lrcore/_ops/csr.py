@@ -5,7 +5,7 @@ Stored zeros are kept throughout: to a recommender they are ratings, to a graph 
 
 import functools
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
