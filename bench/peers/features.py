@@ -79,7 +79,7 @@ def new_users() -> Case:
 
 def new_films() -> Case:
     train, test = _movielens("item")
-    films = path("ml-1m/movies.dat")
+    films = lrcore.read_features(path("ml-1m/movies.dat"), encoding="latin-1")
     contenders = {
         "lrcore": lambda: lrcore.ALS().fit(train, item_features=films).predict(test),
         "Baseline": lambda: lrcore.Baseline().fit(train).predict(test),

@@ -13,6 +13,7 @@ from bench.data import SHAPES, shape
 from bench.point_sets import KINDS, labelled, point_set
 from bench.point_sets import agreement as scored
 from lrcore import SpectralClustering, knn_graph, load
+from tests.cluster.shapes import generated_shapes
 
 MOONS, MOON = make_moons(600, noise=0.07, random_state=0)
 
@@ -23,6 +24,10 @@ def agreement(X, y, **options):
 
 def test_published_shapes():
     assert np.mean([agreement(*shape(name)) for name in SHAPES]) >= 0.9
+
+
+def test_generated_shapes():
+    assert np.mean([agreement(X, y) for X, y in generated_shapes(100).values()]) >= 0.9
 
 
 def test_generated_sets():

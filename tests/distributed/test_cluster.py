@@ -22,6 +22,8 @@ pytestmark = pytest.mark.usefixtures("client")
 X = example_data(lrcore.Nystrom, 900)
 RATINGS = example_data(lrcore.Baseline, 400)
 FRAME = RATINGS.to_frame("pandas").sample(frac=1, random_state=0).astype({"item": str})
+# test_kernel_models.py has the estimators that predict.
+TRANSFORMERS = [cls for cls in FEATURE_ESTIMATORS if hasattr(cls, "transform")]
 
 
 def chunked(matrix):
@@ -32,8 +34,8 @@ def assert_close(actual, expected, tolerance):
     assert_allclose(actual, expected, atol=tolerance * np.abs(expected).max(), rtol=0)
 
 
-@pytest.mark.parametrize("cls", [cls for cls in FEATURE_ESTIMATORS if cls._accepts_dask])
-def test_feature_estimators_match_one_machine(cls, tmp_path):
+@pytest.mark.parametrize("cls", [cls for cls in TRANSFORMERS if cls._accepts_dask])
+def test_transformers_match_one_machine(cls, tmp_path):
     local, model, new = small(cls), small(cls), X + 0.05
     assert_close(np.asarray(model.fit_transform(chunked(X))), local.fit_transform(X), 1e-6)
     expected = local.transform(new)

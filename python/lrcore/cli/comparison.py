@@ -101,7 +101,7 @@ def evaluate(
         skipped = _SLOWEST if len(ratings) > _MANY_ROWS else ()
         models = {name: create(name, RECOMMENDERS) for name in names if name not in skipped}
     configure(list(models.values()), param)
-    features = feature_options(models.values(), item_features, user_features)
+    features = feature_options(models.values(), item_features, user_features, reading.encoding)
 
     splits = [(ratings, reading.read(test, ratings.roles))] if test else Folds(ratings, splitter)
     options = {"n": n, "min_rating": min_rating, "novelty": novelty, "diversity": diversity}

@@ -140,12 +140,18 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def feature_options(
-    models: Iterable[Any], items: Path | None, users: Path | None
-) -> dict[str, Path]:
+    models: Iterable[Any], items: Path | None, users: Path | None, encoding: str
+) -> dict[str, Any]:
     """The arguments of `fit` or `update` for the files that were given, if a model takes them."""
-    given = {"item_features": items, "user_features": users}
+    from ..io.readers.features import read_columns
+    from ..io.readers.source import Source
+
     if (items or users) and not any(model._takes_features for model in models):
         raise BadParameter(
             "features need linear-ranker, next-item, implicit-als, als or bayesian-mf."
         )
-    return {name: path for name, path in given.items() if path}
+    return {
+        f"{role}_features": read_columns(Source.of(path), role, encoding=encoding)
+        for role, path in (("item", items), ("user", users))
+        if path
+    }

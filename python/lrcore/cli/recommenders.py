@@ -82,7 +82,7 @@ def fit(
         return fit_table(estimator, file, reading, roles, folds, output, json)
     if label or index:
         raise BadParameter("a label or index column is for kernel-regressor and kernel-classifier.")
-    features = feature_options([estimator], item_features, user_features)
+    features = feature_options([estimator], item_features, user_features, reading.encoding)
     ratings = reading.read(file)
     start = time.perf_counter()
     with_progress(estimator.fit, estimator, ratings, **graphs, **features)

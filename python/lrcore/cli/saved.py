@@ -77,7 +77,7 @@ def update(
     if not (files := list(filter(None, (file, item_features, user_features)))):
         raise BadParameter("give FILE, --item-features or --user-features.")
     with _changing(model, output, files, json) as estimator:
-        features = feature_options([estimator], item_features, user_features)
+        features = feature_options([estimator], item_features, user_features, reading.encoding)
         estimator.update(file and reading.read(file, estimator._roles), **features)
 
 

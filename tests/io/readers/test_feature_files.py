@@ -37,7 +37,7 @@ def joined(separator):
         FILMS.assign(genres=FILMS["genres"].str.split("|")).to_json(orient="records").encode(),
         FILMS.assign(genres=FILMS["genres"].str.split("|")).to_csv(index=False).encode(),
         FILMS.assign(genres=FILMS["genres"].str.split("|")).set_index("movieId").to_parquet(),
-        joined("::").encode("latin-1"),
+        joined("::").encode(),
         lzma.compress(joined("\t").encode()),
     ],
     ids=range(11),
@@ -45,6 +45,14 @@ def joined(separator):
 def test_every_form_gives_the_same_features(content):
     found = read_features(io.BytesIO(content))
     assert found.ids.tolist() == [3, 1, 2, 7]
+    np.testing.assert_allclose(found.matrix.toarray(), EXPECTED.matrix.toarray())
+
+
+def test_another_encoding_is_named_and_not_guessed():
+    content = joined("::").encode("latin-1")
+    with pytest.raises(ValueError, match="encoding"):
+        read_features(io.BytesIO(content))
+    found = read_features(io.BytesIO(content), encoding="latin-1")
     np.testing.assert_allclose(found.matrix.toarray(), EXPECTED.matrix.toarray())
 
 

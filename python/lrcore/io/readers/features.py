@@ -11,7 +11,6 @@ from ...data.tables.fields import Columns
 from .delimited import Delimited
 from .folders import open_table
 from .source import File, Source
-from .tables import ARROW, PARQUET
 
 
 def read_features(
@@ -19,7 +18,7 @@ def read_features(
     *,
     id: Choice = None,
     sep: str | None = None,
-    encoding: str | None = None,
+    encoding: str = "utf-8",
     header: bool | None = None,
     decimal: Decimal = None,
 ) -> Features:
@@ -34,8 +33,8 @@ def read_features(
         id, movieId or user_id, or else the first.
     sep : str, optional
         What separates cells; " " is any run of blanks.
-    encoding : str, optional
-        The text's encoding. By default it is UTF-8, or failing that Latin-1, as in MovieLens.
+    encoding : str
+        The text's encoding. The movies.dat and u.item of MovieLens need "latin-1".
     header : bool, optional
         Whether the first row holds names.
     decimal : "." or ",", optional
@@ -63,7 +62,7 @@ def read_columns(
     role: str | None,
     id: Choice = None,
     sep: str | None = None,
-    encoding: str | None = None,
+    encoding: str = "utf-8",
     header: bool | None = None,
     decimal: Decimal = None,
 ) -> Columns:
@@ -73,18 +72,8 @@ def read_columns(
     with source.blamed():
         source = source.unpacked()
         from_text = functools.partial(_from_text, id, sep, header)
-        table = open_table(source, encoding or _usual_encoding(source), from_text)
+        table = open_table(source, encoding, from_text)
         return columns_in(table, id, role, decimal)
-
-
-def _usual_encoding(source: Source) -> str:
-    if source.starts_with(rb"(?s)\Z|.*\x00|" + PARQUET + b"|" + ARROW):
-        return "utf-8"
-    try:
-        source.whole().decode()
-    except UnicodeDecodeError:
-        return "latin-1"
-    return "utf-8"
 
 
 def _from_text(

@@ -111,7 +111,7 @@ def read_batch(given: Given, side: Side, state: dict[str, Any]) -> Batch | None:
     table: Features | Columns
     if given is None:
         return None
-    if isinstance(given, Features):
+    if isinstance(given, Features | Columns):
         table = given
     elif is_frame(given):
         table = columns_in(Frame(given), role=side.noun)
