@@ -59,6 +59,18 @@ class Embedding(NamedTuple):
             out[span, : len(units)], out[span, len(units) :] = values, gaps[:, self.gappy]
         return out
 
+    def tame(self, coordinates: Matrix) -> Matrix:
+        """In place, move wild cells of columns without a long tail to the median, and return all.
+
+        Clipped to the edge, a training row would bend the fit to reach its ordinary target.
+        """
+        for column, knots in zip(self.warped, self.knots, strict=True):
+            if knots[0] == -WILD:
+                low, middle, high = np.interp([-WILD, 0, WILD], knots, np.arange(len(knots)))
+                positions = coordinates[:, column]
+                positions[(positions <= low) | (positions >= high)] = middle
+        return coordinates
+
     def _keeps_sparse(self, block: Matrix) -> bool:
         is_linear = not (self.bounds[2].any() or self.gappy.any() or len(self.warped))
         return sp.issparse(block) and block.shape[1] > MOST_DENSIFIED and is_linear

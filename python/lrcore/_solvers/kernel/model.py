@@ -25,9 +25,12 @@ _LANDMARK_COUNTS = (1000, 2750, 11_000)
 # The last count must promise this share of the targets' variance, and keep a pass over the rows
 # within this many multiply-adds, of which an entry's root and exponential cost about 25.
 _WORTH_GROWING, _MOST_WORK, _FINISH_WORK = 0.005, 2e11, 25
-# The solver's own error, as a share of the held-out one; their squares add up. With many rows per
-# landmark the fit is far surer than one row's noise, and the second share applies.
+# The solver's own error, as a share of the held-out one, for one target and for several.
 _SOLVER_SHARE, _SHARE_OF_MANY, _LEAST_TOL = 0.1, 0.025, 1e-3
+# Steps on all rows, from the sample's solution. A fixed number keeps the time linear.
+_LAST_STEPS = 8
+# The ridge per row may fall to 1 / this of the sample's. Far below, float32 steps go astray.
+_MOST_DILUTION = 4
 # Points are computed once, not in every pass, up to this size.
 _MOST_KEPT_BYTES = 3e8
 
@@ -108,13 +111,15 @@ def fit_kernel_model(
     usable, count = np.flatnonzero(weights), given.n_landmarks or 0
     exact = len(usable) <= max(count or MOST_EXACT, 3)
     is_large = not exact and len(usable) > MOST_EXACT
-    dtype = np.dtype(np.float32 if is_large and (given.ridge or 1) >= LEAST_RIDGE[4] else float)
+    least = LEAST_RIDGE[4] * max(len(usable) / _SAMPLE_ROWS, 1)
+    dtype = np.dtype(np.float32 if is_large and (given.ridge or least) >= least else float)
     require_landmarks(count, dtype, exact)
     most = max(min(_SAMPLE_ROWS, _SAMPLE_ENTRIES // row_entries(rows)), MOST_EXACT, 2 * count)
     chosen = rng.choice(usable, min(most, len(usable)), replace=False)
     table = take_rows(rows, chosen)
     embedding = plain_embedding(table)
-    sample = Examples(embedding.coordinates(table, dtype), targets[chosen], weights[chosen])
+    coordinates = embedding.tame(embedding.coordinates(table, dtype))
+    sample = Examples(coordinates, targets[chosen], weights[chosen])
     del table
     stages = Stages(embedding, sample, given, exact, rng)
     settings = stages.choose(verbose)
@@ -132,7 +137,10 @@ def fit_kernel_model(
             weights = weights.copy()
             weights[chosen[checked]] = 0
             everything = _all_examples(rows, targets, weights, settings, dtype)
-            coefficients = solver.solve(everything, _tolerance(error, _SHARE_OF_MANY))
+            growth = max(len(usable) / (_MOST_DILUTION * len(chosen)), 1)
+            solver.ridge = given.ridge or solver.ridge * growth
+            settings = settings._replace(ridge=solver.ridge)
+            coefficients = solver.solve(everything, 0, _LAST_STEPS)
         predicted = predictions(settings.kernel, landmarks, coefficients, embedded.rows[checked])
         if len(chosen) == len(usable):
             # Among several classes, a decision hangs on small differences between scores.

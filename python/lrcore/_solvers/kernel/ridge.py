@@ -133,11 +133,14 @@ class LandmarkRidge:
         self._factor: np.ndarray | None = None
         self._solution: np.ndarray | None = None
 
-    def solve(self, examples: Examples, tol: float) -> np.ndarray:
-        """The coefficients. Iteration ends with fitted values within about `tol` of their size."""
+    def solve(self, examples: Examples, tol: float, steps: int = _MOST_STEPS) -> np.ndarray:
+        """The coefficients. Iteration ends with fitted values within about `tol` of their size.
+
+        With tol=0 it takes all the `steps`, each of which lowers the objective.
+        """
         if self.points.shape[0] <= MOST_DIRECT:
             return self._solve_directly(examples)
-        return self._iterate(examples, tol)
+        return self._iterate(examples, tol, steps)
 
     def _solve_directly(self, examples: Examples) -> np.ndarray:
         points, dtype = self.points, self.points.dtype
@@ -149,7 +152,7 @@ class LandmarkRidge:
         root = whiten(left, 0).columns(len(left))
         return multiply(whitening.columns(points.shape[0]), root @ (root.T @ right))
 
-    def _iterate(self, examples: Examples, tol: float) -> np.ndarray:
+    def _iterate(self, examples: Examples, tol: float, steps: int) -> np.ndarray:
         rows, targets, weights, embed = examples
         count, dtype = self.points.shape[0], self.points.dtype
         if self._factor is None:
@@ -168,7 +171,7 @@ class LandmarkRidge:
 
         width = targets.shape[1]
         right = -gradient(np.zeros((count, width)), targets)
-        self._solution = block_cg(apply, np.ones(count), right, tol, _MOST_STEPS, self._solution)
+        self._solution = block_cg(apply, np.ones(count), right, tol, steps, self._solution)
         return cholesky_solve(factor, self._solution)
 
 

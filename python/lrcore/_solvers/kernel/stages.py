@@ -42,6 +42,7 @@ _LANDMARK_NOISE = 3e-3
 _UNEXPLAINED = 0.8
 # Between this share and that, the gradients are mostly noise, and long steps are a random walk.
 _NOISY, _NOISY_PACE = 0.45, 1 / 3
+_MANY_SCALES = 48  # of more, a block says little about each, which has the same effect
 # A stage that leaves less than this share of the error is run again, faster or in finer parts.
 _WORTH_REFINING = 0.95
 _MOST_DIRECTION_ENTRIES = 1 << 23
@@ -142,6 +143,8 @@ class Stages:
         if len(self.best.embedding.scales) == 1:
             return
         pace, before = self._pace, self.held_error
+        if len(self.best.embedding.scales) > _MANY_SCALES and before < _UNEXPLAINED:
+            pace = _NOISY_PACE
         descent = Descent({"scales": _RATE}, 30 + 10 * self.effort, self.block_size)
         self._attempt(self.best, descent._replace(rates={"scales": pace * _RATE}))
         if pace < 1 and self.held_error < _WORTH_REFINING * before:
