@@ -153,6 +153,12 @@ def resize_blocks(rows: Blocks, shape: tuple[int, int]) -> Blocks:
     return longer.map(resized, longer, longer.scatter(shapes))
 
 
+def require_local(rows: Blocks, message: str) -> None:
+    """Refuse partitioned rows, for a step that has no form over blocks."""
+    if isinstance(rows, Partitioned):
+        raise TypeError(message)
+
+
 def whole(value: Blocks) -> Any:
     """`value`, brought here if it is partitioned."""
     return value.gathered() if isinstance(value, Partitioned) else value

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 from .._runtime.backend import kernels
 from .._runtime.memory import require_memory
-from .csr import Matrix, as_csr, densified, transpose, with_values
-from .products import aligned_empty, readable_runs, row_major, spans, squared_norms
+from .csr import Matrix, as_csr, densified, spans, transpose, with_values
+from .products import aligned_empty, readable_runs, row_major, squared_norms
 
 # Below this density, going through shared features beats the dense tiles.
 _SPARSE_BELOW = 0.08

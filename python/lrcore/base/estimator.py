@@ -107,7 +107,7 @@ class Estimator(BaseEstimator):
         if not remote:
             return self
         light = copy.copy(self)
-        vars(light).update(dict.fromkeys(remote))
+        light.__dict__.update(dict.fromkeys(remote))
         return light
 
     def _snapshot(self) -> Self:
@@ -136,7 +136,7 @@ def _writing(method: Method, draft_of: Callable[[Estimator], Estimator]) -> Meth
             draft._check_parameters()
             with threads(draft.n_jobs):
                 result = method(draft, *args, **options)
-            vars(draft).pop("_earlier", None)
+            draft.__dict__.pop("_earlier", None)
             self.__dict__ = vars(draft) | {"_derived": {}}
         return self if result is draft else _for_caller(result)
 

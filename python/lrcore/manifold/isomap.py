@@ -7,10 +7,10 @@ import scipy.sparse as sp
 
 from .._linalg.krylov import largest_eigenpairs
 from .._linalg.svd import leading_signs
-from .._ops.csr import Matrix, row_range
+from .._ops.csr import Matrix, row_range, spans
 from .._ops.graph.paths import extended_paths, shortest_paths
 from .._ops.graph.weights import symmetrize
-from .._ops.products import multiply, spans
+from .._ops.products import multiply
 from .._runtime.memory import require_memory
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, integer

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._linalg.blocks import Partitioned
+from .._linalg.blocks import require_local
 from .._ops.csr import resized
 from .._ops.ratings.side import Side
 from .._runtime.random import generator, seed_from
@@ -44,8 +44,9 @@ STATE = FACTOR_STATE | _PENALTY_STATE | {"n_iter_": "integer", "loss_history_": 
 def _read_graphs(model: Recommender, *given: Given) -> Graphs:
     """The user and the item graph in indices. Ids that only they name join the model."""
     graphs = list(given)
-    if isinstance(model._history, Partitioned) and any(map(is_knn, graphs)):
-        raise TypeError('a "knn" graph needs the ratings on one machine; pass a table of edges')
+    if any(map(is_knn, graphs)):
+        reason = 'a "knn" graph needs the ratings on one machine; pass a table of edges'
+        require_local(model._history, reason)
     for side in Side:
         if graphs[side] is not None and not is_knn(graphs[side]):
             index = (model._user_index, model._item_index)[side]

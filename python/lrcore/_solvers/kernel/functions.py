@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.csr import Matrix, densified
+from ..._ops.csr import Matrix, densified, spans
 from ..._ops.kernel_tiles import Packed, Scan, kernel_features, pack_given, pack_kernel
-from ..._ops.products import aligned_empty, row_major, spans, squared_norms
+from ..._ops.products import aligned_empty, row_major, squared_norms
 
 FLOAT64 = np.dtype(np.float64)
 MATERN_SMOOTHNESS = {"laplace": 0.5, "matern": 1.5}

@@ -11,9 +11,9 @@ from ..._linalg.blocks import Blocks, take_rows
 from ..._linalg.qr import extend_basis
 from ..._linalg.whitening import rounding_level
 from ..._ops import lapack
-from ..._ops.csr import Matrix, as_csr, densified
+from ..._ops.csr import Matrix, as_csr, densified, spans
 from ..._ops.kernel_tiles import accept_proposals
-from ..._ops.products import multiply, row_major, spans, squared_norms
+from ..._ops.products import multiply, row_major, squared_norms
 from ..kmeans import cluster_means, draw, lloyd, spread_centers
 from .functions import FLOAT64, FeatureMap, Kernel, PrecomputedKernel
 
