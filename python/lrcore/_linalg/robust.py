@@ -82,6 +82,25 @@ def column_ranges(sample: Matrix) -> Ranges:
     return Ranges(centers, np.where(measured, reaches, fallback), measured)
 
 
+def isolated_values(values: np.ndarray) -> np.ndarray:
+    """Where the few values are that lie `WILD` times as far from the median as any of the rest.
+
+    A long tail has no such gap, and so is not isolated.
+    """
+    none = np.empty(0, np.intp)
+    if len(values) < _FEWEST_VALUES / (1 - _REACH_QUANTILE):
+        return none
+    sample = values[:: max(len(values) // _MOST_ROWS, 1)].astype(np.float64)
+    center = np.median(sample)
+    reach = np.quantile(abs(sample - center), _REACH_QUANTILE, method="lower")
+    if max(values.max() - center, center - values.min()) <= WILD * reach:
+        return none
+    distances = abs(values - center)
+    tail = np.sort(distances[distances > 0])[_FEWEST_VALUES - 1 :]
+    gaps = np.flatnonzero((tail[1:] > WILD * tail[:-1]) & (tail[:-1] >= reach))
+    return np.flatnonzero(distances > tail[gaps[0]]) if len(gaps) else none
+
+
 def looks_clean(rows: Blocks, plain: Moments) -> bool:
     """A quick test that neither wild cells nor a few wide columns decide the distances."""
     varying = plain.variances[plain.variances > 0]

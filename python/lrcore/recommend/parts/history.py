@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._linalg.blocks import Blocks, map_blocks, resize_blocks, split_like, sum_blocks
+from ..._linalg.blocks import (
+    Blocks,
+    collect_blocks,
+    map_blocks,
+    resize_blocks,
+    row_offsets,
+    split_like,
+    sum_blocks,
+)
+from ..._linalg.robust import WILD, isolated_values
 from ..._ops.csr import as_csr, entry_rows, from_pairs, merged, with_values
 from ..._runtime.progress import warn
 from ...data.ids import IdIndex
@@ -34,6 +43,23 @@ def _range_of(values: np.ndarray) -> np.ndarray:
     if not np.abs(limits).max() <= _LARGEST_VALUE:
         raise ValueError(f"ratings must lie within ±{_LARGEST_VALUE:g}; got {limits.tolist()}")
     return limits
+
+
+def _wild_rows(rows: Rows, first_user: int) -> list[tuple[int, int, int, float]]:
+    """The row, user, item and value of the first rating that is far from all the others."""
+    return [
+        (at, first_user + rows.users[at], rows.items[at], rows.values[at])
+        for at in isolated_values(rows.values)[:1]
+    ]
+
+
+def _wild_rating(row: int | None, user: object, item: object, value: float) -> ValueError:
+    place = "" if row is None else f" in row {row:,}"
+    return ValueError(
+        f"the rating {value:g}{place} (user {str(user)!r}, item {str(item)!r}) is far outside the "
+        "scale of all the others, and would spoil the model. Correct it or leave it out; if it "
+        "marks a missing rating, read_ratings takes missing="
+    )
 
 
 def _matrices(
@@ -147,6 +173,12 @@ class Reading(NamedTuple):
             raise ValueError(f"cannot fit {self.model_name}: the data has no rows")
         self._check_values(table.has_values)
         limits = _range_of(table.extremes)
+        if self.predicts_ratings:
+            for found in collect_blocks(_wild_rows, table.rows, row_offsets(table.rows)):
+                for row, user, item, value in found:
+                    ids = table.user_index.ids[user], table.item_index.ids[item]
+                    # An exchange between workers loses the rows' order.
+                    raise _wild_rating(row if isinstance(table.rows, Rows) else None, *ids, value)
         matrix, dismissed = self._matrices(table.rows, len(table.item_index), table.extremes)
         n_entries = sum_blocks(attrgetter("nnz"), matrix)
         if not n_entries:
@@ -164,6 +196,11 @@ class Reading(NamedTuple):
         """The history with new rows merged in. Its weights were those at the time `since`."""
         self._check_values(ratings.has_values)
         limits = _range_of(np.append(history.rating_range, ratings.values))
+        low, high = history.rating_range
+        if self.predicts_ratings and low < high:
+            wild = abs(ratings.values - (low + high) / 2) > WILD * (high - low)
+            for row in np.flatnonzero(wild)[:1]:
+                raise _wild_rating(row, ratings.users[row], ratings.items[row], ratings.values[row])
         users, items, old, dismissed, _ = history.with_ids(ratings.user_index, ratings.item_index)
         rows = Rows(*ratings.codes_in(users, items), ratings.values, ratings.times, len(users))
         new, below = self._matrices(rows, len(items), ratings.values)
