@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 import lrcore
 
 from . import data
-from .harness import ESTIMATORS, watched
+from .harness import ESTIMATORS, fit_arguments, watched
 
 RATINGS = {name: partial(data.ratings_split, name) for name in (*data.RATINGS, "flixster")}
 MATRICES: dict[str, Callable[[], Any]] = {
@@ -37,7 +37,7 @@ def converges(name: str, cls: Any, X: Any) -> bool:
     model = cls()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        seconds, _, wait = watched(partial(model.fit, suited(cls, X)))
+        seconds, _, wait = watched(partial(model.fit, *fit_arguments(model, suited(cls, X))))
     short = [str(one.message) for one in caught if one.category is ConvergenceWarning]
     steps = f"{model.n_iter_} iterations" if hasattr(model, "n_iter_") else ""
     print(f"{name:16}{cls.__name__:20}{seconds:7.2f} s  Ctrl-C {wait:.2f} s ", steps, *short)

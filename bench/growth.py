@@ -8,7 +8,7 @@ import numpy as np
 
 import lrcore
 
-from .harness import ESTIMATORS, watched
+from .harness import ESTIMATORS, fit_arguments, watched
 
 
 def data_for(model: Any, scale: int) -> Any:
@@ -24,10 +24,10 @@ def data_for(model: Any, scale: int) -> Any:
 
 
 def row(cls: Any) -> str:
-    usual, large = data_for(cls(), 1), data_for(cls(), 10)
-    cls().fit(usual)
+    usual, large = (fit_arguments(cls(), data_for(cls(), scale)) for scale in (1, 10))
+    cls().fit(*usual)
     (time_1, memory_1, _), (time_10, memory_10, wait), (serial, _, _) = (
-        watched(lambda data=data, n_jobs=n_jobs: cls(n_jobs=n_jobs).fit(data))
+        watched(lambda data=data, n_jobs=n_jobs: cls(n_jobs=n_jobs).fit(*data))
         for data, n_jobs in ((usual, 2), (large, 2), (large, 1))
     )
     return (

@@ -12,6 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from sklearn.utils import get_tags
+
 import lrcore
 from lrcore.base.estimator import Estimator
 
@@ -42,6 +45,16 @@ class Measurement:
     times: list[float] = field(default_factory=list)
     peak_mb: float = 0
     quality: float | None = None
+
+
+def fit_arguments(model: Estimator, X: Any) -> tuple[Any, ...]:
+    """`X`, with made-up targets or times for a model that needs them."""
+    if get_tags(model).target_tags.required:
+        totals = np.asarray(X.sum(axis=1))
+        return X, (totals > np.median(totals)).astype(int)
+    if isinstance(model, lrcore.NextItem) and X.times is None:
+        return (lrcore.Ratings(X.users, X.items, X.values, np.arange(len(X))),)
+    return (X,)
 
 
 def memory_mb(name: str) -> float:
