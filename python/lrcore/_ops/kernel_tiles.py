@@ -88,7 +88,7 @@ def pack_kernel(
         # The rows keep the points' scale; the points themselves get length one.
         lengths = np.sqrt(np.where(packed.norms > 0, packed.norms, 1)) / packed.scale
         unit = _pack(sp.diags_array(1 / lengths) @ points, dtype)
-        points = unit.points / dtype.type(unit.scale)
+        points = (unit.points / dtype.type(unit.scale)).astype(dtype, copy=False)
         return unit._replace(points=points, finish=_Finish.COSINE, scale=packed.scale)
     gamma, coef0, degree = (1, 0, 1) if name == "linear" else (gamma, coef0, degree)
     gamma /= packed.scale**2

@@ -37,7 +37,9 @@ def _encode(value: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
     def each(values: dict[str, Any]) -> dict[str, Any]:
         return {name: _encode(part, f"{key}.{name}", arrays) for name, part in values.items()}
 
-    if isinstance(value, timedelta | np.timedelta64):
+    if isinstance(value, timedelta):
+        return {"seconds": value.total_seconds()}
+    if isinstance(value, np.timedelta64):
         return {"seconds": float(value / np.timedelta64(1, "s"))}
     if isinstance(value, np.generic):
         value = value.item()
