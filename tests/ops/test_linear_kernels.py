@@ -49,7 +49,8 @@ def test_the_gram_matrix_of_mostly_empty_columns(n_full, dtype):
     X[1] = 1  # a row that the sample misses
     with threads(3):
         product = split_gram(X)
-    assert_array_equal(product, split_gram(X))
+    with threads(1):  # outside, BLAS would use threads of its own
+        assert_array_equal(product, split_gram(X))
     assert_allclose(product, X.T @ X.astype(float), atol=1e5 * np.finfo(dtype).eps)
 
 
