@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.base import BaseEstimator
 from sklearn.preprocessing import normalize
 
 from ..._ops.csr import Matrix, as_csr, column_counts, densified
@@ -201,7 +201,9 @@ def _rarities(counts: np.ndarray, n_rows: int) -> np.ndarray:
     return np.log((1 + n_rows) / (1 + counts)) + 1
 
 
-def _vectorizer(terms: Sequence[str] | None = None) -> CountVectorizer:
+def _vectorizer(terms: Sequence[str] | None = None) -> BaseEstimator:
+    from sklearn.feature_extraction.text import CountVectorizer  # slow, and few models need it
+
     return CountVectorizer(analyzer=list, binary=True, vocabulary=terms, dtype=np.float32)
 
 
