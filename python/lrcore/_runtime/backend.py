@@ -10,8 +10,6 @@ from scipy.linalg import cython_blas, cython_lapack
 from .._native import probe
 
 _LEVELS = {"baseline": "baseline", "x86-64-v3": "v3", "x86-64-v4": "v4"}
-# AVX-512 is used only on request, until it has been timed on such a CPU.
-_DEFAULT_CEILING = "x86-64-v3"
 
 
 def _module_name(level: str) -> str:
@@ -26,7 +24,7 @@ def usable_levels() -> list[str]:
 
 def _choose_level() -> str:
     order = list(_LEVELS)
-    ceiling = os.environ.get("LRCORE_ISA", "").lower() or _DEFAULT_CEILING
+    ceiling = os.environ.get("LRCORE_ISA", "").lower() or order[-1]
     ceiling = {short: name for name, short in _LEVELS.items()}.get(ceiling, ceiling)
     if ceiling not in order:
         raise ImportError(f"LRCORE_ISA must be one of {', '.join(order)}; got {ceiling!r}")
