@@ -28,7 +28,6 @@ from .manifold.lle import LLE as LLE
 from .manifold.manifold_mf import ManifoldMF as ManifoldMF
 from .neighbors.graph import knn_graph as knn_graph
 from .recommend.als import ALS as ALS
-from .recommend.base import UnknownIdError as UnknownIdError
 from .recommend.bayesian import BayesianMF as BayesianMF
 from .recommend.ease import EASE as EASE
 from .recommend.floors import Baseline as Baseline
@@ -40,4 +39,5 @@ from .recommend.neighbors import ItemKNN as ItemKNN
 from .recommend.neighbors import UserKNN as UserKNN
 from .recommend.next_item import NextItem as NextItem
 from .recommend.nystrom_cf import NystromCF as NystromCF
+from .recommend.parts.lists import UnknownIdError as UnknownIdError
 from .recommend.parts.results import Recommendations as Recommendations

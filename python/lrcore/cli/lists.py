@@ -148,7 +148,7 @@ def _askers(
     given = read_selection(values, f"--{role}", role, model._selector, encoding)
     if given is None:
         return model._selector.ids_by_role(role).ids
-    return model._find(given, role, hint)[1].ids
+    return model._lister.find(given, role, hint)[1].ids
 
 
 @with_reading_options

@@ -1,7 +1,7 @@
 """The interface of every recommender. Subclasses work in indices and never see an id."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
@@ -11,33 +11,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from .. import metrics
-from .._linalg.blocks import (
-    Blocks,
-    map_blocks,
-    row_offsets,
-    rows_of,
-    stack_blocks,
-    sum_blocks,
-    transpose_blocks,
-    whole,
-)
-from .._ops.csr import column_counts, merged, with_values, wrap
+from .._linalg.blocks import Blocks, row_offsets, stack_blocks, whole
+from .._ops.csr import merged, with_values
 from .._ops.ratings.side import Side
-from .._ops.ratings.top_lists import (
-    NO_ITEMS,
-    Request,
-    TopLists,
-    reranked,
-    top_products,
-    top_sparse_products,
-)
-from .._runtime.memory import require_memory
+from .._ops.ratings.top_lists import Request, TopLists
 from .._runtime.progress import warn
-from .._runtime.rules import integer, one_of
+from .._runtime.rules import one_of
 from .._runtime.threads import threads
 from ..base.estimator import Estimator, derived, fitting, updating, using
 from ..data.features import Features
-from ..data.ids import IdIndex, factorize
+from ..data.ids import IdIndex
 from ..data.pairs import Given, Role, some_pairs
 from ..data.ratings import Ratings, pair_codes
 from ..data.roles import Roles
@@ -46,38 +29,25 @@ from ..data.table import Rows, Table
 from ..distributed.inputs import local_pairs, local_ratings, per_row, training_table
 from .parts.docs import RECOMMENDER_TEXT
 from .parts.features.joining import learn_maps, with_features
-from .parts.features.scorer import FeatureScorer
 from .parts.features.state import FEATURE_STATE, add_batch, grow, read_batch
 from .parts.filters import (
     STRANGER,
     Askers,
     ItemFilter,
     ItemGroups,
-    LatestGroups,
-    capped,
     read_groups,
     read_item_filter,
-    read_request,
     warn_unknown,
 )
 from .parts.forgetting import without
-from .parts.history import HISTORY_STATE, History, News, Reading, column_weights
+from .parts.history import HISTORY_STATE, Activity, History, News, Reading
+from .parts.lists import Lister
 from .parts.recency import HALF_LIFE, Decay, choose_half_life
 from .parts.results import Recommendations
 from .parts.scorer import Scorer
-from .parts.shaping import Shaping, usage_directions
+from .parts.shaping import Shaping
 
-_LIST_LENGTH = integer(1)
 _UNKNOWN = one_of("raise", "popular")
-# A listed item costs this much: in the kernel's result, and in the columns made from it.
-_BYTES_PER_PLACE = 40
-_MOST_NAMED = 5
-
-
-class UnknownIdError(KeyError, ValueError):
-    """An id that the model has not seen."""
-
-    __str__ = ValueError.__str__
 
 
 class Recommender(Estimator, ABC):
@@ -206,50 +176,19 @@ class Recommender(Estimator, ABC):
         learn_maps(self._scorer, state, self.predicts_ratings)
 
     @derived
-    def _by_item(self) -> Blocks:
-        """The history as items × users."""
-        return transpose_blocks(self._history)
+    def _activity(self) -> Activity:
+        return Activity(self._history, self._dismissed, self._decay is not None)
 
     @derived
-    def _seen(self) -> Blocks:
-        if self._dismissed is None:
-            return self._history
-        return map_blocks(merged, self._history, self._dismissed)
-
-    @derived
-    def _popularity(self) -> np.ndarray:
-        """Each item's number of users."""
-        return sum_blocks(column_counts, self._history).astype(np.float32)
-
-    @derived
-    def _recent_use(self) -> np.ndarray:
-        """The same, with each user at the weight that any half-life leaves them."""
-        if self._decay is None:
-            return self._popularity
-        return sum_blocks(column_weights, self._history).astype(np.float32)
-
-    @derived
-    def _usage_scales(self) -> np.ndarray:
-        return 1 / np.sqrt(np.maximum(self._popularity, 1))
-
-    @derived
-    def _unit_usage(self) -> sp.csr_array:
-        history = whole(self._history)
-        return with_values(history, self._usage_scales[history.indices])
-
-    @derived
-    def _groups(self) -> LatestGroups:
-        return LatestGroups(self._selector)
-
-    @derived
-    def _rarities(self) -> np.ndarray:
-        return -np.log1p(self._popularity)
-
-    @derived
-    def _directions_of_items(self) -> np.ndarray:
+    def _lister(self) -> Lister:
         with threads(self.n_jobs):
-            own = self._served.directions()
-            return usage_directions(self._unit_usage) if own is None else own
+            return Lister(self._selector, self._activity, self._served, self._roles, self.n_jobs)
+
+    _by_item = property(lambda self: self._activity.by_item)
+    _seen = property(lambda self: self._activity.seen)
+    _popularity = property(lambda self: self._activity.popularity)
+    _recent_use = property(lambda self: self._activity.recent_use)
+    _usage_scales = property(lambda self: self._activity.usage_scales)
 
     @fitting
     def fit(
@@ -423,18 +362,18 @@ class Recommender(Estimator, ABC):
         """
         _UNKNOWN.check("unknown", unknown)
         model, quickly = self._fitted(), None
+        lister = model._lister
         if users is None:
             askers = Askers(model.user_ids_, "user")
             rank = partial(model._rank_everyone, exclude_seen)
         else:
             hint = '; use recommend_new, or unknown="popular"' if unknown == "raise" else None
-            codes, askers = model._find(users, "user", hint)
-            rank = partial(model._rank_users, codes, exclude_seen)
+            codes, askers = lister.find(users, "user", hint)
+            rank = partial(lister.rank_users, codes, exclude_seen)
             if len(codes) == 1 and (user := codes.item()) >= 0:
-                seen = model._seen_by(user) if exclude_seen else NO_ITEMS
-                quickly = partial(model._served.rank_one, user, seen)
+                quickly = partial(lister.rank_one, user, exclude_seen)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
-        return model._lists(rank, askers, n, exclude, candidates, shaping, quickly)
+        return lister.lists(rank, askers, n, exclude, candidates, shaping, quickly)
 
     def recommend_new(
         self,
@@ -467,7 +406,7 @@ class Recommender(Estimator, ABC):
         model = self._fitted()
         rank = partial(model._rank_stranger, model._selector.history(history), exclude_seen)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
-        return model._lists(rank, STRANGER, n, exclude, candidates, shaping)
+        return model._lister.lists(rank, STRANGER, n, exclude, candidates, shaping)
 
     def similar_items(
         self,
@@ -493,13 +432,13 @@ class Recommender(Estimator, ABC):
 
         $returns_lists
         """
-        model, quickly = self._fitted(), None
-        codes, askers = model._find(model._item_index if items is None else items, "item")
+        lister, quickly = self._fitted()._lister, None
+        codes, askers = lister.find(lister.selector.items if items is None else items, "item")
         if len(codes) == 1:
-            quickly = partial(model._served.rank_one_similar, codes.item(), codes)
+            quickly = partial(lister.scorer.rank_one_similar, codes.item(), codes)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
-        rank = partial(model._rank_similar, codes)
-        return model._lists(rank, askers, n, exclude, candidates, shaping, quickly)
+        rank = partial(lister.rank_similar, codes)
+        return lister.lists(rank, askers, n, exclude, candidates, shaping, quickly)
 
     @using
     def explain(self, user: Given, item: Given, n: int = 5) -> Recommendations:
@@ -521,23 +460,12 @@ class Recommender(Estimator, ABC):
         Recommendations
             Those items, with what each adds as its score.
         """
-        _LIST_LENGTH.check("n", n)
-        (users, askers), (items, _) = self._find([user], "user"), self._find([item], "item")
-        history = rows_of(self._history, users)
-        parts = self._served.contributions(int(users[0]), history, int(items[0]))
-        if parts is None:
+        if (found := self._lister.explain(user, item, n)) is None:
             raise NotImplementedError(
                 f"{type(self).__name__} cannot explain: "
                 "its scores are not sums over a user's history"
             )
-        codes, index = history.indices, self._item_index
-        if isinstance(self._served, FeatureScorer):
-            names, added = self._served.named_contributions(int(users[0]), int(items[0]))
-            if len(named := np.flatnonzero(added > np.sort(parts)[:-n].max(initial=0))):
-                index = index.extended(names := [names[at] for at in named])
-                codes, parts = np.append(codes, index.lookup(names)), np.append(parts, added[named])
-        best = np.argsort(-parts, kind="stable")[None, :n]
-        return Recommendations(TopLists(codes[best], parts[best]), askers, index)
+        return found
 
     @using
     def item_filter(self, items: Given) -> ItemFilter:
@@ -598,86 +526,9 @@ class Recommender(Estimator, ABC):
         model._require_fitted()
         return model
 
-    def _seen_by(self, user: int) -> np.ndarray:
-        seen = self._seen
-        if type(seen) is sp.csr_array:
-            return seen.indices[seen.indptr[user] : seen.indptr[user + 1]]
-        return rows_of(seen, np.array([user])).indices
-
-    def _find(self, given: Given, role: Role, hint: str | None = "") -> tuple[np.ndarray, Askers]:
-        """Some ids' positions, and the ids. Unknown ones raise, or with `hint=None` get −1."""
-        index = self._user_index if role == "user" else self._item_index
-        if type(given) in (int, str) and (code := index.lookup_one(given)) >= 0:
-            return np.array([code], np.int32), Askers(index.ids[code : code + 1], role)
-        ids = self._selector.ids(given, role, f"{role}s")
-        codes = index.lookup(ids)
-        if codes.min(initial=0) >= 0:
-            return codes, Askers(index.ids[codes], role)
-        distinct, positions = factorize(ids, f"{role} id")
-        if hint is not None:
-            unknown = distinct.ids[np.unique(positions[codes < 0])].tolist()
-            named, rest = ", ".join(map(repr, unknown[:_MOST_NAMED])), len(unknown) - _MOST_NAMED
-            raise UnknownIdError(
-                f"unknown {role} {named}{f' and {rest:,} more' * (rest > 0)}{hint}"
-            )
-        index = index.extended(distinct)
-        return codes, Askers(index.ids[index.lookup(distinct)[positions]], role)
-
-    def _lists(
-        self,
-        rank: Callable[[Request], TopLists],
-        askers: Askers,
-        n: int,
-        exclude: Given,
-        candidates: Given,
-        shaping: Shaping,
-        quickly: Callable[[Request], TopLists | None] | None = None,
-    ) -> Recommendations:
-        """Reads the options that all lists share. `quickly`, or else `rank`, then fills them."""
-        if type(n) is not int or n < 1:
-            _LIST_LENGTH.check("n", n)
-        n, selector, wider = (
-            int(n),
-            self._selector,
-            1 if shaping.is_plain else shaping.pool_per_place(n),
-        )
-        pool = final = read_request(n * wider, exclude, candidates, askers, selector)
-        if wider > 1:
-            final = Request(min(n, pool.length))
-        if shaping.max_per_group:
-            # Under a cap that is as much wider as the pool is, the pool holds a full list.
-            groups, cap = self._groups.read(shaping.groups), int(shaping.max_per_group)
-            pool = capped(pool, groups, selector.items, cap * wider)
-            final = capped(final, groups, selector.items, cap) if wider > 1 else pool
-        if quickly and (lists := quickly(pool)):
-            lists = self._leaning(lists, final, shaping) if wider > 1 else lists
-        else:
-            size = f"{len(askers.ids):,} lists of {pool.length:,} items"
-            require_memory(_BYTES_PER_PLACE * len(askers.ids) * pool.length, size)
-            with threads(self.n_jobs):
-                lists = self._leaning(rank(pool), final, shaping) if wider > 1 else rank(pool)
-        return Recommendations(lists, askers, selector.items, self._roles)
-
-    def _leaning(self, pools: TopLists, request: Request, shaping: Shaping) -> TopLists:
-        _, _, novelty, diversity = shaping
-        directions = self._directions_of_items if diversity else None
-        return reranked(
-            pools, request, self._rarities, float(novelty), directions, float(diversity)
-        )
-
-    def _rank_users(self, users: np.ndarray, exclude_seen: bool, request: Request) -> TopLists:
-        if exclude_seen:
-            request = request.blocking(rows_of(self._seen, users))
-        if (users[0] if len(users) == 1 else users.min(initial=0)) >= 0:
-            return self._served.rank(users, request)
-        lists, known = self._rank_popular(len(users), request), np.flatnonzero(users >= 0)
-        lists.items[known], lists.scores[known] = self._served.rank(
-            users[known], request.for_rows(known)
-        )
-        return lists
-
     def _rank_everyone(self, exclude_seen: bool, request: Request) -> TopLists:
-        options = (self._seen, row_offsets(self._seen), request, exclude_seen)
+        seen = self._activity.seen
+        options = (seen, row_offsets(seen), request, exclude_seen)
         return TopLists(*stack_blocks(self._without_partitions()._rank_block, *options))
 
     def _rank_block(
@@ -691,28 +542,10 @@ class Recommender(Estimator, ABC):
         row, dismissed, events = self._reading.stranger(self._known, visit)
         if exclude_seen:
             request = request.blocking(row if dismissed is None else merged(row, dismissed))
-        return self._rank_visit(row, events, request) if row.nnz else self._rank_popular(1, request)
+        if not row.nnz:
+            return self._lister.rank_popular(1, request)
+        return self._rank_visit(row, events, request)
 
     def _rank_visit(self, row: sp.csr_array, events: Rows, request: Request) -> TopLists:
         """A stranger's list from `row`, their likes. Override it to use the order of `events`."""
         return self._served.rank_new(row, request)
-
-    def _rank_popular(self, n_lists: int, request: Request) -> TopLists:
-        return top_products(np.ones((n_lists, 1), np.float32), self._recent_use[:, None], request)
-
-    def _rank_similar(self, items: np.ndarray, request: Request) -> TopLists:
-        starts = np.arange(len(items) + 1, dtype=np.int32)
-        shape = (len(items), len(self._item_index))
-        request = request.blocking(wrap(np.ones(len(items), np.float32), items, starts, shape))
-        scorer = self._served
-        lists = scorer.rank_similar(items, request) or self._rank_by_usage(items, request)
-        if isinstance(scorer, FeatureScorer) and len(new := np.flatnonzero(scorer.is_new[items])):
-            alike = scorer.rank_alike(items[new], request.for_rows(new))
-            lists.items[new], lists.scores[new] = alike
-        return lists
-
-    def _rank_by_usage(self, items: np.ndarray, request: Request) -> TopLists:
-        """Lists of items like these, by the cosine of who used them."""
-        queries = rows_of(self._by_item, items)
-        weights = np.repeat(self._usage_scales[items], np.diff(queries.indptr))
-        return top_sparse_products(with_values(queries, weights), self._unit_usage, request)

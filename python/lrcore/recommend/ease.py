@@ -100,7 +100,7 @@ class EASE(Recommender):
 
     def _plan(self) -> tuple[np.ndarray, int | None]:
         """The items that get weights, and how many neighbours each has; None for all."""
-        items = ease.most_used(self._popularity, self.max_items)
+        items = ease.most_used(self._activity.popularity, self.max_items)
         if self.n_neighbors != "auto":
             return items, int(self.n_neighbors)
         most = np.clip((_WEIGHTS_PER_CLICK * self._history.nnz) ** 0.5, _ALWAYS_EXACT, _EVER_EXACT)
@@ -111,7 +111,7 @@ class EASE(Recommender):
 
     def _fit(self) -> None:
         if self.alpha == "auto":
-            data = self._history, self._popularity, *self._plan()
+            data = self._history, self._activity.popularity, *self._plan()
             self.alpha_ = ease.choose_alpha(*data, seed_from(generator(self.random_state)))
         else:
             self.alpha_ = float(self.alpha)
@@ -127,11 +127,16 @@ class EASE(Recommender):
             self.weights_ = ease.ExactWeights(clicks, items)(self.alpha_)
         else:
             self.modelled_items_ = np.arange(clicks.shape[1], dtype=np.int32)
-            self.weights_ = ease.sparse_weights(clicks, self._popularity, items, count, self.alpha_)
+            self.weights_ = ease.sparse_weights(
+                clicks, self._activity.popularity, items, count, self.alpha_
+            )
 
     @derived
     def _scorer(self) -> Scorer:
-        weights, prior = self.weights_.astype(np.float32, copy=False), priors(self._recent_use)
+        weights, prior = (
+            self.weights_.astype(np.float32, copy=False),
+            priors(self._activity.recent_use),
+        )
         clicks = self._history
         if isinstance(weights, np.ndarray):
             return ItemScorer(clicks, ease.DenseModel(weights, self.modelled_items_, prior))

@@ -84,7 +84,7 @@ class Baseline(Recommender):
 
     def _fit(self) -> None:
         ridge = None if isinstance(self.alpha, str) else self.alpha
-        biases = fit_biases(self._history, self._by_item, ridge, self.max_iter, self.tol)
+        biases = fit_biases(self._history, self._activity.by_item, ridge, self.max_iter, self.tol)
         if not biases.converged:
             warn_unconverged("Baseline", self.max_iter)
         keep_factors(self, Factors.of_biases(*biases[:3]))
@@ -135,7 +135,7 @@ class Popular(Recommender):
 
     def _fit(self) -> None:
         keep_factors(
-            self, Factors.of_biases(0.0, np.zeros(len(self._user_index)), self._recent_use)
+            self, Factors.of_biases(0.0, np.zeros(len(self._user_index)), self._activity.recent_use)
         )
 
     def _update(self, news: News) -> None:

@@ -99,7 +99,7 @@ class UserKNN(Recommender):
         self.n_jobs = n_jobs
 
     def _fit(self) -> None:
-        sides = (self._history, self._by_item)
+        sides = (self._history, self._activity.by_item)
         if self.center == "biases":
             mean, *biases, (ridge, _) = fit_biases(*sides)[:4]
         else:

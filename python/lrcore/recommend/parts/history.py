@@ -1,5 +1,7 @@
 """What a recommender remembers of its training data, and how new rows join it."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
@@ -14,9 +16,11 @@ from ..._linalg.blocks import (
     row_offsets,
     split_like,
     sum_blocks,
+    transpose_blocks,
+    whole,
 )
 from ..._linalg.robust import WILD, isolated_values
-from ..._ops.csr import as_csr, entry_rows, from_pairs, merged, with_values
+from ..._ops.csr import as_csr, column_counts, entry_rows, from_pairs, merged, with_values
 from ..._runtime.progress import warn
 from ...data.ids import IdIndex
 from ...data.pairs import Given
@@ -89,7 +93,7 @@ def _matrices(
     return matrix(liked), matrix(~liked)
 
 
-def column_weights(history: sp.csr_array) -> np.ndarray:
+def _column_weights(history: sp.csr_array) -> np.ndarray:
     """Each item's sum of weights, to which one user adds at most 1."""
     return np.bincount(history.indices, np.minimum(history.data, 1), history.shape[1])
 
@@ -240,3 +244,45 @@ class Reading(NamedTuple):
             times = None if times is None else times[liked]
             rows = Rows(users[liked], rows.items[liked], rows.values[liked], times, 1)
         return matrix, dismissed, rows
+
+
+@dataclass
+class Activity:
+    """Who used what, in the forms that fits and lists ask for. Each is made on first use."""
+
+    history: Blocks
+    dismissed: Blocks
+    is_aged: bool  # whether a half-life weighs the history
+
+    @cached_property
+    def by_item(self) -> Blocks:
+        """The history as items × users."""
+        return transpose_blocks(self.history)
+
+    @cached_property
+    def seen(self) -> Blocks:
+        if self.dismissed is None:
+            return self.history
+        return map_blocks(merged, self.history, self.dismissed)
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """Each item's number of users."""
+        return sum_blocks(column_counts, self.history).astype(np.float32)
+
+    @cached_property
+    def recent_use(self) -> np.ndarray:
+        """The same, with each user at the weight that any half-life leaves them."""
+        if not self.is_aged:
+            return self.popularity
+        return sum_blocks(_column_weights, self.history).astype(np.float32)
+
+    @cached_property
+    def usage_scales(self) -> np.ndarray:
+        """What brings each item's column of ones to length 1."""
+        return 1 / np.sqrt(np.maximum(self.popularity, 1))
+
+    @cached_property
+    def unit_usage(self) -> sp.csr_array:
+        history = whole(self.history)
+        return with_values(history, self.usage_scales[history.indices])
