@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits, load_wine
 
 from lrcore import Nystrom
 from lrcore._linalg.moments import column_moments
-from lrcore._linalg.robust import column_ranges, robust_moments
+from lrcore._linalg.robust import column_ranges, isolated_values, robust_moments
 
 DIGITS = load_digits().data
 FORMS = [np.asarray, sp.csr_array]
@@ -67,3 +67,18 @@ def test_mixed_units_are_named():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         Nystrom(2).fit(DIGITS)
+
+
+@pytest.mark.parametrize(
+    ("count", "share", "found"), [(1, 1e-4, 1), (20, 0.02, 20), (21, 0.02, 0), (100, 0.1, 100)]
+)
+def test_no_more_than_the_share_is_isolated(count, share, found):
+    values = np.random.default_rng(0).normal(size=1000)
+    values[:count] = -999
+    assert isolated_values(values, share).tolist() == list(range(found))
+
+
+def test_the_large_ones_among_rare_values_are_not_isolated():
+    claims = np.r_[np.zeros(9000), np.ones(15), np.full(100, 50.0)]
+    assert not len(isolated_values(claims, 0.02))
+    assert isolated_values(np.r_[claims, 1e4], 0.02).tolist() == [len(claims)]

@@ -23,6 +23,8 @@ _REACH_QUANTILE = 0.9
 WILD = 10
 # With fewer values off its median, a column cannot tell which of them are wild.
 _FEWEST_VALUES = 10
+# Values that are mostly at their median count as only this many for each of the others.
+_MOST_PER_VARYING = 5
 # A column this many times narrower than another adds a thousandth as much to a squared distance.
 _DROWNED = 30
 # In clean data of many columns, a typical squared distance is over this share of the mean one.
@@ -82,22 +84,25 @@ def column_ranges(sample: Matrix) -> Ranges:
     return Ranges(centers, np.where(measured, reaches, fallback), measured)
 
 
-def isolated_values(values: np.ndarray) -> np.ndarray:
+def isolated_values(values: np.ndarray, share: float = 0.1) -> np.ndarray:
     """Where the few values are that lie `WILD` times as far from the median as any of the rest.
 
-    A long tail has no such gap, and so is not isolated.
+    They are one value, or at most the `share` of them. A long tail has no such gap.
     """
     none = np.empty(0, np.intp)
-    if len(values) < _FEWEST_VALUES / (1 - _REACH_QUANTILE):
+    if len(values) <= _FEWEST_VALUES:
         return none
     sample = values[:: max(len(values) // _MOST_ROWS, 1)].astype(np.float64)
-    center = np.median(sample)
-    reach = np.quantile(abs(sample - center), _REACH_QUANTILE, method="lower")
+    center = np.quantile(sample, 0.5, method="lower")
+    # The sample spares most inputs a sort of all their values.
+    reach = np.quantile(abs(sample - center), 1 - 2 * share, method="lower")
     if max(values.max() - center, center - values.min()) <= WILD * reach:
         return none
     distances = abs(values - center)
-    tail = np.sort(distances[distances > 0])[_FEWEST_VALUES - 1 :]
-    gaps = np.flatnonzero((tail[1:] > WILD * tail[:-1]) & (tail[:-1] >= reach))
+    off = distances[distances > 0]
+    most = max(int(share * min(len(values), _MOST_PER_VARYING * len(off))), 1)
+    tail = np.sort(off)[max(len(off) - most, _FEWEST_VALUES) - 1 :]
+    gaps = np.flatnonzero(tail[1:] / WILD > tail[:-1])
     return np.flatnonzero(distances > tail[gaps[0]]) if len(gaps) else none
 
 

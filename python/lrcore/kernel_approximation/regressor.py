@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_consistent_length
 
-from .._linalg.robust import column_ranges, sample_rows
+from .._linalg.robust import WILD, isolated_values
 from .._ops.csr import Matrix
 from .._runtime.progress import warn
 from .._solvers.kernel.calibration import Spread, fit_spread
@@ -17,9 +17,8 @@ from ..base.matrix import MatrixLike
 from .design import checked_weights, without_copies
 from .supervised import KernelModel
 
-# A long tail of targets is real, and belongs in the mean. So a target is wild only beyond a gap:
-# this many times as far from the median as the next, with at most this share of the rows there.
-_GAP, _MOST_WILD = 10, 0.02
+# A long tail of targets is real, and belongs in the mean: at most this share is ever left out.
+_MOST_WILD = 0.02
 
 
 class KernelRegressor(RegressorMixin, KernelModel):
@@ -129,18 +128,13 @@ def _answer(
 
 def _without_wild_targets(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weights, with 0 for the few rows whose target is far beyond all the others."""
-    rows = np.flatnonzero(weights)
-    ranges, is_wild = column_ranges(sample_rows(y[rows])), np.zeros(len(y), bool)
-    for target in np.flatnonzero(ranges.measured):
-        distances = abs(y[rows, target] - ranges.centers[target])
-        farthest = np.sort(distances)[-int(_MOST_WILD * len(rows)) - 2 :]
-        gaps = farthest[1:] / _GAP > np.maximum(farthest[:-1], ranges.reaches[target])
-        if gaps.any():
-            is_wild[rows] |= distances >= farthest[1:][gaps][0]
+    rows, is_wild = np.flatnonzero(weights), np.zeros(len(y), bool)
+    for target in y[rows].T:
+        is_wild[rows[isolated_values(target, _MOST_WILD)]] = True
     if is_wild.any():
         row = is_wild.argmax()
         warn(
-            f"left out {is_wild.sum():,} of the rows, whose targets lie over {_GAP} times as far "
+            f"left out {is_wild.sum():,} of the rows, whose targets lie over {WILD} times as far "
             f"out as all the others; the first is row {row}, with {np.squeeze(y[row])}"
         )
     return np.where(is_wild, 0, weights)
