@@ -174,6 +174,14 @@ def test_repeated_rows_give_the_true_rank(dtype, sampling, method):
     np.testing.assert_allclose(outer(F), rbf_kernel(data, gamma=model.gamma_), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_small_table_gets_few_landmarks_unless_the_rank_needs_more():
+    model, peer = Nystrom(gamma=0.1), Nystroem(gamma=0.1, random_state=0)
+    errors = [np.linalg.norm(K - outer(x.fit_transform(X))) for x in (model, peer)]
+    assert model.n_landmarks_ == 100 and errors[0] < errors[1]
+    assert model.fit(np.tile(X[:110], (4, 1))).n_components_ == 100
+
+
 def test_more_landmarks_than_rows():
     with pytest.warns(UserWarning, match="n_landmarks=50 is too large"):
         F = Nystrom(None, 50, gamma=0.1).fit_transform(X[:20])

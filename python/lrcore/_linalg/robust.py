@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._ops.csr import Matrix, column_counts, densified, with_values
+from .._ops.products import squared_norms
 from .._runtime.progress import warn
 from .blocks import Blocks, take_rows
 from .moments import Moments, column_moments
@@ -57,8 +58,14 @@ def sample_rows(rows: Blocks, count: int | None = None) -> Matrix:
     """At most `count` of the rows, here and in order: the same ones at every call."""
     n_rows, width = rows.shape
     count = count or min(max(_SAMPLE_ENTRIES // width, _FEWEST_ROWS), _MOST_ROWS)
-    chosen = np.random.default_rng(0).choice(n_rows, min(count, n_rows), replace=False)
-    return take_rows(rows, np.sort(chosen))
+    if count >= n_rows:
+        return take_rows(rows, np.arange(n_rows))
+    return take_rows(rows, np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False)))
+
+
+def lower_median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis. On short arrays it takes a tenth of the time of `np.median`."""
+    return np.sort(values, axis=0)[(len(values) - 1) // 2]
 
 
 def column_ranges(sample: Matrix) -> Ranges:
@@ -93,7 +100,7 @@ def isolated_values(values: np.ndarray, share: float = 0.1) -> np.ndarray:
     if len(values) <= _FEWEST_VALUES:
         return none
     sample = values[:: max(len(values) // _MOST_ROWS, 1)].astype(np.float64)
-    center = np.quantile(sample, 0.5, method="lower")
+    center = lower_median(sample)
     # The sample spares most inputs a sort of all their values.
     reach = np.quantile(abs(sample - center), 1 - 2 * share, method="lower")
     if max(values.max() - center, center - values.min()) <= WILD * reach:
@@ -109,10 +116,10 @@ def isolated_values(values: np.ndarray, share: float = 0.1) -> np.ndarray:
 def looks_clean(rows: Blocks, plain: Moments) -> bool:
     """A quick test that neither wild cells nor a few wide columns decide the distances."""
     varying = plain.variances[plain.variances > 0]
-    if sp.issparse(rows) or not len(varying) or np.median(varying) * _DROWNED**2 < varying.max():
+    if sp.issparse(rows) or not len(varying) or lower_median(varying) * _DROWNED**2 < varying.max():
         return False
     differences = np.diff(densified(sample_rows(rows, _QUICK_ROWS)).astype(float), axis=0)
-    return bool(np.median(np.square(differences).sum(axis=1)) > _TYPICAL * 2 * varying.sum())
+    return bool(lower_median(squared_norms(differences)) > _TYPICAL * 2 * varying.sum())
 
 
 def robust_moments(rows: Blocks, plain: Moments | None = None) -> tuple[Moments, Ranges]:

@@ -51,6 +51,8 @@ _GIVEN = Rule(
     lambda value: isinstance(value, list | tuple | range) or hasattr(value, "shape"),
 )
 _FULL_RANK_LANDMARKS = 500  # about what the default rank gets
+# On a small table the time is that of the landmarks' own c³, so their number follows the rows.
+_ROWS_PER_MEAN, _FEWEST_MEANS = 6, 100
 _MOST_LANDMARKS_FOR_TOL = 8192  # their factorisation takes a few GB
 
 
@@ -66,7 +68,8 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     n_components : int or None
         The rank. None keeps every landmark direction, as scikit-learn's `Nystroem` does.
     n_landmarks : int or "auto"
-        "auto" grows with the rank, and is 432 for rank 100. With `tol`, the most to use.
+        "auto" grows with the rank and the rows: for rank 100, from 100 on up to 600 rows to 432 on
+        2,600 or more. With `tol`, the most to use.
     kernel : str or callable
         With r = ‖x − y‖: "rbf" exp(−γ r²), "matern" (1 + √3 γ r) exp(−√3 γ r), "laplace" exp(−γ r),
         "laplacian" exp(−γ‖x − y‖₁), "polynomial" (γ x·y + coef0)^degree, "linear", "cosine",
@@ -300,6 +303,8 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             result = approximate(
                 problem, landmarks, self.n_components, self.method, rng, with_features
             )
+            if self.tol is None and len(result.projection) < (self.n_components or 0):
+                continue
             # What the rank cuts off only grows with more landmarks.
             if result.trace_error <= goal or result.truncated > goal:
                 break
@@ -336,7 +341,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return Problem(kernel, rows, dtype, diagonal)
 
     def _attempts(self, problem: Problem, rng: np.random.Generator) -> Iterator[Landmarks]:
-        """One set of landmarks, or with `tol` ever larger ones."""
+        """Ever larger sets of landmarks, for as long as the rank or `tol` asks for more."""
         if not isinstance(self.sampling, str):
             self.sampling_ = "given"
             yield given_landmarks(problem, self.sampling)
@@ -350,6 +355,8 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             most = _FULL_RANK_LANDMARKS if rank is None else _landmarks_for(rank)
             most = min(most if self.tol is None else max(most, _MOST_LANDMARKS_FOR_TOL), n_rows)
         count = most if self.tol is None else min(max(rank or 0, 16), most)
+        if self.tol is None and rank and self.n_landmarks == "auto" and self.sampling_ == "kmeans":
+            count = min(max(n_rows // _ROWS_PER_MEAN, rank, _FEWEST_MEANS), most)
         while True:
             require_room(problem, count)
             if count == n_rows:
@@ -358,7 +365,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 yield SAMPLERS[self.sampling_](problem, count, rng)
             if count == most:
                 return
-            count = min(count * 3 // 2 + 1, most)
+            count = most if self.tol is None else min(count * 3 // 2 + 1, most)
 
     def _adopt(self, result: Approximation, problem: Problem) -> None:
         points, self.landmark_indices_ = result.landmarks

@@ -9,10 +9,11 @@ import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, take_rows
 from ..._linalg.qr import extend_basis
+from ..._linalg.robust import lower_median
 from ..._linalg.whitening import rounding_level
 from ..._ops import lapack
 from ..._ops.csr import Matrix, as_csr, densified, spans
-from ..._ops.kernel_tiles import accept_proposals
+from ..._ops.kernel_tiles import accept_proposals, nearest
 from ..._ops.products import multiply, row_major, squared_norms
 from ..kmeans import cluster_means, draw, lloyd, spread_centers
 from .functions import FLOAT64, FeatureMap, Kernel, PrecomputedKernel
@@ -25,6 +26,8 @@ _PROPOSAL_BLOCK = 160  # proposals whose kernel matrix is formed at once
 # Landmarks need only be spread well, so k-means gets a coarse view of the rows and few steps.
 _SKETCH_WIDTH = 64
 _LLOYD_ITERATIONS = 3
+# On so few rows, each round of k-means costs more in calls than it gains in error.
+_SMALL_POOL = 1024
 
 
 class Problem(NamedTuple):
@@ -158,8 +161,15 @@ def _sketch(sample: Matrix, rng: np.random.Generator) -> np.ndarray:
         sample = multiply(sample, signs)
     sample = densified(sample)
     # An outlier would drag a mean away from the other rows, whose distances would then cancel.
-    centred = sample - np.median(sample[:: len(sample) // 256 + 1], axis=0)
+    centred = sample - lower_median(sample[:: len(sample) // 32 + 1])
     return (centred / (abs(centred).max() or 1)).astype(np.float32, copy=False)
+
+
+def _quick_clusters(sketch: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Labels of the nearest seeds, of which half are uniform and half lie far from those."""
+    seeds = rng.choice(len(sketch), count - count // 2, replace=False)
+    far = draw(nearest(sketch, sketch[seeds])[1], count // 2, rng)
+    return nearest(sketch, sketch[np.append(seeds, far)])[0]
 
 
 def kmeans(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
@@ -169,7 +179,10 @@ def kmeans(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
     pool = np.sort(_subset(problem, _pool_size(count, row_entries(problem.rows)), rng))
     sample = problem.at(pool).points.astype(problem.dtype, copy=False)
     sketch = _sketch(sample, rng)
-    labels = lloyd(sketch, spread_centers(sketch, count, rng), _LLOYD_ITERATIONS).labels
+    if len(pool) > _SMALL_POOL:
+        labels = lloyd(sketch, spread_centers(sketch, count, rng), _LLOYD_ITERATIONS).labels
+    else:
+        labels = _quick_clusters(sketch, count, rng)
     means, sizes = cluster_means(sample, labels, count)
     return Landmarks(means[np.flatnonzero(sizes)])
 
