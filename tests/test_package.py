@@ -4,15 +4,13 @@ import doctest
 import importlib
 import pkgutil
 import re
-from pathlib import Path
 
-import matplotlib
 import pytest
 
 import lrcore
+from tests.pages import PAGES, TUTORIALS, examples, run
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GUIDES = [page for page in PAGES if examples(page) and page not in TUTORIALS]
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(lrcore.__path__, "lrcore.")
@@ -23,20 +21,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*unknown user or item")
 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
-    matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
 def test_examples_in_the_docs_run(page):
-    names = {"__name__": "example"}
-    for example in examples(page):
-        exec(compile(example, str(page), "exec"), names)
-    assert len(names) > 2
+    assert len(run(page)) > 2
 
 
 def test_links_between_pages_resolve():
