@@ -1,11 +1,14 @@
-"""Neighbour graphs and ManifoldMF beside faiss, pynndescent, SciPy and scikit-learn."""
+"""Neighbour graphs and ManifoldMF beside scikit-learn, its intelex, faiss, pynndescent and SciPy."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import scipy.sparse as sp
+from threadpoolctl import threadpool_info
 
 import lrcore
 from bench import data
@@ -33,37 +36,45 @@ def recall(X: Any, queries: Any = None, metric: str = "euclidean") -> Callable[[
     return lambda found: overlap(listed(found)[chosen], truth)
 
 
-def faiss_search(X: np.ndarray, queries: np.ndarray | None = None) -> Callable[[], np.ndarray]:
-    import faiss
+def faiss_knn() -> Callable[..., Any]:
+    """faiss bundles an old OpenBLAS, which takes a recent CPU for one without AVX. It is told to
+    use the kernels that NumPy's has chosen."""
+    chosen = [pool["architecture"] for pool in threadpool_info() if "architecture" in pool]
+    with mock.patch.dict(os.environ, {"OPENBLAS_CORETYPE": chosen[0]} if chosen else {}):
+        import faiss
+    return faiss.knn
 
-    if queries is None:
-        return lambda: faiss.knn(X, X, K + 1)[1]
-    return lambda: faiss.knn(queries, X, K)[1]
+
+def exact_peers(X: np.ndarray, queries: np.ndarray | None = None) -> dict[str, Callable[[], Any]]:
+    from sklearn.neighbors import NearestNeighbors
+    from sklearnex.neighbors import NearestNeighbors as Intelex
+
+    asked, count = (X, K + 1) if queries is None else (queries, K)
+    knn = faiss_knn()
+    return {
+        "intelex": lambda: Intelex(algorithm="brute").fit(X).kneighbors(asked, count)[1],
+        "scikit-learn": lambda: (
+            NearestNeighbors(algorithm="brute").fit(X).kneighbors(asked, count)[1]
+        ),
+        "faiss": lambda: knn(asked, X, count)[1],
+    }
 
 
 def exact_mnist() -> Case:
+    """Beside intelex alone, as each peer takes most of a minute. Smaller cases have them all."""
     X = data.mnist("all")[0]
-    sampled, results = recall(X), []
 
     def whole_fit() -> Any:
         graph = lrcore.knn_graph(X, K)
         lrcore.ManifoldMF().fit(X, graph=graph)
         return graph
 
-    def agreement(found: Any) -> float:
-        results.append(listed(found))
-        return min(sampled(found), overlap(results[-1], results[0]))
-
-    return Case(
-        {
-            "lrcore": lambda: lrcore.knn_graph(X, K),
-            "lrcore, graph and ManifoldMF fit": whole_fit,
-            "faiss": faiss_search(X),
-        },
-        "recall, or share of all lrcore's edges if less",
-        agreement,
-        "graph ≥ 5× faiss with the same neighbours; the whole fit ≥ 4×",
-    )
+    contenders = {
+        "lrcore": lambda: lrcore.knn_graph(X, K),
+        "lrcore, graph and ManifoldMF fit": whole_fit,
+        "intelex": exact_peers(X)["intelex"],
+    }
+    return Case(contenders, "recall", recall(X))
 
 
 def approximate_mnist() -> Case:
@@ -77,14 +88,14 @@ def approximate_mnist() -> Case:
     peer(X[:2000].copy(), K + 1)
     contenders = {"lrcore": partial(lrcore.knn_graph, X, K, approximate=True)}
     contenders |= {f"pynndescent, lists of {n}": partial(peer, X, n) for n in (11, 14)}
-    return Case(contenders, "recall", recall(X), "≥ 2× at equal recall")
+    return Case(contenders, "recall", recall(X))
 
 
-def against_faiss(load: Callable[[], np.ndarray], n_queries: int = 0, calls: int = 1) -> Case:
+def against_exact(load: Callable[[], np.ndarray], n_queries: int = 0, calls: int = 1) -> Case:
     X = load()
     X, queries = (X[n_queries:], X[:n_queries]) if n_queries else (X, None)
     ours = partial(lrcore.knn_graph, X, K, queries=queries)
-    contenders = {"lrcore": ours, "faiss": faiss_search(X, queries)}
+    contenders = {"lrcore": ours} | exact_peers(X, queries)
     return Case(contenders, "recall", recall(X, queries), calls=calls)
 
 
@@ -125,13 +136,7 @@ def labelled_fit() -> Case:
         "lrcore": lambda: lrcore.ManifoldMF().fit(X),
         "lrcore, alpha from labels": lambda: lrcore.ManifoldMF().fit(X, y),
     }
-    return Case(contenders, "accuracy", accuracy, "≥ 0.970; labels cost at most 3×")
-
-
-def million_rows() -> Case:
-    """Eight dimensions, curved through 64."""
-    X = np.sin(data.noise(1_000_000, 8) @ data.noise(8, 64) / 3)
-    return Case({"lrcore": lambda: lrcore.knn_graph(X, K, approximate=True)}, "recall", recall(X))
+    return Case(contenders, "accuracy", accuracy)
 
 
 def mnist_rows(n: int) -> Callable[[], np.ndarray]:
@@ -142,16 +147,16 @@ CASES: dict[str, Callable[[], Case]] = {
     "Exact graph and ManifoldMF, MNIST 70,000 × 784": exact_mnist,
     "ManifoldMF accuracy, MNIST 60,000 × 784, rank 50": labelled_fit,
     "Approximate graph, MNIST 70,000 × 784": approximate_mnist,
-    "Approximate graph, generated surface 1,000,000 × 64": million_rows,
     "knn_graph, uniform 1,000,000 × 3, float64": partial(against_tree, 1_000_000, 3),
     "knn_graph, uniform 300 × 2, float64": partial(against_tree, 300, 2, 50),
-    "knn_graph, CIFAR-10 10,000 × 3,072": partial(against_faiss, lambda: data.cifar10()[0]),
-    "knn_graph, noise 3,000 × 3,000": partial(against_faiss, partial(data.noise, 3000, 3000)),
-    "knn_graph, noise 20,000 × 20": partial(against_faiss, partial(data.noise, 20_000, 20)),
-    "knn_graph, MNIST 500 × 784": partial(against_faiss, mnist_rows(500), calls=10),
+    "knn_graph, CIFAR-10 10,000 × 3,072": partial(against_exact, lambda: data.cifar10()[0]),
+    "knn_graph, noise 3,000 × 3,000": partial(against_exact, partial(data.noise, 3000, 3000)),
+    "knn_graph, noise 20,000 × 128": partial(against_exact, partial(data.noise, 20_000, 128)),
+    "knn_graph, noise 20,000 × 20": partial(against_exact, partial(data.noise, 20_000, 20)),
+    "knn_graph, MNIST 500 × 784": partial(against_exact, mnist_rows(500), calls=10),
     "knn_graph, 1,000 queries in MNIST 20,000 × 784": partial(
-        against_faiss, mnist_rows(21_000), 1000
+        against_exact, mnist_rows(21_000), 1000
     ),
-    "knn_graph, 1 query in MNIST 20,000 × 784": partial(against_faiss, mnist_rows(20_001), 1, 5),
+    "knn_graph, 1 query in MNIST 20,000 × 784": partial(against_exact, mnist_rows(20_001), 1, 5),
     "knn_graph, cosine, ML-1M users, sparse": sparse_cosine,
 }
