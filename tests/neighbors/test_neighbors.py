@@ -95,7 +95,7 @@ def test_float32_points_far_from_the_origin_and_from_one_another(search):
     assert_nearest(*run(search, X, 5), reference.distances(X))
 
 
-@pytest.mark.parametrize("features", [33, 200])
+@pytest.mark.parametrize("features", [9, 33, 200])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_products_in_16_bits_lose_no_neighbour(features, dtype):
     rng = np.random.default_rng(0)
@@ -126,12 +126,12 @@ def test_a_few_distinct_rows_among_many_equal_ones(search):
 
 
 def test_the_search_follows_the_data():
-    noise = np.random.default_rng(0).normal(size=(3000, 300))
+    noise = np.random.default_rng(0).normal(size=(8000, 100))
     words = as_csr(sp.random_array((500, 5000), density=0.002, random_state=0))
     with threads():
         assert isinstance(exact.exact_search(noise[:, :3], 10), exact.TreeSearch)
         assert isinstance(exact.exact_search(noise, 10), exact.TileSearch)
-        assert isinstance(exact.exact_search(curved(6000, 300), 10), exact.SketchSearch)
+        assert isinstance(exact.exact_search(curved(9000, 300), 10), exact.SketchSearch)
         assert isinstance(exact.exact_search(words, 10), exact.SparseSearch)
         assert isinstance(exact.exact_search(as_csr(sp.csr_array(noise)), 10), exact.TileSearch)
 
@@ -261,6 +261,16 @@ def test_mnist_neighbours_are_exact():
 def test_bad_requests_name_their_cause(options, cause):
     with pytest.raises(ValueError, match=cause):
         lrcore.knn_graph(curved(20, 3), **options)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("n_queries", [1, exact.FEW_QUERIES, exact.FEW_QUERIES + 1])
+@pytest.mark.parametrize(("row", "features"), [(0, 3), (2999, 40)])
+def test_rows_that_are_not_finite_are_refused_for_any_queries(bad, n_queries, row, features):
+    X = curved(3000, features)
+    X[row, -1] = bad
+    with pytest.raises(ValueError, match="NaN" if np.isnan(bad) else "infinity"):
+        lrcore.knn_graph(X, 3, queries=X[1 : n_queries + 1])
 
 
 def test_a_graph_too_large_is_refused_with_its_size():

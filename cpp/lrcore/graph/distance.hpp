@@ -43,4 +43,18 @@ T squared_distance(const Csr<T>& a, Index i, const Csr<T>& b, Index j) {
   return T(total);
 }
 
+// Bit i is set where lane i of a comparison of packs of T holds.
+template <class T, class Mask>
+[[gnu::always_inline]] inline unsigned lane_bits(Mask mask) {
+#if defined(__AVX512DQ__)
+  return sizeof(T) == 4 ? _mm512_movepi32_mask(__m512i(mask)) : _mm512_movepi64_mask(__m512i(mask));
+#elif defined(__AVX2__)
+  return sizeof(T) == 4 ? _mm256_movemask_ps(__m256(mask)) : _mm256_movemask_pd(__m256d(mask));
+#else
+  unsigned bits = 0;
+  unroll<lanes<T> >([&](int i) { bits |= mask[i] & (1u << i); });
+  return bits;
+#endif
+}
+
 }  // namespace lrcore

@@ -172,16 +172,4 @@ void fill_tree(Dense<const T> points, KdTree<T> tree) {
   tree.bound_from_children(tree.root());
 }
 
-// Bit i is set where lane i of a comparison of packs of T holds.
-template <class T, class Mask>
-[[gnu::always_inline]] inline unsigned lane_bits(Mask mask) {
-#if defined(__AVX2__) && !defined(__AVX512F__)
-  return sizeof(T) == 4 ? _mm256_movemask_ps(__m256(mask)) : _mm256_movemask_pd(__m256d(mask));
-#else
-  unsigned bits = 0;
-  unroll<lanes<T>>([&](int i) { bits |= mask[i] & (1u << i); });
-  return bits;
-#endif
-}
-
 }  // namespace lrcore

@@ -20,11 +20,11 @@ class RoundedRows {
   // Rows are stored in panels of this many, column pair by column pair.
   static constexpr Index panel = packs * width;
 
-  // Whether rounding pays. With few features the products are not the main cost. And in tight
-  // clusters far from the origin it blurs all distances, which a sample of the pairs shows.
+  // Whether rounding pays. In tight clusters far from the origin it blurs all distances, which a
+  // sample of the pairs shows.
   static bool suits(Dense<const float> rows, Span<const float> halves) {
     constexpr Index sample = 32, most_blurred = 8;
-    if (register_bytes < 32 || rows.cols < 32 || rows.cols > 1 << 14) return false;
+    if (register_bytes < 32 || rows.cols > 1 << 14) return false;
     // Distances from one row differ by about this share of themselves.
     const float spread = 1 / std::sqrt(float(rows.cols));
     Index blurred = 0;
@@ -48,19 +48,23 @@ class RoundedRows {
       : pairs_(ceil_div(rows.cols, 2)),
         values_(round_up(rows.rows, panel) * pairs_),
         units_(round_up(rows.rows, panel)) {
-    const Index tile = round_up(rows_for_work(rows.cols), panel);
+    const Index tile = round_up(rows_for_work(rows.cols), panel), stride = 2 * pairs_;
     parallel_for_with<Buffer<std::int16_t>>(
-        rows.rows, tile, [&](Index begin, Index end, Buffer<std::int16_t>& line) {
-          line.resize(2 * pairs_);
-          for (Index i = begin; i < end; ++i) {
-            // A row whose squares underflow is rounded to zeros.
-            const bool counts = halves[i] > 0x1p-120f;
-            units_[i] = std::sqrt(2 * halves[i]) / full_length;
-            const float scale = counts ? 1 / units_[i] : 0, *row = rows.row(i);
-            for (Index j = 0; j < rows.cols; ++j)
-              line[j] = std::int16_t(std::int32_t(std::nearbyint(row[j] * scale)));
-            std::int32_t* target = values_.data() + start_of(i);
-            for (Index p = 0; p < pairs_; ++p) std::memcpy(target + p * panel, &line[2 * p], 4);
+        rows.rows, tile, [&](Index begin, Index end, Buffer<std::int16_t>& lines) {
+          lines.resize(width * stride);
+          // A register's worth of rows at a time, so that whole cache lines are written.
+          for (Index first = begin; first < end; first += width) {
+            for (Index i = first; i < std::min(end, first + width); ++i) {
+              units_[i] = std::sqrt(2 * halves[i]) / full_length;
+              // A row whose squares underflow is rounded to zeros.
+              const float scale = halves[i] > 0x1p-120f ? 1 / units_[i] : 0, *row = rows.row(i);
+              std::int16_t* line = &lines[(i - first) * stride];
+              for (Index j = 0; j < rows.cols; ++j)
+                line[j] = std::int16_t(std::int32_t(std::nearbyint(row[j] * scale)));
+            }
+            std::int32_t* target = values_.data() + start_of(first);
+            for (Index p = 0; p < pairs_; ++p, target += panel)
+              unroll<width>([&](int g) { std::memcpy(target + g, &lines[g * stride + 2 * p], 4); });
           }
         });
   }
@@ -68,6 +72,17 @@ class RoundedRows {
   // out(i, j) ≈ row top + i · row left + j of `others`. `left` is a multiple of `panel`, and each
   // row of `out` has room up to the next one.
   void multiply(Index top, const RoundedRows& others, Index left, Dense<float> out) const {
+#if defined(__AVX512F__)
+    if (__builtin_cpu_supports("avx512vnni")) return multiply_with<true>(top, others, left, out);
+#endif
+    multiply_with<false>(top, others, left, out);
+  }
+
+ private:
+  Index start_of(Index row) const { return row / panel * panel * pairs_ + row % panel; }
+
+  template <bool Fused>
+  void multiply_with(Index top, const RoundedRows& others, Index left, Dense<float> out) const {
     for (Index j = 0; j < out.cols; j += panel) {
       const std::int32_t* right = others.values_.data() + others.start_of(left + j);
       for (Index i = 0; i < out.rows; i += tall) {
@@ -79,8 +94,9 @@ class RoundedRows {
         for (Index at = 0; at < pairs_ * panel; at += panel)
           unroll<tall>([&](int g) {
             const Pairs pair = broadcast(own[g][at]);
-            unroll<packs>(
-                [&](int p) { sums[g][p] += pair_products(pair, load(right + at + p * width)); });
+            unroll<packs>([&](int p) {
+              sums[g][p] = plus_products<Fused>(sums[g][p], pair, load(right + at + p * width));
+            });
           });
         unroll<tall>([&](int g) {
           if (i + g >= out.rows) return;
@@ -94,16 +110,18 @@ class RoundedRows {
     }
   }
 
- private:
-  Index start_of(Index row) const { return row / panel * panel * pairs_ + row % panel; }
-
-  [[gnu::always_inline]] static Pairs pair_products(Pairs a, Pairs b) {
+  // `Fused` takes VNNI's one instruction for the same sum. It is no part of x86-64-v4, so the
+  // compiler may not choose it.
+  template <bool Fused>
+  [[gnu::always_inline]] static Pairs plus_products(Pairs sum, Pairs a, Pairs b) {
 #if defined(__AVX512F__)
-    return Pairs(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+    if constexpr (!Fused) return sum + Pairs(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
 #elif defined(__AVX2__)
-    return Pairs(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+    return sum + Pairs(_mm256_madd_epi16(__m256i(a), __m256i(b)));
 #else
-    return (a >> 16) * (b >> 16) + (a << 16 >> 16) * (b << 16 >> 16);
+    return sum + (a >> 16) * (b >> 16) + (a << 16 >> 16) * (b << 16 >> 16);
 #endif
   }
 

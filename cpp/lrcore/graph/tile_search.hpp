@@ -2,6 +2,8 @@
 // structure. Centred copies in 16 or 32 bits screen the pairs; the rows themselves decide.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cmath>
 #include <mutex>
 
@@ -70,48 +72,74 @@ class TileScan {
   // products(i, j) belongs to query top + i and row left + j.
   void forward(Dense<float> products, Index top, Index left, Buffer<float>& buffer) const {
     const float* halves = rows_.halves.data + left;
+    Shortlist shortlist;
     for (Index i = 0; i < products.rows; ++i) {
       const Index q = top + i;
       const float* product = products.row(i);
       const float start = starting_floor(q, product, halves, products.cols, buffer);
-      float floor = std::max(start, floor_of(q));
+      const float floor = std::max(start, floor_of(q));
+      const auto score = [&](Index j, auto get) {
+        return get(product + j) - shrink_ * get(halves + j);
+      };
       sift(
-          products.cols,
-          [&](Index j, auto get) { return get(product + j) - shrink_ * get(halves + j) >= floor; },
-          [&](Index j) {
-            decide(q, left + j);
-            floor = std::max(start, floor_of(q));
-          });
+          products.cols, [&](Index j, auto get) { return score(j, get) >= floor; },
+          [&](Index j) { enlist(shortlist, {q, left + j, score(j, number_at)}); });
     }
+    decide(shortlist);
   }
 
   // The same products, for query left + j and row top + i.
   void backward(Dense<float> products, Index top, Index left, Buffer<float>& buffer) const {
     float* floors = scratch(buffer, 1, products.cols).data;
     for (Index j = 0; j < products.cols; ++j) floors[j] = floor_of(left + j);
+    Shortlist shortlist;
     for (Index i = 0; i < products.rows; ++i) {
       const float* product = products.row(i);
       const float half = shrink_ * rows_.halves[top + i];
       sift(
           products.cols,
           [&](Index j, auto get) { return get(product + j) - half >= get(floors + j); },
-          [&](Index j) {
-            decide(left + j, top + i);
-            floors[j] = floor_of(left + j);
-          });
+          [&](Index j) { enlist(shortlist, {left + j, top + i, product[j] - half}); });
     }
+    decide(shortlist);
   }
 
  private:
   static constexpr float no_floor = -std::numeric_limits<float>::infinity();
+  static float number_at(const float* at) { return *at; }
+
+  struct Candidate {
+    Index query, row;
+    float score;
+  };
+
+  // Pairs wait here while their rows and lists are fetched from memory.
+  struct Shortlist {
+    std::array<Candidate, 32> waiting;
+    std::size_t size = 0;
+  };
 
   float floor_of(Index q) const {
     return shrink_ * queries_.halves[q] - float(lists_.radius(q) * unit_);
   }
 
-  void decide(Index q, Index row) const {
-    if (lists_.admits(q, 0, row))
-      lists_.offer(q, squared_distance(queries_.exact, q, rows_.exact, row), row);
+  [[gnu::always_inline]] void enlist(Shortlist& shortlist, Candidate pair) const {
+    for (const T* row : {queries_.exact.row(pair.query), rows_.exact.row(pair.row)}) {
+      __builtin_prefetch(row);
+      __builtin_prefetch(row + std::min<Index>(rows_.exact.cols - 1, 64 / sizeof(T)));
+    }
+    lists_.prefetch(pair.query);
+    shortlist.waiting[shortlist.size] = pair;
+    if (++shortlist.size == shortlist.waiting.size()) decide(shortlist);
+  }
+
+  [[gnu::noinline]] void decide(Shortlist& shortlist) const {
+    for (std::size_t at = 0; at < shortlist.size; ++at) {
+      const auto [q, row, score] = shortlist.waiting[at];
+      if (score >= floor_of(q) && lists_.admits(q, 0, row))
+        lists_.offer(q, squared_distance(queries_.exact, q, rows_.exact, row), row);
+    }
+    shortlist.size = 0;
   }
 
   // An empty list would admit every row. The best row of each of k + 1 groups gives a floor that
@@ -135,14 +163,16 @@ class TileScan {
   static void sift(Index count, Passes&& passes, Found&& found) {
     constexpr int width = lanes<float>;
     const auto pack = [](const float* at) { return load(at); };
-    const auto check = [&](Index begin, Index end) {
-      for (Index j = begin; j < end; ++j)
-        if (passes(j, [](const float* at) { return *at; })) found(j);
-    };
     Index j = 0;
-    for (; j + 2 * width <= count; j += 2 * width)
-      if (any_lane(passes(j, pack) | passes(j + width, pack))) check(j, j + 2 * width);
-    check(j, count);
+    for (; j + 4 * width <= count; j += 4 * width) {
+      std::uint64_t passed = 0;
+      unroll<4>([&](int p) {
+        passed |= std::uint64_t{lane_bits<float>(passes(j + p * width, pack))} << p * width;
+      });
+      for (; passed; passed &= passed - 1) found(j + std::countr_zero(passed));
+    }
+    for (; j < count; ++j)
+      if (passes(j, number_at)) found(j);
   }
 
   Screened<T> queries_, rows_;
@@ -152,11 +182,13 @@ class TileScan {
 };
 
 // For a handful of queries one pass over the rows, with no screening, is the quickest.
+// Returns whether every distance was finite, which shows that every value is.
 template <class T>
-void search_directly(Dense<const T> queries, Dense<const T> rows, NeighborLists<T> lists) {
+bool search_directly(Dense<const T> queries, Dense<const T> rows, NeighborLists<T> lists) {
   lists.check(queries.rows);
   require(queries.cols == rows.cols, "search_directly: shapes do not match");
   std::mutex guard;
+  bool finite = true;
   const Index tile = rows_for_work(queries.rows * rows.cols);
   parallel_for_with<Buffer<T>>(rows.rows, tile, [&](Index begin, Index end, Buffer<T>& buffer) {
     const Dense<T> distances = scratch(buffer, queries.rows, end - begin);
@@ -165,9 +197,13 @@ void search_directly(Dense<const T> queries, Dense<const T> rows, NeighborLists<
         distances(q, j - begin) = squared_distance(queries, q, rows, j);
     const std::lock_guard lock(guard);
     for (Index q = 0; q < queries.rows; ++q)
-      for (Index j = begin; j < end; ++j)
-        if (distances(q, j - begin) <= lists.radius(q)) lists.offer(q, distances(q, j - begin), j);
+      for (Index j = begin; j < end; ++j) {
+        const T distance = distances(q, j - begin);
+        finite &= std::isfinite(distance);
+        if (distance <= lists.radius(q)) lists.offer(q, distance, j);
+      }
   });
+  return finite;
 }
 
 // Where the queries are the rows, each product serves both of its ends.
@@ -188,10 +224,9 @@ void search_tiles(Screened<T> queries, Screened<T> rows, T scale, NeighborLists<
   if (rounded && !mutual) rounded_queries = {queries.centred, queries.halves};
   // Small sets take small tiles, to keep every thread busy.
   const Index most = features > 1 << 14 ? 128 : features > 128 ? 512 : 256;
-  const Index side = std::clamp<Index>(round_up(n_rows / 8, RoundedRows::panel), 64, most);
-  const Index height = mutual ? side : std::min(n_queries, std::max<Index>(side, 128));
-  const Index breadth = mutual ? side : std::max<Index>(side, 128);
-  const Index down = ceil_div(n_queries, height), across = ceil_div(n_rows, breadth);
+  const Index side = std::clamp<Index>(round_up(n_rows / 8, RoundedRows::panel), 128, most);
+  const Index height = std::min(n_queries, side);
+  const Index down = ceil_div(n_queries, height), across = ceil_div(n_rows, side);
   // The lists have one right answer, so the order in which tiles reach them is free.
   std::vector<std::mutex> guards(down);
   struct Workspace {
@@ -199,8 +234,8 @@ void search_tiles(Screened<T> queries, Screened<T> rows, T scale, NeighborLists<
   };
   const auto visit = [&](Index a, Index b, Workspace& work) {
     const Index top = a * height, bottom = std::min(n_queries, top + height);
-    const Index left = b * breadth, right = std::min(n_rows, left + breadth);
-    Dense<float> products = scratch(work.products, bottom - top, breadth);
+    const Index left = b * side, right = std::min(n_rows, left + side);
+    Dense<float> products = scratch(work.products, bottom - top, side);
     products.cols = right - left;
     if (rounded) {
       (mutual ? rounded_rows : rounded_queries).multiply(top, rounded_rows, left, products);

@@ -11,7 +11,7 @@ from .._runtime.random import Seed
 from .._runtime.rules import AUTO, BOOLEAN, N_JOBS, RANDOM_STATE, integer
 from .._runtime.threads import threads
 from ..base.matrix import MatrixLike, as_features
-from .index import METRIC, Metric, Neighbors
+from .index import METRIC, Metric, Neighbors, checks_rows
 from .partitioned import index_of, within_reach
 
 # Units are judged on this many rows, and with care only if the columns' spans are this far apart.
@@ -92,7 +92,9 @@ def knn_graph(
     RANDOM_STATE.check("random_state", random_state)
     N_JOBS.check("n_jobs", n_jobs)
     with threads(n_jobs):
-        X, k = as_features(X, partitioned=True), int(n_neighbors)
+        queries = None if queries is None else as_features(queries, partitioned=True)
+        is_checked_later = queries is not None and checks_rows(X, metric, queries.shape[0])
+        X, k = as_features(X, finite=not is_checked_later, partitioned=True), int(n_neighbors)
         n_rows, most = X.shape[0], X.shape[0] - (queries is None and not include_self)
         if k > most:
             raise ValueError(f"n_neighbors={k} is too large: {n_rows} rows allow at most {most}")
@@ -105,7 +107,7 @@ def knn_graph(
                 else sp.csr_array((n_rows, n_rows), dtype=X.dtype)
             )
             return _with_self_edges(graph) if include_self else graph
-        queries = within_reach(as_features(queries, partitioned=True), X)
+        queries = within_reach(queries, X)
         if queries.shape[1] != X.shape[1]:
             raise ValueError(f"queries has {queries.shape[1]} columns, but X has {X.shape[1]}")
         return index_of(X, metric, queries).search(k, queries).to_graph(n_rows)

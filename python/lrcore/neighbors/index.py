@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from .._linalg.blocks import Blocks
 from .._ops.csr import Matrix, as_csr, densified, with_values, wrap
 from .._ops.graph.approximate import approximate_lists, approximation_pays
-from .._ops.graph.exact import Lists, Search, empty_lists, exact_search
+from .._ops.graph.exact import FEW_QUERIES, Lists, Search, empty_lists, exact_search
 from .._ops.graph.sketch import typical_exponent
 from .._ops.products import aligned_empty, row_major, squared_norms
 from .._runtime.memory import require_memory
@@ -73,6 +73,12 @@ def _safe_unit(rows: Matrix) -> float:
     return 2.0 ** min(exponent, limit - 1) if abs(exponent) > limit // 4 else 1.0
 
 
+def checks_rows(rows: object, metric: Metric, n_queries: int) -> bool:
+    """Whether the search itself refuses rows that are not finite. For a few queries, a pass of its
+    own would double the time."""
+    return type(rows) is np.ndarray and metric == "euclidean" and n_queries <= FEW_QUERIES
+
+
 class NeighborIndex:
     """Rows from `as_features`, ready to be searched many times. Use it inside `threads`.
 
@@ -98,7 +104,8 @@ class NeighborIndex:
         """As `search`, with infinite distances where rows run out. `rng` allows approximation."""
         if k not in self._copies:
             # Ties go to the lower index, so later copies of a row are nobody's neighbours.
-            self._copies[k] = spare_copies(self.rows, k + 1)
+            is_brief = self.n_queries is not None and self.n_queries <= FEW_QUERIES
+            self._copies[k] = None if is_brief else spare_copies(self.rows, k + 1)
         kept, places = self._copies[k] or (None, None)
         indices, squared = self._lists(k, kept, queries, rng)[:2]
         if kept is not None:

@@ -10,9 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
-from ..._runtime.backend import kernels
+from ..._runtime.backend import isa, kernels
 from ..._runtime.memory import memory_limit, require_memory
 from ..csr import MOST_ENTRIES, Matrix, transpose
+from ..floats import require_finite
 from ..products import aligned_empty
 from .sketch import Frame, Sketcher
 
@@ -21,11 +22,16 @@ _PANEL_ROWS = _BOX_COLUMNS = 16
 # Beyond this many features a tree's boxes rule out too little.
 TREE_FEATURES = 7
 # Up to this many queries, the rows are not worth screening; and not worth a tree.
-_FEW_QUERIES, _FEW_FOR_TREE = 8, 32
+FEW_QUERIES, _FEW_FOR_TREE = 16, 32
 # Multiplications of a dense matrix product in the time of one of a sparse product.
 _SPARSE_COST = 48
 # With fewer rows or pairs, tiles are done before a sketch is ready.
-_SKETCH_ROWS, _SKETCH_PAIRS = 1024, 4e6
+_SKETCH_ROWS, _SKETCH_PAIRS = 1024, 3e7
+# A tile's pair costs as much as this many further features, and tiles multiply this many times as
+# fast as sketches do. Measured on images and on tables of 8 to 180 columns.
+_PAIR_OVERHEAD, _TILE_SPEED = 70, 4 if isa == "x86-64-v4" else 2
+# For each pair that passes the first stage, the tree lets about this many reach it.
+_REACHING = 650
 
 
 class Lists(NamedTuple):
@@ -112,14 +118,18 @@ class SketchSearch:
 
 
 class TileSearch:
-    """All pairs, at the speed of a matrix product. It builds nothing ahead."""
+    """All pairs, at the speed of a matrix product. It builds nothing ahead.
+
+    For `FEW_QUERIES` it reads the rows once, and refuses them if they are not finite.
+    """
 
     def __init__(self, rows: np.ndarray) -> None:
         self.rows = rows
 
     def improve(self, queries: np.ndarray, lists: Lists) -> None:
-        if len(queries) <= _FEW_QUERIES:
-            kernels.search_directly(queries, self.rows, lists)
+        if len(queries) <= FEW_QUERIES:
+            if not kernels.search_directly(queries, self.rows, lists):
+                require_finite(self.rows)
             return
         frame = Frame(self.rows)
         asking = frame.screen(queries)
@@ -157,9 +167,11 @@ def _better_dense(rows: sp.csr_array) -> bool:
 
 
 def _pair_costs(sketcher: Sketcher, features: int) -> np.ndarray:
-    """Multiplications per pair if the sketch ends after each stage, at a matrix product's rate."""
+    """Multiplications per pair if the sketch ends after each stage."""
     # A block of pairs takes a stage if any one of them needs it.
-    entering = np.minimum(np.r_[0.75, 6 * sketcher.survival[:-1]], 1)
+    entering = np.minimum(
+        np.r_[min(_REACHING * sketcher.survival[0], 0.75), 6 * sketcher.survival[:-1]], 1
+    )
     screening = np.cumsum(entering * (np.diff(sketcher.depths, prepend=0) + 4))
     return screening + sketcher.survival * (6 * features + 300)
 
@@ -179,7 +191,7 @@ def exact_search(rows: Matrix, k: int, n_queries: int | None = None) -> Search:
         return TileSearch(rows)
     sketcher = Sketcher(rows, k, np.random.default_rng(0))
     costs = (n_queries or n) * _pair_costs(sketcher, features) + features * sketcher.depths
-    if costs.min() > products_per_row * (features + 24):
+    if costs.min() > products_per_row * (features + _PAIR_OVERHEAD) / _TILE_SPEED:
         return TileSearch(rows)
     sketcher.keep_stages(int(costs.argmin()) + 1)
     return SketchSearch(rows, sketcher)
