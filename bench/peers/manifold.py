@@ -1,4 +1,4 @@
-"""Neighbour graphs and ManifoldMF beside scikit-learn, its intelex, faiss, pynndescent and SciPy."""
+"""Neighbour graphs and ManifoldMF beside intelex, faiss, pynndescent, SciPy and scikit-learn."""
 
 import os
 from collections.abc import Callable
