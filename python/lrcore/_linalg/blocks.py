@@ -6,6 +6,7 @@ that block is stored; every other argument goes to all blocks. Functions given h
 and importable, since a lost block is computed again.
 """
 
+import itertools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,7 +16,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.csr import Matrix, as_csr, resized, select_rows, transpose
+from .._ops.csr import Matrix, as_csr, resized, row_range, select_rows, transpose
+from .._ops.devices import HOST, beside, device_of, to_host
 
 
 class Partitioned(ABC):
@@ -118,7 +120,9 @@ def stacked(parts: Sequence[Any]) -> Any:
         return parts[0]
     if isinstance(parts[0], tuple):
         return tuple(map(stacked, zip(*parts, strict=True)))
-    return sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.concatenate(parts)
+    if sp.issparse(parts[0]):
+        return beside(parts[0], sp.vstack(to_host(parts), "csr"))
+    return np.concatenate(parts)
 
 
 def per_block(rows: Blocks, values: list[Any]) -> Blocks:
@@ -135,7 +139,10 @@ def split_like(rows: Blocks, local: Matrix) -> Blocks:
     """An argument that gives each block its own rows of `local`."""
     if not isinstance(rows, Partitioned):
         return local
-    return rows.scatter([local[a:b] for a, b in zip(rows.bounds, rows.bounds[1:], strict=False)])
+    ends = itertools.pairwise(rows.bounds.tolist())
+    return rows.scatter(
+        [row_range(local, a, b) if sp.issparse(local) else local[a:b] for a, b in ends]
+    )
 
 
 def transpose_blocks(rows: Blocks) -> Blocks:
@@ -166,15 +173,18 @@ def whole(value: Blocks) -> Any:
 
 def _take(block: Matrix, offset: int, ascending: np.ndarray) -> Matrix:
     begin, end = np.searchsorted(ascending, [offset, offset + block.shape[0]])
-    return block[ascending[begin:end] - offset]
+    return take_rows(block, ascending[begin:end] - offset)
 
 
 def take_rows(rows: Blocks, indices: np.ndarray) -> Any:
-    """The rows at `indices`, here."""
-    if not isinstance(rows, Partitioned):
+    """The rows at `indices`, in one piece. The indices may be on the host or beside the rows."""
+    if isinstance(rows, Partitioned):
+        ascending, indices = np.unique(to_host(indices), return_inverse=True)
+        rows = stack_blocks(_take, rows, row_offsets(rows), ascending)
+    if device_of(rows) == HOST:
         return rows[indices]
-    ascending, positions = np.unique(indices, return_inverse=True)
-    return stack_blocks(_take, rows, row_offsets(rows), ascending)[positions]
+    indices = beside(rows, indices)
+    return select_rows(rows, indices) if sp.issparse(rows) else rows[indices]
 
 
 def rows_of(matrix: Blocks, rows: np.ndarray) -> sp.csr_array:

@@ -15,6 +15,7 @@ from .._runtime.backend import kernels
 from .._runtime.interrupts import long_call
 from .._runtime.memory import require_memory
 from .._runtime.threads import threads
+from .devices import two_forms
 from .floats import compute_dtype
 
 MOST_ENTRIES = 2**31 - 1
@@ -68,6 +69,7 @@ def row_range(matrix: sp.csr_array, begin: int, end: int) -> sp.csr_array:
     return wrap(matrix.data[entries], matrix.indices[entries], indptr - indptr[0], shape)
 
 
+@two_forms
 def select_rows(matrix: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
     """The given rows, in order; −1 gives an empty one."""
     if len(rows) == 1 and rows[0] >= 0:
@@ -76,6 +78,7 @@ def select_rows(matrix: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
     return resized(matrix, (n_rows + 1, n_columns))[rows] if len(rows) else row_range(matrix, 0, 0)
 
 
+@two_forms
 def select_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
     """The stored entries where the mask `keep` holds."""
     result = _empty(matrix.shape, int(np.count_nonzero(keep)), matrix.dtype)
@@ -91,6 +94,7 @@ def select_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
     return result
 
 
+@two_forms
 def observed_entries(matrix: Matrix) -> sp.csr_array:
     """The cells of a dense array, or the stored entries of a CSR one, that are not NaN."""
     if sp.issparse(matrix):
@@ -105,7 +109,7 @@ def observed_entries(matrix: Matrix) -> sp.csr_array:
 
 def resized(matrix: sp.csr_array, shape: tuple[int, int]) -> sp.csr_array:
     """`matrix` with empty rows and columns added."""
-    added = np.full(shape[0] - matrix.shape[0], matrix.indptr[-1], np.int32)
+    added = np.full(shape[0] - matrix.shape[0], matrix.indptr[-1], np.int32, like=matrix.data)
     return wrap(matrix.data, matrix.indices, np.concatenate([matrix.indptr, added]), shape)
 
 
@@ -139,11 +143,13 @@ def column_counts(matrix: sp.csr_array) -> np.ndarray:
     return np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 
+@two_forms
 def entry_rows(matrix: sp.csr_array) -> np.ndarray:
     """The row of each stored entry."""
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
+@two_forms
 def densified(matrix: Any) -> np.ndarray:
     """A sparse matrix as an array, if that fits; anything else as it is."""
     if not sp.issparse(matrix):
@@ -176,6 +182,7 @@ def _empty(shape: tuple[int, int], n_entries: int, dtype: np.dtype) -> sp.csr_ar
     return wrap(np.empty(n_entries, dtype), indices, indptr, shape)
 
 
+@two_forms
 def transpose(matrix: sp.csr_array) -> sp.csr_array:
     """The transpose as CSR. Values are float32, float64 or int32."""
     result = _empty(matrix.shape[::-1], int(matrix.indptr[-1]), matrix.dtype)
@@ -254,11 +261,12 @@ def as_csr(matrix: sp.sparray | sp.spmatrix, dtype: DTypeLike | None = None) -> 
 def filled(X: Matrix, means: np.ndarray) -> Matrix:
     """`X` with each NaN at its column's mean."""
     means = means.astype(X.dtype)
-    if isinstance(X, np.ndarray):
-        return np.where(np.isnan(X), means, X)
-    return with_values(X, np.where(np.isnan(X.data), means[X.indices], X.data))
+    if isinstance(X, sp.csr_array):
+        return with_values(X, np.where(np.isnan(X.data), means[X.indices], X.data))
+    return np.where(np.isnan(X), means, X)
 
 
+@two_forms
 def reduce_rows(operation: np.ufunc, matrix: sp.csr_array) -> np.ndarray:
     """`operation` over each row's stored values; 0 for a row without any."""
     stores = np.diff(matrix.indptr) > 0

@@ -8,6 +8,7 @@ import scipy.linalg as la
 
 from .._runtime.backend import kernels
 from .._runtime.interrupts import interruptible
+from .devices import two_forms
 
 # Up to this many rows × columns × the lesser of them, any factorisation takes a moment.
 _SHORT_WORK = 2e8
@@ -19,24 +20,29 @@ def _factor(function: Callable[..., Any], matrix: np.ndarray, *args: Any, **opti
     return interruptible(function, matrix, *args, **options)
 
 
+@two_forms
 def eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Ascending eigenvalues and their vectors, from the lower triangle."""
     return _factor(np.linalg.eigh, matrix)
 
 
+@two_forms
 def eigvalsh(matrix: np.ndarray) -> np.ndarray:
     return _factor(np.linalg.eigvalsh, matrix)
 
 
+@two_forms
 def svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The thin U, Σ and Vᵀ."""
     return _factor(np.linalg.svd, matrix, full_matrices=False)
 
 
+@two_forms
 def svdvals(matrix: np.ndarray) -> np.ndarray:
     return _factor(np.linalg.svdvals, matrix)
 
 
+@two_forms
 def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The thin Q and R, by Householder reflections."""
     return _factor(la.qr, matrix, mode="economic", check_finite=False)
@@ -51,12 +57,14 @@ def _lower_triangle(matrix: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.tril(matrix), np.float64)
 
 
+@two_forms
 def cholesky(matrix: np.ndarray) -> np.ndarray | None:
     """Lower triangular L with L Lᵀ = matrix; None unless that is positive definite."""
     lower = _lower_triangle(matrix)
     return lower if _factor(kernels.potrf, lower) else None
 
 
+@two_forms
 def pivoted_cholesky(matrix: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
     """L and an order, with L Lᵀ ≈ matrix[order][:, order]. L has a column per pivot above `least`.
 
@@ -66,6 +74,7 @@ def pivoted_cholesky(matrix: np.ndarray, least: float) -> tuple[np.ndarray, np.n
     return lower[:, : _factor(kernels.pstrf, lower, least, order)], order - 1
 
 
+@two_forms
 def invert_lower(lower: np.ndarray) -> np.ndarray:
     inverse = np.array(lower, np.float64, order="C")
     _factor(kernels.trtri, inverse)

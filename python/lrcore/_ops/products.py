@@ -9,8 +9,10 @@ from numpy.typing import DTypeLike
 from .._runtime.backend import kernels
 from .._runtime.memory import require_memory
 from .csr import Matrix, spans, transpose, with_values
+from .devices import HOST, device_of, model_array, require_room, two_forms
 
 
+@two_forms
 def row_major(matrix: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     """`matrix` itself if a kernel can read its rows as `dtype`; otherwise a copy that it can."""
     dtype = np.dtype(dtype or matrix.dtype)
@@ -24,21 +26,27 @@ def row_major(matrix: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
 
 def readable_runs(matrix: np.ndarray, dtype: DTypeLike) -> Iterator[tuple[slice, np.ndarray]]:
     """`row_major` without a copy of the whole: where one is needed, it is made run by run."""
-    whole = matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned
+    whole = device_of(matrix) != HOST or (
+        matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned
+    )
     for span in [slice(None)] if whole else spans(*matrix.shape):
         yield span, row_major(matrix[span], dtype)
 
 
-def aligned_empty(shape: tuple[int, int], dtype: DTypeLike) -> np.ndarray:
-    """Uninitialised, and starting on a cache line, so that gathered rows straddle fewer."""
+def aligned_empty(shape: tuple[int, int], dtype: DTypeLike, like: object = None) -> np.ndarray:
+    """Uninitialised, beside `like`, and on a cache line, so that gathered rows straddle fewer."""
     n_bytes = int(shape[0]) * int(shape[1]) * np.dtype(dtype).itemsize
-    if n_bytes < 1 << 16:
+    device = device_of(like)
+    if n_bytes < 1 << 16 and device == HOST:
         return np.empty(shape, dtype)
-    require_memory(n_bytes, f"an array of {shape[0]:,} × {shape[1]:,}")
+    require_room(device, n_bytes, f"an array of {shape[0]:,} × {shape[1]:,}")
+    if device != HOST:
+        return np.empty(shape, dtype, like=model_array(like))
     raw = np.empty(n_bytes + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 
 
+@two_forms
 def multiply(
     a: Matrix, b: np.ndarray, out: np.ndarray | None = None, keep: float = 0
 ) -> np.ndarray:
@@ -54,6 +62,7 @@ def multiply(
     return out
 
 
+@two_forms
 def cross(a: Matrix, b: np.ndarray) -> np.ndarray:
     """aᵀ b in float64. A sparse `a` is transposed each time: in a loop, keep its transpose."""
     if sp.issparse(a):
@@ -69,6 +78,7 @@ def gram(a: np.ndarray) -> np.ndarray:
     return cross(a, a)
 
 
+@two_forms
 def sampled_products(pattern: sp.csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The entries of left @ rightᵀ where `pattern` stores one, in its order."""
     out = np.empty(pattern.indptr[-1], left.dtype)
@@ -76,6 +86,7 @@ def sampled_products(pattern: sp.csr_array, left: np.ndarray, right: np.ndarray)
     return out
 
 
+@two_forms
 def pair_products(
     rows: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
@@ -86,6 +97,7 @@ def pair_products(
     return out
 
 
+@two_forms
 def squared_norms(rows: Matrix) -> np.ndarray:
     """Each row's squared norm, in float64."""
     if sp.issparse(rows):

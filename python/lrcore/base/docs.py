@@ -9,6 +9,11 @@ SHARED_TEXT = {
         X : array-like, sparse matrix or dataframe of shape (n_samples, n_features)
             One row per sample.
         """,
+    "device": """
+        device : str, default "cpu"
+            Where to compute: "cpu" is the compiled core, "cuda" or "cuda:1" a GPU through PyTorch,
+            and "torch:cpu" the GPU's code on PyTorch's CPU device.
+        """,
     "no_y": """
         y : None
             Ignored. Pipelines pass it.

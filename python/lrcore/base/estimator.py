@@ -14,6 +14,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from .._linalg.blocks import Partitioned
+from .._linalg.streamed import Streamed
+from .._ops.devices import DEVICE, HOST, each_part, require_device, to_host
 from .._runtime.rules import BOOLEAN, N_JOBS, RANDOM_STATE, Rule, integer, real
 from .._runtime.threads import threads
 from .docs import SHARED_TEXT, expanded
@@ -38,6 +40,7 @@ class Estimator(BaseEstimator):
         "tol": real(0),
         "random_state": RANDOM_STATE,
         "n_jobs": N_JOBS,
+        "device": DEVICE,
         "warm_start": BOOLEAN,
         "verbose": BOOLEAN | integer(0),
     }
@@ -48,6 +51,7 @@ class Estimator(BaseEstimator):
     _accepts_sparse = True
     _accepts_nan = False
     n_jobs: int | None
+    device: str = HOST
     # During a fit with `warm_start`, the model as it was.
     _earlier: Self | None = None
     # Present exactly when the model is fitted.
@@ -71,9 +75,7 @@ class Estimator(BaseEstimator):
         """
         from .saving import write_model  # needs pyarrow, which is slow to import
 
-        model = self._snapshot()
-        model._require_fitted()
-        write_model(model, path)
+        write_model(self._fitted(), path)
 
     @classmethod
     def _from_format_1(cls, parameters: dict[str, Any], state: dict[str, Any]) -> None:
@@ -97,9 +99,9 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
 
     def _check_parameters(self) -> None:
-        for name, value in self.get_params(deep=False).items():
+        for name in _parameter_names(type(self).__init__):
             if name in self._rules:  # a caller's subclass may have parameters of its own
-                self._rules[name].check(f"{type(self).__name__}'s {name}", value)
+                self._rules[name].check(f"{type(self).__name__}'s {name}", getattr(self, name))
 
     def _without_partitions(self) -> Self:
         """The model to send to workers, without the state that is already there."""
@@ -116,13 +118,33 @@ class Estimator(BaseEstimator):
         snapshot.__dict__ = self.__dict__
         return snapshot
 
+    def _fitted(self) -> Self:
+        """A snapshot, or NotFittedError."""
+        model = self._snapshot()
+        model._require_fitted()
+        return model
+
+
+@functools.cache
+def _parameter_names(constructor: Callable[..., None]) -> list[str]:
+    """`get_params` reads the signature each time, which a small fit notices."""
+    return sorted(inspect.signature(constructor).parameters)
+
 
 # Writers of one model queue here. A lock kept in the model would stand in the way of copying it.
 _writer_locks: "WeakKeyDictionary[Estimator, threading.RLock]" = WeakKeyDictionary()
 os.register_at_fork(after_in_child=_writer_locks.clear)
 
 
-def _for_caller(result: Any) -> Any:
+def _off_device(value: Any) -> Any:
+    if isinstance(value, Streamed):
+        return value.to_collection()
+    return to_host(each_part(_off_device, value))
+
+
+def _for_caller(result: Any, device: str) -> Any:
+    if device != HOST:
+        return _off_device(result)
     return result.to_collection() if isinstance(result, Partitioned) else result
 
 
@@ -137,13 +159,17 @@ def _writing(method: Method, draft_of: Callable[[Estimator], Estimator]) -> Meth
             with threads(draft.n_jobs):
                 result = method(draft, *args, **options)
             draft.__dict__.pop("_earlier", None)
-            self.__dict__ = vars(draft) | {"_derived": {}}
-        return self if result is draft else _for_caller(result)
+            state: dict[str, Any] = vars(draft) | {"_derived": {}}
+            if draft.device != HOST:
+                state |= {name: _off_device(state[name]) for name in state.keys() & draft._state}
+            self.__dict__ = state
+        return self if result is draft else _for_caller(result, draft.device)
 
     return cast(Method, wrapper)
 
 
 def _blank_draft(model: Estimator) -> Estimator:
+    require_device(model.device)
     draft = object.__new__(type(model))
     kept = {name: value for name, value in vars(model).items() if name not in model._state}
     draft.__dict__ = kept | {"_derived": {}}
@@ -172,10 +198,9 @@ def using(method: Method) -> Method:
 
     @functools.wraps(method)
     def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
-        model = self._snapshot()
-        model._require_fitted()
+        model = self._fitted()
         with threads(model.n_jobs):
-            return _for_caller(method(model, *args, **options))
+            return _for_caller(method(model, *args, **options), model.device)
 
     return cast(Method, wrapper)
 

@@ -10,7 +10,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
 from .._linalg.blocks import Blocks
+from .._linalg.streamed import Streamed, placed
 from .._ops.csr import as_csr
+from .._ops.devices import HOST, device_of, from_tensor, is_tensor
 from .._ops.floats import compute_dtype, require_finite
 from .._ops.products import row_major
 from .._runtime.progress import warn
@@ -35,14 +37,19 @@ def as_features(
     finite: Finite = True,
     cast: bool = True,
     partitioned: bool = False,
+    device: str = HOST,
 ) -> Blocks:
     """`X` as a row-major float array or a clean CSR array, copied only where it must be.
 
     `cast=False` leaves a dense array's dtype and layout alone, for a caller that converts it
     block by block. `finite=False` skips that pass over the data, for a caller that checks it.
-    With `partitioned`, a Dask array stays on its workers. An index that was stored among a
-    dataframe's columns is no feature.
+    With `partitioned`, a Dask array stays on its workers, and rows too many for `device` stream to
+    it. An index that was stored among a dataframe's columns is no feature.
     """
+    if is_tensor(X):
+        X = from_tensor(X, device)
+    if device != HOST or device_of(X) != HOST:
+        return _on_device(X, device, partitioned, dtype, sparse, finite, cast)
     if type(X) is not np.ndarray:
         if partitioned:
             check = partial(as_features, dtype=dtype, sparse=sparse, finite=finite, cast=cast)
@@ -59,6 +66,30 @@ def as_features(
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"):
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if not sp.issparse(X) and (cast or X.dtype.kind not in "biuf"):
+        X = row_major(X, dtype or compute_dtype(X.dtype))
+    if finite:
+        require_finite(X, allow_nan=finite == "allow-nan")
+    return X
+
+
+def _on_device(
+    X: MatrixLike,
+    device: str,
+    partitioned: bool,
+    dtype: DTypeLike | None,
+    sparse: bool,
+    finite: Finite,
+    cast: bool,
+) -> Blocks:
+    """The passes over the values, to convert and to check them, are made after the move."""
+    check = partial(as_features, dtype=dtype, sparse=sparse)
+    if device_of(X) == HOST:
+        X = placed(check(X, finite=False, cast=False, partitioned=partitioned), device, partitioned)
+    if isinstance(X, Streamed):
+        return X.scatter([check(block, finite=finite, cast=cast) for block in X.blocks])
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"expected a 2-D matrix with rows and columns; got shape {X.shape}")
+    if cast and not sp.issparse(X):
         X = row_major(X, dtype or compute_dtype(X.dtype))
     if finite:
         require_finite(X, allow_nan=finite == "allow-nan")
@@ -82,6 +113,7 @@ def checked_matrix(model: Estimator, X: MatrixLike, *, reset: bool, **options: A
     """`as_features(X)`, whose width and column names `model` records (`reset`) or compares."""
     options.setdefault("finite", "allow-nan" if model._accepts_nan else True)
     options.setdefault("partitioned", model._accepts_dask)
+    options.setdefault("device", model.device)
     X = X if type(X) is np.ndarray else without_bookkeeping(X)
     if not reset and hasattr(X, "columns") and np.ndim(X) == 2:
         # The names explain a mismatch better than the width does.

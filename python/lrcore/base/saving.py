@@ -11,7 +11,7 @@ import lrcore
 
 from .._linalg.blocks import whole
 from ..io.archive import Record, read_archive, write_archive
-from ..io.npz import damage_named
+from ..io.npz import reading_arrays
 from .schema import check_state
 
 
@@ -20,6 +20,7 @@ def _record(model: BaseEstimator) -> Record:
     if getattr(lrcore, name, None) is not type(model):
         raise ValueError(f"cannot save {name}: only lrcore's own classes can be loaded; use pickle")
     parameters = model.get_params(deep=False)
+    parameters.pop("device", None)  # so that the model opens and runs anywhere
     if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
         parameters["random_state"] = None
     state = {name: whole(value) for name, value in vars(model).items() if name in model._state}
@@ -67,7 +68,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     with Path(path).expanduser().open("rb") as file:
         try:
-            with damage_named("lrcore model"):
+            with reading_arrays("lrcore model"):
                 return read_archive(file, _model)
         except ValueError as error:
             raise ValueError(f"cannot load {path} as an lrcore model: {error}") from error

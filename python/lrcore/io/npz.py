@@ -1,6 +1,8 @@
 """The check that a .npz holds what it claims, before any of its arrays is allocated."""
 
 import math
+import os
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +11,20 @@ import numpy as np
 
 from .._runtime.memory import require_memory
 
+# NumPy parses each array's header with `ast`, which early releases of CPython 3.11 and 3.12 cannot
+# run in two threads at once (gh-106905). A sound file would be refused.
+_reading = threading.RLock()
+os.register_at_fork(
+    before=_reading.acquire, after_in_parent=_reading.release, after_in_child=_reading.release
+)
+
 
 @contextmanager
-def damage_named(kind: str) -> Iterator[None]:
-    """Makes a ValueError of whatever zipfile, NumPy or SciPy first trips on in a damaged file."""
+def reading_arrays(kind: str) -> Iterator[None]:
+    """Admits one thread, and makes a ValueError of whatever a damaged file first trips up."""
     try:
-        yield
+        with _reading:
+            yield
     except (ValueError, MemoryError):
         raise
     except Exception as error:

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from ..._ops.csr import as_csr
 from ...data.ratings import without_padding
-from ..npz import check_sizes, damage_named
+from ..npz import check_sizes, reading_arrays
 from .matrix_table import NamedMatrix
 
 NPY, ZIP, IDX = rb"\x93NUMPY", rb"PK\x03\x04", rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]"
@@ -19,7 +19,7 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 
 def read_npy(file: Path | bytes) -> np.ndarray:
     """A path is memory-mapped."""
-    with damage_named("NumPy file"):
+    with reading_arrays("NumPy file"):
         return np.load(file, "r") if isinstance(file, Path) else np.load(io.BytesIO(file))
 
 
@@ -37,7 +37,7 @@ def read_idx(content: bytes) -> np.ndarray:
 
 def read_npz(stream: IO[bytes], name: str) -> NamedMatrix:
     """A SciPy sparse matrix; the only array of two or more dimensions; or X, with labels y."""
-    with damage_named("NumPy file"), np.load(stream) as archive:
+    with reading_arrays("NumPy file"), np.load(stream) as archive:
         if not all(member.endswith(".npy") for member in archive.zip.namelist()):
             raise ValueError("this zip archive or workbook is no .npz; save its table as CSV")
         check_sizes(archive.zip, f"unpacking {name}")

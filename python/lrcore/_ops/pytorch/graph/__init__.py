@@ -1,0 +1,1 @@
+"""The PyTorch forms of the operations on neighbour graphs."""
