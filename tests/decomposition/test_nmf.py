@@ -44,6 +44,17 @@ def test_is_as_good_as_scikit_learn():
     assert NMF(10).fit(X).reconstruction_err_ < 1.005 * theirs
 
 
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_a_start_on_the_truncated_svd_leaves_few_iterations_and_the_true_objective(store):
+    X, _ = parts(600, 300)
+    model = NMF(3)
+    W, H = model.fit_transform(store(X)), model.components_
+    theirs = decomposition.NMF(3, max_iter=1000, random_state=0).fit(X).reconstruction_err_
+    assert model.n_iter_ < 12
+    assert model.loss_history_[-1] == pytest.approx(np.linalg.norm(X - W @ H) ** 2 / 2, rel=1e-4)
+    assert model.reconstruction_err_ < 1.001 * theirs
+
+
 @pytest.mark.parametrize("missing", [0.3, 0.7])
 def test_recovers_missing_cells(missing):
     full, X = parts(200, 120, noise=0, missing=missing)

@@ -153,6 +153,22 @@ class MatrixOperator:
         return product
 
 
+class FactoredOperator:
+    """The matrix left @ rightᵀ, for two thin factors."""
+
+    def __init__(self, left: np.ndarray, right: np.ndarray) -> None:
+        self.left, self.right = left, right
+        self.shape, self.dtype = (len(left), len(right)), left.dtype
+
+    def matmat(self, right: np.ndarray) -> np.ndarray:
+        """A @ right"""
+        return multiply(self.left, cross(self.right, right))
+
+    def rmatmat(self, left: np.ndarray) -> np.ndarray:
+        """Aᵀ @ left"""
+        return multiply(self.right, cross(self.left, left))
+
+
 def project(block: Matrix, right: np.ndarray, mean: np.ndarray | None) -> np.ndarray:
     """(block − mean) @ right, without forming the difference."""
     return MatrixOperator(block, mean).matmat(right)

@@ -52,7 +52,7 @@ def _squared(operator: MatrixOperator, rank: int, norm: float) -> tuple[Product,
     if cheap and can_form and (not wide or operator.origin is None):
         center = operator.mean is not None
         products = sum_blocks(_row_products, rows, center) if wide else operator.gram()
-        return partial(multiply, (products / norm**2).astype(operator.dtype)), wide, True
+        return partial(multiply, products / norm**2), wide, True
     if wide and (sparse or cheap):
         return lambda v: whole(operator.matmat(operator.rmatmat(v / norm))) / norm, True, False
     return lambda v: operator.normal(v / norm) / norm, False, False
@@ -73,15 +73,23 @@ def _lanczos_axes(
         return max(tol * (1 - mean_share - values.sum()), eps * (values[0] + mean_share))
 
     size = operator.shape[0 if wide else 1]
-    values, vectors = largest_eigenpairs(apply, size, operator.dtype, rank, rng, tolerance)
+    dtype = np.float64 if formed else operator.dtype
+    values, vectors = largest_eigenpairs(apply, size, dtype, rank, rng, tolerance)
+    vectors = vectors.astype(operator.dtype, copy=False)
     if wide:
         vectors, _ = thin_qr(operator.rmatmat(vectors))
     top = values[0] + mean_share
+    is_resolved = values[-1] >= eps**_RESOLVED_POWER * top
+    if wide or not is_resolved:
+        return vectors, is_resolved, None
     means = offsets @ vectors if operator.mean is None else np.zeros(rank)
     variances = values * mean_square - means**2
-    is_accurate = not wide and variances.min() > eps**_ACCURATE_POWER * top * mean_square
-    scores = Moments(means, variances) if is_accurate else None
-    return vectors, values[-1] >= eps**_RESOLVED_POWER * top, scores
+    # Products are rounded in proportion to their own columns, and eigenvalues to the first.
+    least = np.maximum(
+        eps**_ACCURATE_POWER * (moments.variances + offsets**2) @ np.square(vectors),
+        float(np.finfo(dtype).eps) ** _ACCURATE_POWER * top * mean_square,
+    )
+    return vectors, True, Moments(means, variances) if (variances > least).all() else None
 
 
 def principal_axes(

@@ -11,7 +11,7 @@ from .products import gram, readable_runs, row_major
 # Smaller matrices do not repay a split, and for wider ones its partial sums would be too large.
 _SPLIT_ROWS, _SPLIT_WIDTHS, _SAMPLED_ROWS = 4096, range(128, 1025), 256
 # A sparse multiply-add takes about this many of BLAS's, and the split must cut the work to this.
-_SPARSE_COST, _WORTHWHILE = 3, 0.6
+_SPARSE_COST, _WORTHWHILE = 4, 0.7
 
 
 def column_sums(matrix: Matrix, origin: np.ndarray) -> np.ndarray:

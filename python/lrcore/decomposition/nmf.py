@@ -17,7 +17,7 @@ from .._runtime.memory import require_memory
 from .._runtime.progress import progress, warn_unconverged
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, integer, one_of, real
-from .._solvers.nmf.hals import Alternation, choose_missing_weight, start_loadings, unit_columns
+from .._solvers.nmf.hals import Alternation, choose_missing_weight, unit_columns
 from .._solvers.nmf.missing import Observations
 from .._solvers.nmf.poisson import fit_poisson, poisson_weights
 from .._solvers.nmf.rows import RowProblems
@@ -63,7 +63,7 @@ class NMF(Decomposition):
     $n_neighbors
     $metric
     max_iter : int, default 1000
-        The most iterations.
+        The most iterations. A large X first gets up to as many cheap ones on its truncated SVD.
     tol : float or "auto", default "auto"
         Stop once iterations lower the loss by less than this share of it each (or of the part of
         X that is explained, if that is less). "auto" is 2e-5, and 1e-4 for "kullback-leibler".
@@ -83,7 +83,7 @@ class NMF(Decomposition):
     embedding_ : ndarray of shape (n_samples, n_components)
         W; kept only with a graph.
     n_iter_, loss_history_
-        The iterations, and the objective at each.
+        The iterations on X itself, and the objective at each.
 
     Examples
     --------
@@ -274,8 +274,8 @@ class NMF(Decomposition):
 
         if self.beta_loss == "frobenius":
             edges = self._fit_graph(X, data, graph) if self.graph_weight else None
-            start = start_loadings(data.known, rank, moments, rng)
             alternation = Alternation(data, moments, weight, edges)
+            start = alternation.start(rank, self.max_iter, tol, rng)
             factors, self.loss_history_, settled = alternation.run(start, steps, tol, rng)
             loadings, lengths = unit_columns(factors.loadings)
             self.components_, weights = np.ascontiguousarray(loadings.T), factors.weights * lengths

@@ -8,7 +8,8 @@ from .._ops.csr import column_counts, reduce_rows, transpose, with_values
 from .._solvers.imputation.choice import with_gaps
 
 # A cell is wild beyond this many reaches (50 deviations of a normal column), unless a heavy tail
-# leads out to it: one whose every value is within the second factor of the one before.
+# leads out to it: one whose every value is within the second factor of the one before. The nearer
+# fences of `robust` would cut such tails, which an imputer has to learn from and to predict.
 _WILD, _TAIL_STEP = 30, 5
 # An extreme that so many cells share is a limit of the scale, as 0 or 100% is.
 _PILE = 5

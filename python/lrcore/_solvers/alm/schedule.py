@@ -121,7 +121,10 @@ def _is_levelling_off(errors: list[float]) -> bool:
 
 
 def _choose_alpha(fits: list[Alm], verbose: int) -> tuple[float, float, float]:
-    """The α chosen along a warm path, the α where that ended, and the least held-out error."""
+    """The α chosen along a warm path, the α where that ended, and the least held-out error.
+
+    `tuning.line_search` strides past the best value and back, and there the rank and cost soar.
+    """
     alphas = [max(_largest_alpha(alm) for alm in fits)]
     errors = [sum(alm.held_out for alm in fits)]
     is_dense = fits[0].density > _DENSE

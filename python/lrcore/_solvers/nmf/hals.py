@@ -2,9 +2,11 @@
 
 Minimises ½‖X − W H‖² with weighted cells + ½ Σ_j ‖h_j‖² w_jᵀ L w_j, for W, H ≥ 0. Writing the
 graph term with ‖h_j‖² makes it blind to a scale moved between W and H, so H can keep unit rows.
-An iteration costs two products with X and O((n + p) k²).
+An iteration costs two products with X and O((n + p) k²). Where those products are the larger part,
+most iterations are made on a truncated SVD of X (Zhou, Cichocki and Xie 2012).
 """
 
+import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,6 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.moments import Moments, column_moments
+from ..._linalg.operators import FactoredOperator, Operator
 from ..._linalg.principal import principal_axes
 from ..._ops.csr import Matrix, observed_entries, transpose, with_values
 from ..._ops.graph.weights import degrees
@@ -21,13 +24,17 @@ from ..._runtime.random import seed_from
 from ..convergence import descend
 from ..tuning.search import Scale, error_loss, line_search
 from ..tuning.validation import Fold
-from .missing import Observations
+from .missing import Observations, product_cost
 from .rows import RowProblems
 
 # Sweeps cost less than the products that set them up, the more so over H, the shorter factor.
 _W_SWEEPS, _H_SWEEPS, _GRAPH_ROUNDS = 2, 8, 4
 # Momentum makes single steps uneven, so convergence is judged over this many.
 _WINDOW = 5
+# The truncated SVD has twice the rank and this many more, and must save this factor of the work.
+_SPARE_AXES, _LEAST_SAVING = 16, 4
+# The start needs only rough axes.
+_START_TOL = 1e-2
 _MISSING_WEIGHTS = Scale(typical=0.1, ratio=3, lowest=1e-4, highest=0.3)
 # Harm from a low weight grows as the fit goes on, so each step down must gain about this share.
 _CAUTION = 0.01
@@ -40,7 +47,7 @@ class Factors(NamedTuple):
 
     weights: np.ndarray
     loadings: np.ndarray
-    loss: float
+    loss: float = np.inf
 
 
 def unit_columns(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,17 +56,19 @@ def unit_columns(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return loadings / np.where(lengths > 0, lengths, 1), lengths
 
 
-def start_loadings(X: Matrix, rank: int, moments: Moments, rng: np.random.Generator) -> np.ndarray:
-    """The heavier sign of each singular pair (NNDSVD, Boutsidis and Gallopoulos 2008)."""
-    right = principal_axes(X, rank, rng, tol=1e-2, moments=moments)
-    left = unit_columns(multiply(X, right))[0]
+def _heavier_signs(left: np.ndarray, right: np.ndarray, used_columns: np.ndarray) -> Factors:
+    """A start from each singular pair's heavier sign (NNDSVD, Boutsidis and Gallopoulos 2008)."""
+    sides = unit_columns(left)[0], right
     # For unit vectors, the positive parts are the heavier exactly if their shares sum to over 1.
-    shares = sum(np.square(np.maximum(side, 0)).sum(axis=0) for side in (left, right))
-    return np.maximum(np.where(shares > 1, right, -right), 0) * (moments.means > 0)[:, None]
+    shares = sum(np.square(np.maximum(side, 0)).sum(axis=0) for side in sides)
+    loadings = np.maximum(np.where(shares > 1, right, -right), 0) * used_columns[:, None]
+    return Factors(np.zeros_like(left), loadings)
 
 
 class Alternation:
     """One pass over W and then H. `edges` are the graph's symmetric weights, or None."""
+
+    operator: Operator
 
     def __init__(
         self,
@@ -69,6 +78,7 @@ class Alternation:
         edges: sp.csr_array | None = None,
     ) -> None:
         means, self.edges = data.means(moments), edges
+        self.known, self.moments = data.known, moments
         self.operator, self.mask = data.weighted(means, missing_weight)
         self.column_mask = self.mask and self.mask._replace(cells=transpose(self.mask.cells))
         self.degrees = np.empty(0) if edges is None else degrees(edges)
@@ -93,12 +103,9 @@ class Alternation:
         columns.improve(loadings, sweeps if self.mask else _H_SWEEPS)
         return Factors(weights, loadings, max(self.energy / 2 + columns.value(loadings), 0))
 
-    def _iterate(
-        self, loadings: np.ndarray, rng: np.random.Generator
-    ) -> Iterator[tuple[Factors, float]]:
+    def _iterate(self, start: Factors, rng: np.random.Generator) -> Iterator[tuple[Factors, float]]:
         """Ever better factors. A step with momentum that does harm is taken again without."""
-        weights = np.zeros((self.operator.shape[0], loadings.shape[1]), loadings.dtype)
-        best, velocity, streak = self(weights, loadings, 4 * _W_SWEEPS), 0, 0
+        best, velocity, streak = self(start.weights, start.loadings, 4 * _W_SWEEPS), 0, 0
         while True:
             yield best, best.loss
             ahead = np.maximum(best.loadings + streak / (streak + 3) * velocity, 0)
@@ -113,11 +120,26 @@ class Alternation:
             velocity = trial.loadings - unit_columns(best.loadings)[0] * lengths
             best, streak = trial, streak + 1
 
+    def start(self, rank: int, steps: int, tol: float, rng: np.random.Generator) -> Factors:
+        """Factors from the SVD, after at most `steps` on its truncation if those are cheap."""
+        X, wider = self.known, 2 * rank + _SPARE_AXES
+        is_cheap = not self.mask and _LEAST_SAVING * wider * sum(X.shape) <= product_cost(X)
+        count = min(wider, *X.shape) if is_cheap else rank
+        right = principal_axes(X, count, rng, tol=_START_TOL, moments=self.moments)
+        left = multiply(X, right)
+        factors = _heavier_signs(left[:, :rank], right[:, :rank], self.used_columns)
+        if not is_cheap:
+            return factors
+        truncated = copy.copy(self)
+        truncated.operator = FactoredOperator(left, right)
+        return truncated.run(factors, range(steps), tol, rng)[0]
+
     def run(
-        self, start: np.ndarray, steps: Iterable[int], tol: float, rng: np.random.Generator
+        self, start: Factors, steps: Iterable[int], tol: float, rng: np.random.Generator
     ) -> tuple[Factors, np.ndarray, bool]:
         """The factors after at most `steps`, the losses on the way, and whether they settled."""
-        return descend(self._iterate(start, rng), steps, tol, self.energy, start.dtype, _WINDOW)
+        iterates = self._iterate(start, rng)
+        return descend(iterates, steps, tol, self.energy, self.operator.dtype, _WINDOW)
 
 
 def choose_missing_weight(X: Matrix, rank: int, rng: np.random.Generator) -> float:
@@ -126,12 +148,13 @@ def choose_missing_weight(X: Matrix, rank: int, rng: np.random.Generator) -> flo
     held = Fold(seed_from(rng), 0, _HELD_OUT_SHARE).split(observed_entries(sample))[1]
     data = Observations.of(sample + with_values(held, held.data * np.nan)).compressed()
     moments = column_moments(data.known)
-    loadings = start_loadings(data.known, rank, moments, rng)
+    weights, loadings, _ = Alternation(data, moments, 0).start(rank, _TRIAL_STEPS, _TRIAL_TOL, rng)
 
     def loss(weight: float) -> float:
         alternation = Alternation(data, moments, weight)
-        weights, loadings[:], _ = alternation.run(loadings, range(_TRIAL_STEPS), _TRIAL_TOL, rng)[0]
-        error = np.square(sampled_products(held, weights, loadings) - held.data, dtype=float).sum()
+        fit = alternation.run(Factors(weights, loadings), range(_TRIAL_STEPS), _TRIAL_TOL, rng)[0]
+        loadings[:] = fit.loadings
+        error = np.square(sampled_products(held, *fit[:2]) - held.data, dtype=float).sum()
         return error_loss(error / weight**_CAUTION, held.nnz)
 
     return line_search(loss, _MISSING_WEIGHTS)

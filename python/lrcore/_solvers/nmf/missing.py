@@ -33,6 +33,11 @@ def _values(X: Matrix) -> np.ndarray:
     return X if isinstance(X, np.ndarray) else X.data
 
 
+def product_cost(X: Matrix) -> float:
+    """The size of a dense matrix that takes as long to multiply."""
+    return X.nnz / _SPARSE_SHARE if sp.issparse(X) else X.size
+
+
 class Observations(NamedTuple):
     """`known` has zeros in place of the missing cells, and `mask` says where those are."""
 
