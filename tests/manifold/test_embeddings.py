@@ -44,11 +44,29 @@ def test_eigenmaps_with_a_fixed_bandwidth():
 
 
 @both_sets
-def test_lle_matches_scikit_learn(X):
-    theirs = manifold.LocallyLinearEmbedding(n_neighbors=10, eigen_solver="dense").fit(X[50:])
-    ours = LLE().fit(X[50:])
+@pytest.mark.parametrize("reg", [1e-3, "auto"])
+def test_lle_matches_scikit_learn(X, reg):
+    ours = LLE(reg=reg).fit(X[50:])
+    theirs = manifold.LocallyLinearEmbedding(n_neighbors=10, reg=ours.reg_, eigen_solver="dense")
+    theirs.fit(X[50:])
     assert ours.reconstruction_error_ == pytest.approx(theirs.reconstruction_error_, rel=1e-4)
     assert_allclose(np.abs(ours.transform(X[:50])), np.abs(theirs.transform(X[:50])), atol=1e-5)
+
+
+def test_lle_keeps_the_least_ridge_on_a_sheet():
+    assert LLE().fit(ROLL).reg_ == 1e-3
+
+
+def test_lle_finds_the_coordinates_of_a_surface_of_many_dimensions():
+    rng = np.random.default_rng(0)
+    hidden = rng.uniform(-1, 1, (2000, 9))
+    X = np.tanh(hidden @ rng.normal(size=(9, 30)) / 3)
+
+    def unexplained(model):
+        return np.linalg.lstsq(hidden, model.fit_transform(X))[1]
+
+    assert unexplained(LLE()).max() < 0.2
+    assert unexplained(LLE(reg=1e-3)).min() > 0.5
 
 
 @both_sets
