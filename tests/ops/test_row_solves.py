@@ -6,7 +6,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lrcore._ops.csr import as_csr, resized, row_range
-from lrcore._ops.ratings.row_solves import RowSystem, entry_contributions, refine_rows, solve_rows
+from lrcore._ops.ratings.row_solves import (
+    RowSystem,
+    entry_contributions,
+    refine_rows,
+    solve_rows,
+    weighted_squares,
+)
 from tests.reference import least_squares as reference
 
 pytestmark = pytest.mark.kernels
@@ -41,7 +47,7 @@ def test_cholesky_matches_numpy(n_rows, size, options):
     assert_allclose(solve_rows(system), reference.solve_rows(system), rtol=1e-3, atol=2e-4)
 
 
-@given(st.integers(1, 9), st.sampled_from([16, 48]), OPTIONS)
+@given(st.integers(1, 9), st.sampled_from([16, 48, 80]), OPTIONS)
 def test_conjugate_gradients_reach_the_same_solution(n_rows, size, options):
     system = random_system(n_rows, size, options)
     if system.base is not None:
@@ -63,6 +69,13 @@ def test_contributions_add_up_to_the_score(size, options):
     assert_allclose(entry_contributions(system, query).sum(), expected, atol=1e-3)
 
 
+@given(st.integers(0, 1500), st.integers(1, 40))
+def test_weighted_squares_match_numpy(n_rows, size):
+    rng = np.random.default_rng(size)
+    factors, weights = rng.normal(size=(n_rows, size)), rng.random(n_rows)
+    assert_allclose(weighted_squares(factors, weights), weights @ factors**2, rtol=1e-5)
+
+
 def test_undetermined_unknowns_solve_to_zero():
     rows = as_csr(sp.csr_array([[2.0, 4.0], [0, 0]]), np.float32)
     vectors = np.array([[1, 1, 0, 0, 0], [2, 2, 0, 0, 0]], np.float32)
@@ -76,12 +89,12 @@ def test_shapes_that_do_not_match_are_refused():
 
 @pytest.mark.parametrize("options", [["offsets", "bias_ridge"], ["confidence", "pulls"]])
 def test_rows_that_share_bands_of_columns_get_the_bits_that_they_get_alone(options):
-    system = random_system(40, 64, options, n_columns=20_000)
+    system = random_system(40, 64, options, n_columns=40_000)
     factors, biases = np.ones((40, 64)), np.zeros(40)
     together = refine_rows(system, np.ones(64), factors, biases, 3, tolerance=1e-3)
     for i in (0, 17, 33, 39):
         # Among many empty rows, a row is solved in one piece.
-        row = resized(row_range(system.rows, i, i + 1), (1000, 20_000))
+        row = resized(row_range(system.rows, i, i + 1), (1000, 40_000))
         pulls = None if system.pulls is None else system.pulls[[i] * 1000]
         alone = system._replace(rows=row, ridges=system.ridges[i], pulls=pulls)
         start = np.ones((1000, 64)), np.zeros(1000)

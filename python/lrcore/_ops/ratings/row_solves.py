@@ -83,6 +83,13 @@ def refine_rows(
     return refined, biases, misfit
 
 
+def weighted_squares(factors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Σ_i weights_i x_i² for each column of the factors, in float64."""
+    sums = np.empty(factors.shape[1])
+    kernels.weighted_squares(row_major(factors, np.float32), weights.astype(np.float32), sums)
+    return sums
+
+
 def entry_contributions(system: RowSystem, query: np.ndarray) -> np.ndarray:
     """What each entry of a one-row system adds to query · x."""
     row, weights = system.rows, system.weights

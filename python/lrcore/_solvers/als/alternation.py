@@ -15,7 +15,13 @@ import scipy.sparse as sp
 from ..._linalg.blocks import Blocks, collect_blocks, split_like, stacked
 from ..._ops import lapack
 from ..._ops.products import aligned_empty, gram, multiply
-from ..._ops.ratings.row_solves import RowSystem, refine_rows, solve_rows, whole_registers
+from ..._ops.ratings.row_solves import (
+    RowSystem,
+    refine_rows,
+    solve_rows,
+    weighted_squares,
+    whole_registers,
+)
 from ..._ops.ratings.side import ITEM, USER, Side
 from ..factors import Factors
 from .party import Party, Settings
@@ -184,8 +190,7 @@ class Alternation:
             confidence=problem.confidence,
             bias_ridge=own.bias_ridge,
         )
-        shares = (other.counts / max(other.counts.sum(), 1)).astype(np.float32)
-        moments = other.weighted_squares(shares)
+        moments = weighted_squares(other.factors, other.counts / max(other.counts.sum(), 1))
         rows, pulls = problem.rows[side], own.pulls(settings, self.ridge_shape)
         by_row = (
             None if array is None else split_like(rows, array)

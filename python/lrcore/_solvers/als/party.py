@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.csr import CACHED_ENTRIES, select_rows, spans
+from ..._ops.csr import select_rows
 from ..._ops.products import cross, gram, multiply
+from ..._ops.ratings.row_solves import weighted_squares
 from .graphs import couplings
 
 
@@ -76,7 +77,7 @@ class Party:
         if whole:
             on_factors = gram(self.factors * np.sqrt(ridges)[:, None])
         else:
-            on_factors = np.diag(self.weighted_squares(ridges))
+            on_factors = np.diag(weighted_squares(self.factors, ridges))
         on_biases = (self.bias_ridge or 0) * (biases @ biases)
         if self.graph is not None:
             links, bias_links = self._couplings
@@ -84,10 +85,3 @@ class Party:
             on_factors -= settings.graph_share * cross(self.factors, pulled)
             on_biases -= settings.graph_share * (biases @ (bias_links @ biases))
         return on_factors, float(on_biases)
-
-    def weighted_squares(self, weights: np.ndarray) -> np.ndarray:
-        """Σ_i weights_i x_i² for each column of the factors, summed over runs in float64."""
-        sums = np.zeros(self.factors.shape[1])
-        for run in spans(len(weights), len(sums), CACHED_ENTRIES):
-            sums += np.einsum("i,ij,ij->j", weights[run], self.factors[run], self.factors[run])
-        return sums
