@@ -6,34 +6,51 @@
 
 namespace lrcore {
 
+// `Lanes` values of T in one register. Rows narrower than a whole register take a part of one.
+template <class T, int Lanes>
+struct PartPack {
+  using Type = typename PackOf<T, Lanes * sizeof(T)>::type;
+  static constexpr int size = Lanes;
+
+  [[gnu::always_inline]] static Type load(const T* source) {
+    Type pack;
+    std::memcpy(&pack, source, sizeof pack);
+    return pack;
+  }
+  [[gnu::always_inline]] static void store(T* target, Type pack) {
+    typedef T Unaligned __attribute__((vector_size(sizeof pack), aligned(sizeof(T))));
+    *reinterpret_cast<Unaligned*>(target) = pack;
+  }
+};
+
+// Calls body(PartPack{}) with the widest one that fits in `width` values.
+template <class T, int Lanes = lanes<T>, class Body>
+[[gnu::always_inline]] inline void with_fitting_pack(Index width, Body&& body) {
+  if constexpr (Lanes > 1) {
+    if (width < Lanes) return with_fitting_pack<T, Lanes / 2>(width, body);
+  }
+  body(PartPack<T, Lanes>{});
+}
+
 // out = Σ_e weights[e] · dense.row(indices[e]) + keep · out, summed in registers. The last pack is
-// moved left to end with the row, so a ragged width needs no scalar tail. No packs: under one wide.
-template <int Packs, class T>
+// moved left to end with the row, so a ragged width needs no scalar tail.
+template <class Part, int Packs, class T>
 [[gnu::always_inline]] inline void combine_panel(const Code* indices, const T* weights, Index count,
                                                  Dense<const T> dense, T keep, T* out) {
-  if constexpr (Packs == 0) {
-    for (Index j = 0; j < dense.cols; ++j) {
-      T sum = 0;
-      for (Index e = 0; e < count; ++e) sum += weights[e] * dense(indices[e], j);
-      out[j] = keep == 0 ? sum : sum + keep * out[j];
-    }
-  } else {
-    const auto at = [&](int p) { return p == Packs - 1 ? dense.cols - lanes<T> : p * lanes<T>; };
-    // A narrow panel takes two entries at a time, to hide the latency of the additions.
-    constexpr int chains = Packs <= 4 ? 2 : 1;
-    Pack<T> sums[chains][Packs] = {};
-    const auto add = [&](int chain, Index e) {
-      const T* source = dense.row(indices[e]);
-      const Pack<T> weight = broadcast(weights[e]);
-      unroll<Packs>([&](int p) { sums[chain][p] += weight * load(source + at(p)); });
-    };
-    Index e = 0;
-    for (; e + chains <= count; e += chains) unroll<chains>([&](int c) { add(c, e + c); });
-    if (e < count) add(0, e);
-    if (chains > 1) unroll<Packs>([&](int p) { sums[0][p] += sums[chains - 1][p]; });
-    if (keep != 0) unroll<Packs>([&](int p) { sums[0][p] += keep * load(out + at(p)); });
-    unroll<Packs>([&](int p) { store(out + at(p), sums[0][p]); });
-  }
+  const auto at = [&](int p) { return p == Packs - 1 ? dense.cols - Part::size : p * Part::size; };
+  // A narrow panel takes two entries at a time, to hide the latency of the additions.
+  constexpr int chains = Packs <= 4 ? 2 : 1;
+  typename Part::Type sums[chains][Packs] = {};
+  const auto add = [&](int chain, Index e) {
+    const T *source = dense.row(indices[e]), weight = weights[e];
+    unroll<Packs>([&](int p) { sums[chain][p] += weight * Part::load(source + at(p)); });
+  };
+  Index e = 0;
+  for (; e + chains <= count; e += chains) unroll<chains>([&](int c) { add(c, e + c); });
+  if (e < count) add(0, e);
+  if (chains > 1) unroll<Packs>([&](int p) { sums[0][p] += sums[chains - 1][p]; });
+  if (keep != 0) unroll<Packs>([&](int p) { sums[0][p] += keep * Part::load(out + at(p)); });
+  unroll<Packs>([&](int p) { Part::store(out + at(p), sums[0][p]); });
 }
 
 // sparse_multiply on one thread, for the rows [begin, end) of `sparse` and the first ones of `out`.
@@ -46,13 +63,15 @@ template <class T>
     right =
         dense.cols - left <= widest ? dense.cols : std::min(left + widest, dense.cols - lanes<T>);
     const Dense<const T> panel = dense.col_range(left, right);
-    const auto visit = [&](auto packs) {
-      for (Index i = begin; i < end; ++i)
-        combine_panel<packs>(sparse.indices + sparse.begin(i), sparse.values + sparse.begin(i),
-                             sparse.count(i), panel, keep, out.row(i - begin) + left);
-    };
-    panel.cols < lanes<T> ? visit(std::integral_constant<int, 0>{})
-                          : with_constant<most_packs>(ceil_div(panel.cols, lanes<T>), visit);
+    with_fitting_pack<T>(panel.cols, [&]<class Part>(Part) {
+      constexpr int most = Part::size == lanes<T> ? most_packs : 2;
+      with_constant<most>(ceil_div(panel.cols, Part::size), [&](auto packs) {
+        for (Index i = begin; i < end; ++i)
+          combine_panel<Part, packs>(sparse.indices + sparse.begin(i),
+                                     sparse.values + sparse.begin(i), sparse.count(i), panel, keep,
+                                     out.row(i - begin) + left);
+      });
+    });
   }
 }
 
@@ -79,23 +98,33 @@ void sparse_multiply(Csr<T> sparse, Dense<const T> dense, T keep, Dense<T> out) 
 // out[e] = vector · dense.row(indices[e]), four at a time so that `vector` is loaded once for them.
 template <class T>
 void dot_rows(const T* vector, Dense<const T> dense, const Code* indices, Index count, T* out) {
-  const Index whole = dense.cols / lanes<T> * lanes<T>;
-  Index e = 0;
-  for (; e + 4 <= count; e += 4) {
-    const T* rows[4];
-    Pack<T> sums[4] = {};
-    unroll<4>([&](int r) { rows[r] = dense.row(indices[e + r]); });
-    for (Index j = 0; j < whole; j += lanes<T>) {
-      const Pack<T> part = load(vector + j);
-      unroll<4>([&](int r) { sums[r] += part * load(rows[r] + j); });
-    }
-    T totals[4];
-    unroll<4>([&](int r) { totals[r] = sum_lanes(sums[r]); });
-    for (Index j = whole; j < dense.cols; ++j)
-      unroll<4>([&](int r) { totals[r] += vector[j] * rows[r][j]; });
-    unroll<4>([&](int r) { out[e + r] = totals[r]; });
+  if (dense.cols < 2) {
+    for (Index e = 0; e < count; ++e) out[e] = dense.cols ? vector[0] * dense(indices[e], 0) : 0;
+    return;
   }
-  for (; e < count; ++e) out[e] = dot(vector, dense.row(indices[e]), dense.cols);
+  with_fitting_pack<T>(dense.cols, [&]<class Part>(Part) {
+    if constexpr (Part::size > 1) {
+      // The last pack ends with the row, and has zeros where it overlaps the one before.
+      const Index last = dense.cols - Part::size, overlap = round_up(last, Part::size) - last;
+      typename Part::Type ending = Part::load(vector + last), lane{};
+      unroll<Part::size>([&](int l) { lane[l] = T(l); });
+      ending = lane < T(overlap) ? typename Part::Type{} : ending;
+      const auto visit = [&]<int Rows>(Index e) {
+        const T* rows[Rows];
+        typename Part::Type sums[Rows];
+        unroll<Rows>([&](int r) { rows[r] = dense.row(indices[e + r]); });
+        unroll<Rows>([&](int r) { sums[r] = ending * Part::load(rows[r] + last); });
+        for (Index j = 0; j < last; j += Part::size) {
+          const auto part = Part::load(vector + j);
+          unroll<Rows>([&](int r) { sums[r] += part * Part::load(rows[r] + j); });
+        }
+        unroll<Rows>([&](int r) { out[e + r] = sum_lanes(sums[r]); });
+      };
+      Index e = 0;
+      for (; e + 4 <= count; e += 4) visit.template operator()<4>(e);
+      for (; e < count; ++e) visit.template operator()<1>(e);
+    }
+  });
 }
 
 // The entries of left · rightᵀ at `pattern`, in its order.

@@ -61,21 +61,23 @@ template <class T, class Body>
 template <class T>
 [[gnu::noinline]] void scatter_rows(const Code* indices, const T* weights, Index count,
                                     const T* vector, Dense<T> dense) {
-  constexpr int most_packs = 8, width = lanes<T>;
-  const Index whole = dense.cols / width * width;
-  for (Index column = 0; column < whole; column += most_packs * width) {
-    with_constant<most_packs>((whole - column) / width, [&](auto packs) {
-      Pack<T> part[packs];
-      unroll<packs>([&](int p) { part[p] = load(vector + column + p * width); });
-      for_each_target(indices, count, dense.col_range(column, whole), [&](Index e, T* target) {
-        const Pack<T> weight = broadcast(weights[e]);
-        unroll<packs>(
-            [&](int p) { store(target + p * width, load(target + p * width) + weight * part[p]); });
+  for (Index column = 0; column < dense.cols;) {
+    with_fitting_pack<T>(dense.cols - column, [&]<class Part>(Part) {
+      constexpr int width = Part::size, most_packs = width == lanes<T> ? 8 : 1;
+      with_constant<most_packs>((dense.cols - column) / width, [&](auto packs) {
+        typename Part::Type part[packs];
+        unroll<packs>([&](int p) { part[p] = Part::load(vector + column + p * width); });
+        const Dense<T> panel = dense.col_range(column, dense.cols);
+        for_each_target(indices, count, panel, [&](Index e, T* target) {
+          const T weight = weights[e];
+          unroll<packs>([&](int p) {
+            Part::store(target + p * width, Part::load(target + p * width) + weight * part[p]);
+          });
+        });
+        column += packs * width;
       });
     });
   }
-  for (Index column = whole; column < dense.cols; ++column)
-    for (Index e = 0; e < count; ++e) dense(indices[e], column) += weights[e] * vector[column];
 }
 
 template <class T>
