@@ -14,8 +14,8 @@ from numpy.typing import DTypeLike
 from sklearn.exceptions import ConvergenceWarning
 
 from .._ops import lapack
+from .._ops.devices import beside, device_of, model_array, require_room
 from .._ops.products import aligned_empty, multiply
-from .._runtime.memory import require_memory
 from .._runtime.progress import warn
 from .qr import extend_basis, project_out, thin_qr
 
@@ -48,7 +48,7 @@ def fewest_products(count: int) -> int:
 def dense_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
     """The `count` largest eigenpairs by LAPACK, in float64."""
     values, vectors = lapack.eigh(matrix.astype(np.float64, copy=False))
-    return Eigenpairs(values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count]))
+    return Eigenpairs(values[::-1][:count], vectors[:, ::-1][:, :count].copy())
 
 
 def _lanczos(
@@ -57,7 +57,8 @@ def _lanczos(
     size, width = block.shape
     first_test = max(fewest_products(count), 4 * width)
     capacity = min(first_test + max(count, 4 * width), size - width)
-    basis, projected = aligned_empty((size, capacity), block.dtype), np.zeros((capacity, capacity))
+    basis = aligned_empty((size, capacity), block.dtype, like=block)
+    projected = np.zeros((capacity, capacity), like=block)
     block, _ = thin_qr(block)
     used = coupled = 0
     for step in range(1, _MOST_STEPS + 1):
@@ -90,19 +91,28 @@ def _may_hide_copies(values: np.ndarray, width: int, noise: float) -> bool:
 
 
 def largest_eigenpairs(
-    apply: Product, size: int, dtype: DTypeLike, count: int, rng: Generator, tolerance: Tolerance
+    apply: Product,
+    size: int,
+    dtype: DTypeLike,
+    count: int,
+    rng: Generator,
+    tolerance: Tolerance,
+    like: object = None,
 ) -> Eigenpairs:
     """The `count` largest eigenpairs of the size × size matrix A, where apply(B) = A B.
 
-    Stops once a step adds no more than tolerance(values) to the sum of the values.
+    Stops once a step adds no more than tolerance(values) to the sum of the values. B is on the
+    device of `like`.
     """
     for width in (block_width(count), count):
         columns = max(fewest_products(count), 4 * width) + width
-        require_memory(24 * size * min(columns, size), f"{count:,} vectors of length {size:,}")
+        purpose = f"{count:,} vectors of length {size:,}"
+        require_room(device_of(like), 24 * size * min(columns, size), purpose)
         if size <= columns:
-            values, vectors = dense_eigenpairs(apply(np.eye(size, dtype=dtype)), count)
+            identity = np.eye(size, dtype=dtype, like=model_array(like))
+            values, vectors = dense_eigenpairs(apply(identity), count)
             return Eigenpairs(values, vectors.astype(dtype))
-        start = rng.uniform(-1, 1, (size, width)).astype(dtype)
+        start = beside(like, rng.uniform(-1, 1, (size, width)).astype(dtype))
         pairs = _lanczos(apply, start, count, rng, tolerance)
         noise = 10 * np.finfo(start.dtype).eps * pairs.values[0]
         if count <= width or not _may_hide_copies(pairs.values, width, noise):
@@ -116,4 +126,6 @@ def leading_eigenpairs(matrix: np.ndarray, count: int) -> Eigenpairs:
         return dense_eigenpairs(matrix, count)
     matrix, rng = matrix.astype(np.float64, copy=False), np.random.default_rng(0)
     apply = partial(multiply, matrix)
-    return largest_eigenpairs(apply, len(matrix), float, count, rng, lambda v: 1e-12 * abs(v).sum())
+    return largest_eigenpairs(
+        apply, len(matrix), float, count, rng, lambda v: 1e-12 * abs(v).sum(), matrix
+    )

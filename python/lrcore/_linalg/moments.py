@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._ops.csr import Matrix, densified
+from .._ops.csr import Matrix, densified, select_rows, transpose
+from .._ops.devices import beside, model_array
 from .._ops.floats import require_finite
 from .._ops.passes import column_sums
 from .._runtime.memory import require_memory
@@ -32,13 +33,18 @@ def _block_moments(block: Matrix) -> tuple[int, np.ndarray, np.ndarray]:
     count = block.shape[0]
     # An origin among the rows keeps the variances from cancelling.
     is_plain = sp.issparse(block) or not count
-    origin = np.zeros(block.shape[1]) if is_plain else block[0].astype(np.float64)
+    origin = (
+        np.zeros(block.shape[1], like=model_array(block))
+        if is_plain
+        else block[0].astype(np.float64)
+    )
     with np.errstate(invalid="ignore", over="ignore"):
         offsets, squares = column_sums(block, origin) / max(count, 1)
         means, variances = origin + offsets, np.maximum(squares - offsets**2, 0)
     # Only a column that is stored in nearly every row can be so far from zero.
     if sp.issparse(block) and len(far := np.flatnonzero(variances < _CANCELLED * squares)):
-        _, means[far], variances[far] = _block_moments(densified(block[:, far]))
+        columns = densified(select_rows(transpose(block), far))
+        _, means[far], variances[far] = _block_moments(columns.T)
     return count, means, variances
 
 
@@ -46,8 +52,10 @@ def column_moments(rows: Blocks) -> Moments:
     """The mean and the variance, with divisor n, of each column."""
     require_memory(96 * rows.shape[1], f"the moments of {rows.shape[1]:,} columns")
     parts = collect_blocks(_block_moments, rows)
-    counts, means, variances = map(np.array, zip(*parts, strict=True))
-    shares = counts / counts.sum()
+    if len(parts) == 1:
+        return Moments(*parts[0][1:])
+    counts, means, variances = map(np.stack, zip(*parts, strict=True))
+    shares = beside(rows, counts / counts.sum())
     with np.errstate(invalid="ignore", over="ignore"):
         overall = shares @ means
         return Moments(overall, shares @ (variances + (means - overall) ** 2))

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._ops.csr import Matrix, as_csr, spans, transpose
+from .._ops.devices import beside, device_of, model_array, to_host
 from .._ops.passes import normal_product, split_gram
 from .._ops.products import cross, multiply
 from .blocks import Blocks, map_blocks, stacked, sum_blocks, take_rows
@@ -21,7 +22,10 @@ _RUN_ENTRIES = 1 << 20
 
 
 class Operator(Protocol):
-    """An n × p matrix A. Blocks with n rows may be `Partitioned`; those with p rows are local."""
+    """An n × p matrix A. Blocks with n rows may be `Partitioned`; those with p rows are local.
+
+    An operator on a device names it in an attribute `lives_on`.
+    """
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -39,10 +43,10 @@ class Operator(Protocol):
 def _far_origin(rows: Blocks, mean: np.ndarray) -> np.ndarray | None:
     """What must be taken from the rows before a product; None if all columns lie near zero."""
     n_rows = rows.shape[0]
-    if isinstance(rows, np.ndarray) and n_rows <= _PROBED_ROWS:
-        return mean
     probe = take_rows(rows, np.arange(0, n_rows, max(n_rows // _PROBED_ROWS, 1)))
-    if isinstance(probe, np.ndarray):
+    if not sp.issparse(probe):
+        if n_rows <= _PROBED_ROWS:
+            return mean
         # A constant column does harm only if it is large beside the others' spread.
         spreads = abs(probe - mean).mean(axis=0)
         return mean if (abs(mean) > _FAR * np.maximum(spreads, np.median(spreads))).any() else None
@@ -54,10 +58,10 @@ def _far_origin(rows: Blocks, mean: np.ndarray) -> np.ndarray | None:
 
 def _shifted(block: Matrix, origin: np.ndarray) -> Matrix:
     """A sparse block less `origin`, which is zero but in its full columns. A dense one waits."""
-    if isinstance(block, np.ndarray):
+    if not sp.issparse(block):
         return block
     ones = sp.csr_array(np.ones((block.shape[0], 1), origin.dtype))
-    return as_csr(block - ones @ sp.csr_array(origin[None]))
+    return beside(block, as_csr(to_host(block) - ones @ sp.csr_array(to_host(origin)[None])))
 
 
 def _runs(block: Matrix, origin: np.ndarray | None) -> Iterator[tuple[slice, Matrix]]:
@@ -116,8 +120,9 @@ class MatrixOperator:
         self.shape, self.dtype = matrix.shape, np.dtype(np.float64) if precise else matrix.dtype
         origin = None if mean is None else _far_origin(matrix, mean)
         if origin is None and self.dtype != matrix.dtype:
-            origin = np.zeros(matrix.shape[1])
+            origin = np.zeros(matrix.shape[1], like=model_array(matrix))
         self.matrix, self.mean, self.origin = matrix, mean, origin
+        self.lives_on = device_of(matrix)
         if origin is not None:
             self.origin = origin.astype(self.dtype)
             self.matrix = map_blocks(_shifted, matrix, self.origin)
@@ -157,7 +162,7 @@ class FactoredOperator:
     """The matrix left @ rightᵀ, for two thin factors."""
 
     def __init__(self, left: np.ndarray, right: np.ndarray) -> None:
-        self.left, self.right = left, right
+        self.left, self.right, self.lives_on = left, right, device_of(left)
         self.shape, self.dtype = (len(left), len(right)), left.dtype
 
     def matmat(self, right: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ def _lanczos_axes(
 
     size = operator.shape[0 if wide else 1]
     dtype = np.float64 if formed else operator.dtype
-    values, vectors = largest_eigenpairs(apply, size, dtype, rank, rng, tolerance)
+    values, vectors = largest_eigenpairs(apply, size, dtype, rank, rng, tolerance, operator)
     vectors = vectors.astype(operator.dtype, copy=False)
     if wide:
         vectors, _ = thin_qr(operator.rmatmat(vectors))
@@ -82,7 +82,7 @@ def _lanczos_axes(
     is_resolved = values[-1] >= eps**_RESOLVED_POWER * top
     if wide or not is_resolved:
         return vectors, is_resolved, None
-    means = offsets @ vectors if operator.mean is None else np.zeros(rank)
+    means = offsets @ vectors if operator.mean is None else np.zeros_like(values)
     variances = values * mean_square - means**2
     # Products are rounded in proportion to their own columns, and eigenvalues to the first.
     least = np.maximum(

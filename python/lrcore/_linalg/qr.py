@@ -8,9 +8,9 @@ triangles (TSQR).
 from operator import itemgetter
 
 import numpy as np
-import scipy.linalg as la
 
 from .._ops import lapack
+from .._ops.devices import beside, model_array
 from .._ops.products import cross, gram, multiply
 from .blocks import Blocks, collect_blocks, map_blocks, per_block, sum_blocks
 
@@ -19,15 +19,16 @@ from .blocks import Blocks, collect_blocks, map_blocks, per_block, sum_blocks
 _ENOUGH_KEPT, _NOTHING_KEPT = 0.7, 1e-3
 
 
-def _gram_triangle(tall: Blocks) -> np.ndarray | None:
-    """R with RᵀR = tallᵀ tall, unless rounding leaves too little of its smallest direction."""
+def _gram_triangle(tall: Blocks) -> tuple[np.ndarray, np.ndarray] | None:
+    """R with RᵀR = tallᵀ tall, and R⁻¹, unless rounding leaves too little of a direction."""
     products = sum_blocks(gram, tall)
-    lower = lapack.cholesky(products)
-    if lower is None or not np.isfinite(lower).all():
+    if (lower := lapack.cholesky(products)) is None:
         return None
-    triangle = lower.T
-    inverse_condition, _ = la.lapack.dtrcon(triangle / np.sqrt(products.diagonal()))
-    return triangle if inverse_condition**2 > np.finfo(tall.dtype).eps / len(triangle) else None
+    inverse, lengths = lapack.invert_lower(lower), np.sqrt(products.diagonal())
+    with np.errstate(over="ignore", invalid="ignore"):  # NaN then fails the comparison
+        condition = (abs(lower).sum(axis=1) / lengths).max() * (abs(inverse) @ lengths).max()
+        is_usable = condition**2 < len(lower) / np.finfo(tall.dtype).eps
+    return (lower.T, inverse.T) if is_usable else None
 
 
 def _rotate(factors: tuple[np.ndarray, np.ndarray], rotation: np.ndarray) -> np.ndarray:
@@ -40,19 +41,20 @@ def householder_qr(tall: Blocks) -> tuple[Blocks, np.ndarray]:
     triangles = collect_blocks(itemgetter(1), factors)
     rotation, triangle = lapack.qr(np.vstack(triangles).astype(np.float64))
     signs = np.where(triangle.diagonal() < 0, -1, 1)
-    rotations = np.split(rotation * signs, np.cumsum([len(each) for each in triangles])[:-1])
+    ends = np.cumsum([len(each) for each in triangles]).tolist()
+    rotations = np.split(rotation * signs, ends[:-1])
     return map_blocks(_rotate, factors, per_block(tall, rotations)), triangle * signs[:, None]
 
 
 def thin_qr(tall: Blocks, passes: int = 2) -> tuple[Blocks, np.ndarray]:
     """Q with orthonormal columns and float64 R. One pass is enough inside an iteration."""
-    basis, total = tall, np.eye(tall.shape[1])
+    basis, total = tall, np.eye(tall.shape[1], like=model_array(tall))
     for _ in range(passes if tall.shape[1] else 0):
-        triangle = _gram_triangle(basis) if tall.shape[0] >= tall.shape[1] else None
-        if triangle is None:
+        found = _gram_triangle(basis) if tall.shape[0] >= tall.shape[1] else None
+        if found is None:
             return householder_qr(tall)
-        basis = map_blocks(multiply, basis, lapack.invert_lower(triangle.T).T)
-        total = triangle @ total
+        triangle, inverse = found
+        basis, total = map_blocks(multiply, basis, inverse), triangle @ total
     return basis, total
 
 
@@ -87,5 +89,5 @@ def extend_basis(
             return block
         if kept < _NOTHING_KEPT:
             lost = triangle.diagonal() < _NOTHING_KEPT
-            block[:, lost] = rng.uniform(-1, 1, (len(block), lost.sum()))
+            block[:, lost] = beside(block, rng.uniform(-1, 1, (len(block), lost.sum())))
             block, _ = thin_qr(block, 1)

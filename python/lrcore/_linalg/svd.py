@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from .._ops import lapack
+from .._ops.devices import beside
 from .._ops.products import gram, multiply, squared_norms
 from .blocks import Blocks, map_blocks
 from .operators import Operator
@@ -37,7 +38,7 @@ def factored_svd(left: Blocks, right: np.ndarray, rank: int | None = None) -> Sv
 def product_svd(left: np.ndarray, right: np.ndarray) -> Svd:
     """The SVD of left @ rightᵀ for any two thin factors, by a QR of each."""
     if not left.shape[1]:
-        return Svd(left, np.empty(0), right)
+        return Svd(left, np.empty(0, like=left), right)
     basis, triangle = thin_qr(left)
     return factored_svd(basis, multiply(right, triangle.T))
 
@@ -69,7 +70,7 @@ def block_svd(
     The block is random, apart from the right vectors given as `start`.
     """
     width = min(-(-(rank + 8) // 8) * 8, *operator.shape)
-    right = rng.standard_normal((operator.shape[1], width)).astype(operator.dtype)
+    right = beside(operator, rng.standard_normal((operator.shape[1], width)).astype(operator.dtype))
     if start is not None:
         right[:, : start.shape[1]] = start
     for step in range(steps):

@@ -5,6 +5,7 @@ import scipy.sparse as sp
 
 from .._runtime.backend import kernels
 from .csr import Matrix
+from .devices import two_forms
 from .floats import compute_dtype
 from .products import gram, readable_runs, row_major
 
@@ -14,6 +15,7 @@ _SPLIT_ROWS, _SPLIT_WIDTHS, _SAMPLED_ROWS = 4096, range(128, 1025), 256
 _SPARSE_COST, _WORTHWHILE = 4, 0.7
 
 
+@two_forms
 def column_sums(matrix: Matrix, origin: np.ndarray) -> np.ndarray:
     """Two rows: each column's sum, and its sum of squares, of `matrix` − `origin`.
 
@@ -29,6 +31,7 @@ def column_sums(matrix: Matrix, origin: np.ndarray) -> np.ndarray:
     return total
 
 
+@two_forms
 def normal_product(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """matrixᵀ (matrix @ right), for a narrow `right`."""
     product = np.empty(right.shape)
@@ -36,6 +39,7 @@ def normal_product(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     return product
 
 
+@two_forms
 def split_gram(matrix: np.ndarray) -> np.ndarray:
     """matrixᵀ matrix in float64, at less cost where many columns are mostly zero."""
     n_rows, width = matrix.shape

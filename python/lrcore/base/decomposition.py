@@ -5,6 +5,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._linalg.blocks import Blocks, map_blocks
+from .._ops.devices import beside
 from .._ops.products import multiply
 from .estimator import Estimator, using
 from .matrix import TRANSFORMER_STATE, MatrixLike, as_features, clamp, preserving_floats
@@ -50,10 +51,10 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
 
         $inverse_transform
         """
-        X = as_features(X)
+        X = as_features(X, device=self.device)
         if X.shape[1] != self.n_components_:
             raise ValueError(f"X has {X.shape[1]} columns; expected {self.n_components_}")
-        return map_blocks(multiply, X, self.components_)
+        return map_blocks(multiply, X, beside(X, self.components_))
 
     def __sklearn_tags__(self) -> Tags:
         return preserving_floats(super().__sklearn_tags__())

@@ -8,6 +8,7 @@ from .._linalg.blocks import Blocks, map_blocks
 from .._linalg.moments import checked_moments, column_moments
 from .._linalg.operators import project
 from .._linalg.principal import principal_components
+from .._ops.devices import beside, to_host
 from .._runtime.random import Seed, generator
 from .._runtime.rules import BOOLEAN
 from ..base.decomposition import Decomposition
@@ -16,9 +17,10 @@ from ..base.matrix import MatrixLike, checked_matrix
 
 
 class TruncatedSVD(Decomposition):
-    """Minimises ‖X − X VᵀV‖² over V with `n_components` orthonormal rows.
+    """Compresses a dense or sparse matrix to a few columns, with the least error; also PCA.
 
-    Block Lanczos (Golub and Underwood 1977) on XᵀX or XXᵀ.
+    Minimises ‖X − X VᵀV‖² over V with `n_components` orthonormal rows, by block Lanczos (Golub and
+    Underwood 1977) on XᵀX or XXᵀ.
 
     Parameters
     ----------
@@ -31,6 +33,7 @@ class TruncatedSVD(Decomposition):
     random_state : int, generator or None, default 0
         Seeds the starting block.
     $n_jobs
+    $device
 
     Attributes
     ----------
@@ -67,12 +70,14 @@ class TruncatedSVD(Decomposition):
         tol: float = 1e-4,
         random_state: Seed = 0,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.n_components = n_components
         self.center = center
         self.tol = tol
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     @fitting
     def fit(self, X: MatrixLike, y: None = None) -> Self:
@@ -126,20 +131,20 @@ class TruncatedSVD(Decomposition):
         $inverse_transform
         """
         rows, mean = super().inverse_transform(X), self.mean_
-        return rows if mean is None else map_blocks(np.add, rows, mean.astype(rows.dtype))
+        return rows if mean is None else rows + beside(rows, mean.astype(rows.dtype))
 
     def _project(self, X: Blocks) -> Blocks:
-        return map_blocks(project, X, self.components_.T, self.mean_)
+        return map_blocks(project, X, *beside(X, (self.components_.T, self.mean_)))
 
     def _fit(self, X: MatrixLike) -> tuple[Blocks, Blocks | None]:
         """Returns the checked rows, and their coordinates if the fit had to find them."""
         X = checked_matrix(self, X, reset=True, finite=False)
         moments, rank, rng = checked_moments(X), self._fit_rank(X), generator(self.random_state)
         axes, known = principal_components(X, rank, rng, self.center, self.tol, moments)
-        self.components_ = np.ascontiguousarray(axes.T)
+        self.components_ = axes.T.copy()
         self.mean_ = moments.means if self.center else None
         scores = None if known else self._project(X)
-        means, variances = known or column_moments(scores)
+        means, variances = to_host(known or column_moments(scores))
         # Equal singular values can come out of order by a rounding error.
         lengths = np.minimum.accumulate(np.sqrt(X.shape[0] * (variances + means**2)))
         self.singular_values_ = lengths.astype(X.dtype)

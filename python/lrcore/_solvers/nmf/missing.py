@@ -35,7 +35,7 @@ def _values(X: Matrix) -> np.ndarray:
 
 def product_cost(X: Matrix) -> float:
     """The size of a dense matrix that takes as long to multiply."""
-    return X.nnz / _SPARSE_SHARE if sp.issparse(X) else X.size
+    return X.nnz / _SPARSE_SHARE if isinstance(X, sp.csr_array) else X.size
 
 
 class Observations(NamedTuple):
