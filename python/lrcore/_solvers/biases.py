@@ -56,7 +56,7 @@ def fit_biases(
     sides = (by_user, by_item)
     counts = [row_counts(side).astype(np.float64) for side in sides]
     total = max(counts[USER].sum(), 1)
-    biases = [np.zeros(len(count)) for count in counts]
+    biases = [np.zeros_like(count) for count in counts]
     ridges = np.full(2, _PRIOR_RIDGE if ridge is None else ridge, np.float64)
     mean = stack_blocks(residual_sums, by_user, biases[ITEM])[:, 0].sum() / total
     variance = stack_blocks(residual_sums, by_user, biases[ITEM] + mean)[:, 1].sum() / total
@@ -89,7 +89,7 @@ def fit_biases(
 
 def less_offsets(ratings: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> sp.csr_array:
     """Each entry less its row's and its column's offset: in float64, a run of rows at a time."""
-    values = np.empty(ratings.nnz, np.float32)
+    values = np.empty(ratings.nnz, np.float32, like=ratings.data)
     for span in spans(ratings.shape[0], ratings.nnz // max(ratings.shape[0], 1), 1 << 18):
         run = row_range(ratings, span.start, span.stop)
         offsets = np.repeat(rows[span].astype(np.float64), _counts(run))

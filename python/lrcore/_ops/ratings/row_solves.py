@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from ..._runtime.backend import kernels
 from ..csr import with_values
+from ..devices import two_forms
 from ..products import aligned_empty, row_major
 
 
@@ -48,6 +49,7 @@ class RowSystem(NamedTuple):
         return RowSystem._make((self.rows, vectors, ridges, *arrays, *self[-2:]))
 
 
+@two_forms
 def solve_rows(system: RowSystem) -> np.ndarray:
     """Every row's exact solution, by Cholesky, in float32. What is undetermined solves to 0."""
     unknowns = system.vectors.shape[1] + (system.bias_ridge is not None)
@@ -61,6 +63,7 @@ def whole_registers(width: int) -> int:
     return max(width + -width % kernels.float_lanes(), kernels.float_lanes())
 
 
+@two_forms
 def refine_rows(
     system: RowSystem,
     moments: np.ndarray,
@@ -74,7 +77,8 @@ def refine_rows(
 
     Each row takes conjugate-gradient steps until its residual has shrunk by `tolerance`, and moves
     `relaxation` times that far. `moments`, the mean v² over the entries, preconditions them. The
-    vectors must fill whole registers, and any base must be diagonal.
+    vectors must fill whole registers, any base must be diagonal, and without a `bias_ridge` the
+    biases must be 0.
     """
     refined, biases = aligned_empty(factors.shape, np.float32), biases.astype(np.float32)
     start = row_major(factors, np.float32)
@@ -83,6 +87,7 @@ def refine_rows(
     return refined, biases, misfit
 
 
+@two_forms
 def weighted_squares(factors: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Σ_i weights_i x_i² for each column of the factors, in float64."""
     sums = np.empty(factors.shape[1])

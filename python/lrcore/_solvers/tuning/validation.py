@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._linalg.blocks import Blocks, map_blocks, row_offsets, take_rows
-from ..._ops.csr import entry_rows, select_entries
+from ..._linalg.blocks import Blocks, map_blocks, row_offsets, split_like, take_rows
+from ..._ops.csr import entry_rows, select_entries, select_rows
+from ..._ops.devices import beside, to_host
 from ..._ops.ratings.entries import draw_entries
 from ..._ops.ratings.top_lists import Request, TopLists
 from ..biases import row_counts
@@ -38,8 +39,17 @@ class Fold(NamedTuple):
         options = (self._entries, matrix, row_offsets(matrix))
         return map_blocks(*options, False), map_blocks(*options, True)
 
+    def sample(self, matrix: Blocks) -> Blocks:
+        """The matrix with only the fold's rows left filled."""
+        flags = beside(matrix, self.holds_rows(matrix.shape[0]))
+        return map_blocks(_flagged_rows, matrix, split_like(matrix, flags))
+
     def _entries(self, block: sp.csr_array, first_row: int, held: bool) -> sp.csr_array:
         return select_entries(block, self.holds_entries(block, first_row) == held)
+
+
+def _flagged_rows(block: sp.csr_array, flags: np.ndarray) -> sp.csr_array:
+    return select_rows(block, np.where(flags, np.arange(len(flags), like=flags), -1))
 
 
 def folds(
@@ -65,19 +75,21 @@ class RankingJudge:
     def __init__(
         self, training: Blocks, held: Blocks, seed: int, most_users: int = 4000, length: int = 10
     ) -> None:
-        users = np.random.default_rng(seed).permutation(np.flatnonzero(row_counts(held)))
+        users = np.random.default_rng(seed).permutation(np.flatnonzero(to_host(row_counts(held))))
         self.users = np.sort(users[:most_users])
-        self.relevant = take_rows(held, self.users)
+        self.relevant = to_host(take_rows(held, self.users))
         self.request = Request(length, take_rows(training, self.users))
 
     def gains(self, lists: TopLists) -> np.ndarray:
         """Each user's NDCG."""
-        relevant, width = self.relevant, np.int64(self.relevant.shape[1])
-        wanted = entry_rows(relevant) * width + relevant.indices
-        listed = np.arange(len(self.users))[:, None] * width + lists.items
-        hits = (wanted.take(np.searchsorted(wanted, listed), mode="clip") == listed) & (
-            lists.items >= 0
+        relevant, width, items = (
+            self.relevant,
+            np.int64(self.relevant.shape[1]),
+            to_host(lists.items),
         )
+        wanted = entry_rows(relevant) * width + relevant.indices
+        listed = np.arange(len(self.users))[:, None] * width + items
+        hits = (wanted.take(np.searchsorted(wanted, listed), mode="clip") == listed) & (items >= 0)
         discounts = 1 / np.log2(np.arange(self.request.length) + 2)
         return hits @ discounts / discounts.cumsum().take(row_counts(relevant) - 1, mode="clip")
 
