@@ -1,7 +1,6 @@
 // The kernels whose ceiling is GEMM: sampling, tiles, QR and top-k.
 #include "lrcore/kernel/nystrom.hpp"
 #include "lrcore/linalg/products.hpp"
-#include "lrcore/ratings/top_products.hpp"
 #include "support.hpp"
 
 namespace lrcore::bench {
@@ -64,15 +63,5 @@ void cholesky_qr(benchmark::State& state) {
   });
 }
 BENCHMARK(cholesky_qr)->Arg(64)->Arg(400)->UseRealTime();
-
-// The top 10 of 10,000 items whose lengths are alike, so that none is pruned.
-void top_k(benchmark::State& state) {
-  RandomMatrix users(n_rows, 64), items(10'000, 64), scores(n_rows, 10);
-  Buffer<Code> listed;
-  const TopLists lists{{}, {}, {}, scratch(listed, n_rows, 10), scores.view};
-  report_flops(state, 2.0 * n_rows * 10'000 * 64,
-               [&] { top_products(users.view, items.view, lists); });
-}
-BENCHMARK(top_k)->UseRealTime();
 
 }  // namespace lrcore::bench

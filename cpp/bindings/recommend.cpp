@@ -3,7 +3,6 @@
 #include "lrcore/ratings/top_rounded.hpp"
 
 LRCORE_BINDINGS(module) {
-  def(module, "top_products", top_products);
   def(module, "round_vectors", round_vectors);
   def(module, "top_of_rounded", top_of_rounded);
   def(module, "top_sparse_products", top_sparse_products);

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from lrcore._ops.csr import as_csr
-from lrcore._ops.ratings.top_lists import Catalogue, Request, top_of_rounded, top_products
+from lrcore._ops.products import pair_products
+from lrcore._ops.ratings.top_lists import Request, Rounded, top_of_rounded, top_products
 
 
 @pytest.mark.kernels
@@ -48,11 +49,17 @@ def test_rounded_vectors_change_no_bit_of_a_list(seed, rank, scale):
     query = (rng.normal(size=rank) * rng.choice([0, 1e-6, 1, 1])).astype(np.float32)
     seen, blocked, allowed, available = rng.random((4, n_items)) < [[0.1], [0.1], [0.9], [0.9]]
     groups = rng.integers(-1, 9, n_items, dtype=np.int32) if seed % 2 else None
-    blocked, allowed, seen_row = (
-        as_csr(sp.csr_array(one[None])) for one in (blocked, allowed, seen)
-    )
-    request = Request(rng.integers(1, 30), blocked, allowed, available, groups, 2)
-    found = top_of_rounded(query[None], 0.0, seen_row.indices, Catalogue.of(vectors), request)
-    expected = top_products(query[None], vectors, request.blocking(seen_row))
-    assert_array_equal(found.items, expected.items)
-    assert_array_equal(found.scores, expected.scores)
+    pairs = (as_csr(sp.csr_array(one[None])) for one in (blocked, allowed))
+    request = Request(rng.integers(1, 30), *pairs, available, groups, 2)
+    if seed % 3:  # with `allowed`, every one of its pairs is scored
+        request, allowed = request._replace(allowed=None), True
+    own = np.flatnonzero(seen).astype(np.int32)
+    found = top_of_rounded(query[None], 0.0, own, Rounded.of(vectors), request)
+    scores = pair_products(np.zeros(n_items), np.arange(n_items), query[None], vectors)
+    listed, permitted = [], ~seen & ~blocked & allowed & available
+    for item in np.argsort(-scores, kind="stable"):
+        is_free = groups is None or groups[item] < 0 or sum(groups[listed] == groups[item]) < 2
+        if permitted[item] and is_free and len(listed) < request.length:
+            listed.append(item)
+    assert_array_equal(found.items[found.items >= 0], listed)
+    assert_array_equal(found.scores[found.items >= 0], scores[listed])

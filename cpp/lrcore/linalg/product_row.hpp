@@ -4,8 +4,36 @@
 #include <utility>
 
 #include "lrcore/core/parallel.hpp"
+#include "lrcore/core/simd.hpp"
 
 namespace lrcore {
+
+// Calls add(column, term) for each term of a row of a · b, in the columns from `first` on.
+template <class Add>
+[[gnu::always_inline]] inline void for_each_term(const Csr<float>& a, Index row,
+                                                 const Csr<float>& b, Add&& add, Code first = 0) {
+  constexpr Index ahead = 8, line = 64 / sizeof(float), lines = 4;
+  const Code* const columns = b.indices;
+  const float* const values = b.values;
+  for (Index e = a.begin(row), stored = a.entries(), end = a.end(row); e < end; ++e) {
+    // Rows of b lie far apart. Those of the next row of a are fetched too, as it often comes next.
+    if (e + 2 * ahead < stored) __builtin_prefetch(b.indptr + a.indices[e + 2 * ahead]);
+    if (e + ahead < stored) {
+      const Index low = b.begin(a.indices[e + ahead]), high = b.end(a.indices[e + ahead]);
+      unroll<lines>([&](int back) {
+        const Index at = std::max(high - 1 - back * line, low);
+        __builtin_prefetch(columns + at);
+        __builtin_prefetch(values + at);
+      });
+    }
+    const float weight = a.values[e];
+    const Index begin = b.begin(a.indices[e]);
+    Index f = b.end(a.indices[e]);
+    for (; f - 4 >= begin && columns[f - 4] >= first; f -= 4)
+      unroll<4>([&](int k) { add(columns[f - 1 - k], weight * values[f - 1 - k]); });
+    for (; f > begin && columns[f - 1] >= first; --f) add(columns[f - 1], weight * values[f - 1]);
+  }
+}
 
 // Holds a row of a · b as a dense array. Where the row has few terms, so has the work.
 class ProductRow {
@@ -17,22 +45,13 @@ class ProductRow {
     if (Index(columns_.size()) <= b.cols) columns_.resize(b.cols + 1);
     float* const sums = sums_.data();
     Code* const columns = columns_.data();
-    const Index width = b.cols, end = a.end(row);
+    const Index width = b.cols;
     Index terms = 0;
-    for (Index e = a.begin(row); e < end; ++e) {
-      if (e + 4 < end) __builtin_prefetch(b.indptr + a.indices[e + 4]);
-      if (e + 2 < end) {
-        const Index next = std::max<Index>(b.end(a.indices[e + 2]) - 8, 0);
-        __builtin_prefetch(b.indices + next);
-        __builtin_prefetch(b.values + next);
-      }
-      const float weight = a.values[e];
-      const Index begin = b.begin(a.indices[e]);
-      for (Index f = b.end(a.indices[e]) - 1; f >= begin && b.indices[f] >= first; --f) {
-        sums[b.indices[f]] += weight * b.values[f];
-        columns[std::min(terms++, width)] = b.indices[f];
-      }
-    }
+    const auto add = [&](Code column, float term) {
+      sums[column] += term;
+      columns[std::min(terms++, width)] = column;
+    };
+    for_each_term(a, row, b, add, first);
     terms_ = terms, first_ = first, width_ = width;
     return sums;
   }
@@ -82,10 +101,13 @@ inline void sampled_sparse_products(Pattern pattern, Csr<float> a, Csr<float> b,
   require(a.cols == b.rows && pattern.rows == a.rows && pattern.cols == b.cols &&
               out.size == pattern.entries(),
           "sampled_sparse_products: shapes do not match");
-  parallel_for_with<ProductRow>(a.rows, 64, [&](Index begin, Index end, ProductRow& row) {
+  parallel_for_with<Buffer<float>>(a.rows, 64, [&](Index begin, Index end, Buffer<float>& buffer) {
+    float* const sums = scratch(buffer, 1, b.cols).data;
     for (Index i = begin; i < end; ++i) {
       if (!pattern.count(i)) continue;
-      const float* sums = row.compute(a, i, b);
+      // The other sums are never read, and so need no clearing.
+      for (Index e = pattern.begin(i); e < pattern.end(i); ++e) sums[pattern.indices[e]] = 0;
+      for_each_term(a, i, b, [&](Code column, float term) { sums[column] += term; });
       for (Index e = pattern.begin(i); e < pattern.end(i); ++e) out[e] = sums[pattern.indices[e]];
     }
   });

@@ -1,4 +1,4 @@
-// Ridge regressions in which each target has a few inputs of its own, without the whole of XᵀX.
+// Ridge regressions in which each target has a few inputs of its own.
 //
 // A matrix of `sources` has a row per target, which lists its inputs in ascending order, then −1.
 #pragma once
@@ -12,24 +12,69 @@
 
 namespace lrcore {
 
-// A number of at least 0 that `count` of the values exceed, if as many are positive, and not many
-// more. Counting takes whole registers, so a few bisections cost less than a selection among all.
-inline float floor_of_largest(const float* values, Index size, Index count) {
-  constexpr int bisections = 10;
-  float low = 0, high = 0;
-  for (Index e = 0; e < size; ++e) high = std::max(high, values[e]);
-  for (int step = 0, above = Code(size); step < bisections && above > count + count / 8; ++step) {
-    const float middle = low > 0 ? (low + high) / 2 : high / 4;
-    int found = 0;
-    for (Index e = 0; e < size; ++e) found += values[e] > middle;
-    if (found < count) {
-      high = middle;
-    } else {
-      low = middle, above = found;
+// Picks the entries with the largest positive value · scales[column]. Ties go to the lower column.
+// It counts where others would sort, since counting takes whole registers and has no branches.
+class StrongestEntries {
+ public:
+  void pick(const Code* columns, const float* values, Index size, Span<const float> scales,
+            Code skipped, Span<Code> sources, float* products) {
+    // Positive floats order as their bits do.
+    strengths_.resize(size), kept_.resize(size + 1), ranked_.resize(size);
+    Code* const strengths = strengths_.data();
+    for (Index e = 0; e < size; ++e)
+      strengths[e] =
+          columns[e] == skipped ? 0 : std::bit_cast<Code>(values[e] * scales[columns[e]]);
+    Code low = 1, high = std::numeric_limits<Code>::max(), over_high = 0;
+    while (high - low > 1) {
+      const Code middle = low + (high - low) / 2;
+      Code found = 0;
+      for (Index e = 0; e < size; ++e) found += strengths[e] >= middle;
+      if (found > sources.size) {
+        low = middle;
+      } else {
+        high = middle, over_high = found;
+        if (found == sources.size) low = middle;
+      }
+    }
+    Index count = 0;
+    for (Index e = 0; e < size; ++e) {
+      kept_[count] = Code(e);
+      count += strengths[e] >= low;
+    }
+    sort_by_column(columns, count);
+    Index taken = 0, ties = sources.size - over_high;
+    for (Index at = 0; at < count && taken < sources.size; ++at) {
+      const Code e = ranked_[at];
+      sources[taken] = columns[e], products[taken] = values[e];
+      const bool is_tie = strengths[e] < high;
+      ties -= is_tie, taken += !is_tie | (ties >= 0);
+    }
+    std::fill(sources.begin() + taken, sources.end(), -1);
+    std::fill(products + taken, products + sources.size, 0.0f);
+  }
+
+ private:
+  void sort_by_column(const Code* columns, Index count) {
+    constexpr Index most_counted = 64 * lanes<Code>;
+    if (count > most_counted) {
+      std::copy_n(kept_.begin(), count, ranked_.begin());
+      return std::sort(ranked_.begin(), ranked_.begin() + count,
+                       [&](Code a, Code b) { return columns[a] < columns[b]; });
+    }
+    const Index padded = round_up(count, lanes<Code>);
+    Code keys[most_counted];
+    for (Index at = 0; at < padded; ++at) keys[at] = at < count ? columns[kept_[at]] : 0;
+    for (Index first = 0; first < count; first += lanes<Code>) {
+      const Pack<Code> own = load(keys + first);
+      Pack<Code> ranks{};
+      for (Index at = 0; at < count; ++at) ranks = keys[at] < own ? ranks + 1 : ranks;
+      for (Index at = first; at < std::min(count, first + lanes<Code>); ++at)
+        ranked_[ranks[at - first]] = kept_[at];
     }
   }
-  return low;
-}
+
+  std::vector<Code> strengths_, kept_, ranked_;
+};
 
 // For each row t of a · b, the columns with the largest positive (a · b)[t, i] · scales[i], other
 // than column skipped[t]. `products` gets their unscaled entries.
@@ -41,36 +86,33 @@ inline void strongest_products(Csr<float> a, Csr<float> b, Span<const float> sca
           "strongest_products: shapes do not match");
   struct Workspace {
     ProductRow row;
-    std::vector<std::uint64_t> keys;
-    Buffer<float> strengths;
+    StrongestEntries strongest;
   };
-  const Index k = sources.cols;
   parallel_for_with<Workspace>(a.rows, 16, [&](Index begin, Index end, Workspace& work) {
-    auto& keys = work.keys;
     for (Index t = begin; t < end; ++t) {
       work.row.compute(a, t, b);
       const auto [columns, sums, size] = work.row.drain();
-      float* const strengths = scratch(work.strengths, 1, size).data;
-      for (Index e = 0; e < size; ++e)
-        strengths[e] = columns[e] == skipped[t] ? 0 : sums[e] * scales[columns[e]];
-      const float least = floor_of_largest(strengths, size, k);
-      // Positive floats order as their bits do. Ties go to the entry that was met first.
-      keys.resize(size);
-      Index kept = 0;
-      for (Index e = 0; e < size; ++e) {
-        keys[kept] = std::uint64_t(~std::bit_cast<std::uint32_t>(strengths[e])) << 32 | e;
-        kept += strengths[e] > least;
-      }
-      if (kept > k) std::nth_element(keys.begin(), keys.begin() + k, keys.begin() + kept);
-      keys.resize(std::min(kept, k));
-      for (auto& key : keys) key = std::uint64_t(columns[Code(key)]) << 32 | std::uint32_t(key);
-      std::sort(keys.begin(), keys.end());
-      for (Index s = 0; s < k; ++s) {
-        const bool found = s < Index(keys.size());
-        sources(t, s) = found ? columns[Code(keys[s])] : -1;
-        products(t, s) = found ? sums[Code(keys[s])] : 0;
-      }
+      work.strongest.pick(columns, sums, size, scales, skipped[t], {sources.row(t), sources.cols},
+                          products.row(t));
       poll_interrupt();
+    }
+  });
+}
+
+// The same for the rows `targets` of a whole Gram matrix, each without its own column.
+inline void strongest_of_gram(Dense<const float> gram, Span<const float> scales,
+                              Span<const Code> targets, Dense<Code> sources,
+                              Dense<float> products) {
+  require(gram.rows == gram.cols && scales.size == gram.cols && sources.rows == targets.size &&
+              products.rows == targets.size && products.cols == sources.cols,
+          "strongest_of_gram: shapes do not match");
+  std::vector<Code> columns(gram.cols);
+  std::iota(columns.begin(), columns.end(), 0);
+  parallel_for_with<StrongestEntries>(targets.size, 16, [&](Index begin, Index end, auto& work) {
+    for (Index t = begin; t < end; ++t) {
+      require(targets[t] >= 0 && targets[t] < gram.rows, "strongest_of_gram: index out of range");
+      work.pick(columns.data(), gram.row(targets[t]), gram.cols, scales, targets[t],
+                {sources.row(t), sources.cols}, products.row(t));
     }
   });
 }
@@ -106,16 +148,20 @@ inline void local_grams(Csr<float> a, Csr<float> b, Dense<const Code> sources, D
     for (Index s = 0, size = count_sources(sources, t); s < size; ++s)
       uses[starts[sources(t, s) + 1]++] = {Code(t), std::uint16_t(s), std::uint16_t(size)};
 
+  constexpr Index ahead = 6, line = 64 / sizeof(float);
   parallel_for_with<ProductRow>(a.rows, 16, [&](Index begin, Index end, ProductRow& row) {
     for (Index input = begin; input < end; ++input) {
       if (starts[input] == starts[input + 1]) continue;
       const float* sums = row.compute(a, input, b, Code(input));
       for (Index u = starts[input]; u < starts[input + 1]; ++u) {
         const auto [target, slot, size] = uses[u];
-        if (u + 2 < Index(uses.size())) {
-          const Use next = uses[u + 2];
-          __builtin_prefetch(sources.row(next.target) + next.slot);
-          __builtin_prefetch(grams.row(next.target) + packed_row(next.slot, next.size), 1);
+        if (u + ahead < Index(uses.size())) {
+          const Use next = uses[u + ahead];
+          for (Index s = 0; s < next.size - next.slot + line; s += line) {
+            const Index at = std::min<Index>(s, next.size - next.slot - 1);
+            __builtin_prefetch(sources.row(next.target) + next.slot + at);
+            __builtin_prefetch(grams.row(next.target) + packed_row(next.slot, next.size) + at, 1);
+          }
         }
         const Code* others = sources.row(target) + slot;
         float* out = grams.row(target) + packed_row(slot, size);
@@ -126,31 +172,75 @@ inline void local_grams(Csr<float> a, Csr<float> b, Dense<const Code> sources, D
   });
 }
 
-// weights[t] = (grams[t] + diag(ridges[sources[t]]))⁻¹ products[t], and 0 past the last source.
-inline void local_solves(Dense<const float> grams, Dense<const Code> sources,
-                         Dense<const float> products, Span<const float> ridges,
-                         Dense<float> weights) {
-  require(grams.rows == sources.rows && grams.cols == packed_row(sources.cols, sources.cols) &&
-              products.rows == sources.rows && products.cols == sources.cols &&
+// weights[t] = (G + diag(ridges[sources[t]]))⁻¹ products[t], and 0 past the last source.
+// copy_row(t, s, size, out) gives row s of the upper triangle of that target's Gram matrix G.
+template <class CopyRow>
+void solve_targets(Dense<const Code> sources, Dense<const float> products, Span<const float> ridges,
+                   Dense<float> weights, CopyRow&& copy_row) {
+  require(products.rows == sources.rows && products.cols == sources.cols &&
               weights.rows == sources.rows && weights.cols == sources.cols,
-          "local_solves: shapes do not match");
+          "local solves: shapes do not match");
   parallel_for_with<NormalEquations>(
       sources.rows, 16, [&](Index begin, Index end, NormalEquations& equations) {
         for (Index t = begin; t < end; ++t) {
           const Index size = count_sources(sources, t);
           std::fill_n(weights.row(t), weights.cols, 0.0f);
           if (!size) continue;
+          for (const Code input : Span<const Code>{sources.row(t), size})
+            require(input >= 0 && input < ridges.size, "local solves: index out of range");
           equations.reset(size);
           for (Index s = 0; s < size; ++s) {
-            const Code input = sources(t, s);
-            require(input >= 0 && input < ridges.size, "local_solves: index out of range");
-            std::copy_n(grams.row(t) + packed_row(s, size), size - s, equations.row(s) + s);
-            equations.diagonal(s) += ridges[input];
+            copy_row(t, s, size, equations.row(s) + s);
+            equations.diagonal(s) += ridges[sources(t, s)];
           }
           std::copy_n(products.row(t), size, equations.right());
           equations.solve(weights.row(t));
         }
       });
+}
+
+// With the targets' Gram matrices from `local_grams`.
+inline void local_solves(Dense<const float> grams, Dense<const Code> sources,
+                         Dense<const float> products, Span<const float> ridges,
+                         Dense<float> weights) {
+  require(grams.rows == sources.rows && grams.cols == packed_row(sources.cols, sources.cols),
+          "local_solves: shapes do not match");
+  solve_targets(sources, products, ridges, weights, [&](Index t, Index s, Index size, float* out) {
+    std::copy_n(grams.row(t) + packed_row(s, size), size - s, out);
+  });
+}
+
+// With the whole Gram matrix of the inputs.
+inline void solves_within_gram(Dense<const float> gram, Dense<const Code> sources,
+                               Dense<const float> products, Span<const float> ridges,
+                               Dense<float> weights) {
+  require(gram.rows == ridges.size && gram.cols == ridges.size,
+          "solves_within_gram: shapes do not match");
+  solve_targets(sources, products, ridges, weights, [&](Index t, Index s, Index size, float* out) {
+    const Code* const inputs = sources.row(t);
+    const float *row = gram.row(inputs[s]), *later = gram.row(inputs[std::min(s + 2, size - 1)]);
+    for (Index r = s; r < size; ++r) {
+      __builtin_prefetch(later + inputs[r]);
+      *out++ = row[inputs[r]];
+    }
+  });
+}
+
+// out = a · b, where that is symmetric. `out` must hold zeros.
+inline void whole_gram(Csr<float> a, Csr<float> b, Dense<float> out) {
+  require(a.cols == b.rows && a.rows == b.cols && out.rows == a.rows && out.cols == a.rows,
+          "whole_gram: shapes do not match");
+  parallel_for(a.rows, 8, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      float* const sums = out.row(i);
+      for_each_term(a, i, b, [&](Code column, float term) { sums[column] += term; }, Code(i));
+    }
+  });
+  constexpr Index tile = 64;
+  parallel_for(out.rows, tile, [&](Index begin, Index end) {
+    for (Index j = 0; j < end; ++j)
+      for (Index i = std::max(begin, j + 1); i < end; ++i) out(i, j) = out(j, i);
+  });
 }
 
 }  // namespace lrcore

@@ -3,7 +3,6 @@
 
 #include <optional>
 
-#include "lrcore/core/blas.hpp"
 #include "lrcore/core/parallel.hpp"
 #include "lrcore/linalg/top_k.hpp"
 
@@ -15,6 +14,11 @@ inline bool has_sorted(const Code* first, const Code* last, Code item) {
   for (Index count = last - first; count > 1; count -= count / 2)
     first += first[count / 2] <= item ? count / 2 : 0;
   return *first == item;
+}
+
+inline Span<const Code> items_in_row(const std::optional<Pattern>& pairs, Index row) {
+  if (!pairs) return {};
+  return {pairs->indices + pairs->begin(row), pairs->count(row)};
 }
 
 // The filters, and the result: rows × n, best first, with item −1 after a short list's end.
@@ -40,12 +44,13 @@ struct TopLists {
             "top lists: shapes do not match");
   }
 
+  bool is_available(Index item) const { return !available || (*available)[item]; }
+
   bool permits(Index row, Code item) const {
     const auto holds = [&](const Pattern& pairs) {
       return has_sorted(pairs.indices + pairs.begin(row), pairs.indices + pairs.end(row), item);
     };
-    return (!available || (*available)[item]) && !(blocked && holds(*blocked)) &&
-           (!allowed || holds(*allowed));
+    return is_available(item) && !(blocked && holds(*blocked)) && (!allowed || holds(*allowed));
   }
 
   // Offers one row's scores for items [first, first + count), overwriting the blocked ones.
@@ -56,7 +61,7 @@ struct TopLists {
            item != end && *item < first + count; ++item)
         visit(*item);
     };
-    const auto admit = [&](Index item) { return !available || (*available)[item]; };
+    const auto admit = [&](Index item) { return is_available(item); };
     if (blocked)
       for_each_item(*blocked, [&](Code item) {
         row_scores[item - first] = -std::numeric_limits<float>::infinity();

@@ -8,19 +8,16 @@ import scipy.sparse as sp
 
 from ..._runtime.backend import kernels
 from ..products import row_major
-from .top_lists import Request, TopLists, fill_lists
+from .top_lists import BLOCK_ITEMS, Request, Rounded, TopLists, fill_lists
 
 
 class Catalogue(NamedTuple):
-    """The items as `top_blended` visits them; it mirrors the C++ struct. See `catalogue`."""
+    """The items as `top_blended` visits them. See `catalogue`."""
 
-    basis: np.ndarray
-    scales: np.ndarray
-    priors: np.ndarray
-    lengths: np.ndarray
-    order: np.ndarray
-    places: np.ndarray
-    run_bounds: np.ndarray
+    items: Rounded
+    places: np.ndarray  # of each item in their order
+    priors: np.ndarray  # in that order, with a row per block
+    block_priors: np.ndarray  # the highest of each block
 
 
 def lower_gram(rows: sp.csr_array, columns: sp.csr_array, dtype: npt.DTypeLike) -> np.ndarray:
@@ -73,17 +70,12 @@ def sampled_sparse_products(
 
 def catalogue(basis: np.ndarray, scales: np.ndarray, priors: np.ndarray) -> Catalogue:
     """Items with the vectors scales[:, None] * basis and these priors, all in float32."""
-    run = kernels.catalogue_run
-    lengths = np.abs(scales) * np.sqrt(np.einsum("ij,ij->i", basis, basis))
-    # Long vectors and high priors come first, so that the bounds of the later runs are tight.
-    by_prior = np.argsort(-priors, kind="stable")
-    head, tail = by_prior[:run], by_prior[run:]
-    order = np.append(head, tail[np.argsort(-lengths[tail], kind="stable")]).astype(np.int32)
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    bounds = np.column_stack([lengths, priors])[order]
-    bounds = np.maximum.reduceat(bounds, np.arange(0, len(order), run))
-    return Catalogue(row_major(basis), scales, priors, lengths, order, places, bounds)
+    items = Rounded.of(basis, scales, priors)
+    places = np.empty_like(items.order)
+    places[items.order] = np.arange(len(places))
+    placed = np.pad(priors[items.order], (0, -len(places) % BLOCK_ITEMS), "edge")
+    placed = placed.reshape(-1, BLOCK_ITEMS)
+    return Catalogue(items, places, placed, placed.max(axis=1))
 
 
 def top_blended(
@@ -94,5 +86,5 @@ def top_blended(
     request: Request,
 ) -> TopLists:
     """Lists by inputs @ weights, plus `queries` times the items' vectors, plus their priors."""
-    model = (inputs, weights, queries, items)
+    model = (inputs, weights, queries, *items)
     return fill_lists(request, len(queries), lambda lists: kernels.top_blended(*model, lists))

@@ -9,10 +9,10 @@ import scipy.sparse as sp
 
 from ..._runtime.backend import kernels
 from ..csr import merged, select_rows
-from ..products import aligned_empty, squared_norms
+from ..products import aligned_empty, row_major
 
-# The layout of the rounded vectors in top_rounded.hpp: items per block, and entries per run.
-_BLOCK, _RUN = 64, 2
+# The layout of the rounded vectors in rounded_items.hpp: items per block, and entries per run.
+BLOCK_ITEMS, _RUN = 64, 2
 NO_ITEMS = np.empty(0, np.int32)
 
 
@@ -64,39 +64,49 @@ def fill_lists(request: Request, n_lists: int, kernel: Callable[[KernelLists], N
     return lists
 
 
-def top_products(queries: np.ndarray, vectors: np.ndarray, request: Request) -> TopLists:
-    """Lists by queries @ vectorsᵀ, in float32."""
-    return fill_lists(request, len(queries), partial(kernels.top_products, queries, vectors))
+class Rounded(NamedTuple):
+    """The float32 vectors scales[:, None] * vectors, with a copy in a quarter of the bytes.
 
-
-class Catalogue(NamedTuple):
-    """Float32 vectors, with a copy in a quarter of the bytes, by which a search skips most."""
+    By that copy a search skips most items. It is in `order`: from the longest vector down.
+    """
 
     vectors: np.ndarray
+    scales: np.ndarray | None
     order: np.ndarray
     rounded: np.ndarray
     terms: np.ndarray
 
     @classmethod
-    def of(cls, vectors: np.ndarray) -> "Catalogue":
-        n_blocks, width = -(-len(vectors) // _BLOCK), -(-vectors.shape[1] // _RUN) * _RUN
-        rounded = aligned_empty((n_blocks, _BLOCK * width), np.uint8)
+    def of(
+        cls, vectors: np.ndarray, scales: np.ndarray | None = None, ties: np.ndarray | None = None
+    ) -> "Rounded":
+        """Among vectors of one length, those with the highest `ties` come first."""
+        n_blocks, width = -(-len(vectors) // BLOCK_ITEMS), -(-vectors.shape[1] // _RUN) * _RUN
+        with np.errstate(all="ignore"):  # any order gives the right lists
+            squares = np.einsum("ij,ij->i", vectors, vectors) * (1 if scales is None else scales**2)
+        order = np.argsort(-squares) if ties is None else np.lexsort((-ties, -squares))
+        rounded = aligned_empty((n_blocks, BLOCK_ITEMS * width), np.uint8)
         terms = np.empty((n_blocks, 3), np.float32)
-        order = np.argsort(-squared_norms(vectors)).astype(np.int32)
-        kernels.round_vectors(vectors, order, rounded, terms)
-        return cls(vectors, order, rounded, terms)
+        items = cls(row_major(vectors), scales, order.astype(np.int32), rounded, terms)
+        kernels.round_vectors(items)
+        return items
 
 
 def top_of_rounded(
-    queries: np.ndarray, offset: float, seen: np.ndarray, items: Catalogue, request: Request
+    queries: np.ndarray, offset: float, seen: np.ndarray, items: Rounded, request: Request
 ) -> TopLists:
-    """A few lists by offset + query · vector, less the sorted items `seen`, on one thread.
+    """Lists by offset + query · vector, less the sorted items `seen`. It uses no BLAS.
 
     Float32 `queries` that are shorter than the vectors are taken to end in ones.
     """
     return fill_lists(
-        request, len(queries), partial(kernels.top_of_rounded, queries, offset, seen, *items)
+        request, len(queries), partial(kernels.top_of_rounded, queries, offset, seen, items)
     )
+
+
+def top_products(queries: np.ndarray, vectors: np.ndarray, request: Request) -> TopLists:
+    """Lists by queries @ vectorsᵀ, in float32."""
+    return top_of_rounded(queries, 0.0, NO_ITEMS, Rounded.of(vectors), request)
 
 
 def top_sparse_products(left: sp.csr_array, right: sp.csr_array, request: Request) -> TopLists:

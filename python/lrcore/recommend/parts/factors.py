@@ -11,18 +11,15 @@ from ..._ops.products import aligned_empty, pair_products, unit_rows
 from ..._ops.ratings.side import ITEM, USER
 from ..._ops.ratings.top_lists import (
     NO_ITEMS,
-    Catalogue,
     Request,
+    Rounded,
     TopLists,
     top_of_rounded,
-    top_products,
 )
 from ..._solvers.factors import Factors, FoldIn, with_ones
 from ...base.estimator import Estimator
 from .scorer import Scorer
 
-# Up to this many lists, reading the rounded vectors once for each beats one matrix product.
-_FEW_LISTS = 32
 FACTOR_STATE = {
     "global_mean_": "real",
     "user_factors_": "float32[users, rank]",
@@ -59,12 +56,7 @@ class FactorScorer(Scorer):
 
     def rank(self, users: np.ndarray, request: Request) -> TopLists:
         factors, offsets = self._users
-        if len(users) <= _FEW_LISTS:
-            lists = top_of_rounded(factors[users], 0.0, NO_ITEMS, self._catalogue, request)
-        else:
-            queries = np.ones((len(users), self._item_vectors.shape[1]), np.float32)
-            queries[:, : factors.shape[1]] = factors[users]
-            lists = top_products(queries, self._item_vectors, request)
+        lists = top_of_rounded(factors[users], 0.0, NO_ITEMS, self._catalogue, request)
         return lists.shifted(offsets[users])
 
     def rank_one(self, user: int, seen: np.ndarray, request: Request) -> TopLists:
@@ -82,10 +74,9 @@ class FactorScorer(Scorer):
         return top_of_rounded(query, offset, NO_ITEMS, self._catalogue, request)
 
     def rank_similar(self, items: np.ndarray, request: Request) -> TopLists | None:
-        units = self._unit_items
-        if units is not None and len(items) <= _FEW_LISTS:
-            return top_of_rounded(units[items], 0.0, NO_ITEMS, self._unit_catalogue, request)
-        return None if units is None else top_products(units[items], units, request)
+        if self._unit_items is None:
+            return None
+        return top_of_rounded(self._unit_items[items], 0.0, NO_ITEMS, self._unit_catalogue, request)
 
     def rank_one_similar(self, item: int, itself: np.ndarray, request: Request) -> TopLists | None:
         if self._unit_items is None:
@@ -130,12 +121,12 @@ class FactorScorer(Scorer):
         return np.ascontiguousarray(fit.vectors[USER], np.float32), fit.biases[USER] + fit.mean
 
     @cached_property
-    def _catalogue(self) -> Catalogue:
-        return Catalogue.of(self._item_vectors)
+    def _catalogue(self) -> Rounded:
+        return Rounded.of(self._item_vectors)
 
     @cached_property
-    def _unit_catalogue(self) -> Catalogue:
-        return Catalogue.of(cast(np.ndarray, self._unit_items))
+    def _unit_catalogue(self) -> Rounded:
+        return Rounded.of(cast(np.ndarray, self._unit_items))
 
     @cached_property
     def _unit_items(self) -> np.ndarray | None:

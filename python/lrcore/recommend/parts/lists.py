@@ -12,9 +12,10 @@ from ..._ops.csr import with_values, wrap
 from ..._ops.ratings.top_lists import (
     NO_ITEMS,
     Request,
+    Rounded,
     TopLists,
     reranked,
-    top_products,
+    top_of_rounded,
     top_sparse_products,
 )
 from ..._runtime.memory import require_memory
@@ -128,7 +129,7 @@ class Lister:
 
     def rank_popular(self, n_lists: int, request: Request) -> TopLists:
         queries = np.ones((n_lists, 1), np.float32)
-        return top_products(queries, self.activity.recent_use[:, None], request)
+        return top_of_rounded(queries, 0.0, NO_ITEMS, self._by_use, request)
 
     def rank_similar(self, items: np.ndarray, request: Request) -> TopLists:
         starts = np.arange(len(items) + 1, dtype=np.int32)
@@ -166,6 +167,10 @@ class Lister:
     @cached_property
     def _groups(self) -> LatestGroups:
         return LatestGroups(self.selector)
+
+    @cached_property
+    def _by_use(self) -> Rounded:
+        return Rounded.of(self.activity.recent_use[:, None])
 
     @cached_property
     def _rarities(self) -> np.ndarray:
