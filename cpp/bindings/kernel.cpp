@@ -30,7 +30,8 @@ LRCORE_BINDINGS(module) {
   def(module, "kernel_features", kernel_features<float>, kernel_features<double>);
   def(module, "nearest_landmarks", nearest_landmarks<float>, nearest_landmarks<double>);
   def(module, "accept_proposals", accept_proposals);
-  def(module, "leave_one_out_gradient", leave_one_out_gradient);
+  def(module, "leave_one_out_gradient", leave_one_out_gradient<float>,
+      leave_one_out_gradient<double>);
   def(module, "misfit_gradient", misfit_gradient<float>, misfit_gradient<double>);
   def(module, "threaded_cholesky", threaded_cholesky<float>, threaded_cholesky<double>);
   def(module, "solve_with_cholesky", solve_with_cholesky<float>, solve_with_cholesky<double>);

@@ -3,7 +3,14 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from lrcore._ops.kernel_tiles import cholesky_in_place, cholesky_solve, misfit_gradient
+from lrcore._ops.kernel_tiles import (
+    cholesky_in_place,
+    cholesky_solve,
+    inverse_diagonal,
+    leave_one_out_gradient,
+    misfit_gradient,
+    strip_spans,
+)
 from lrcore._runtime.threads import threads
 from lrcore._solvers.kernel.embedding import plain_embedding
 from lrcore._solvers.kernel.functions import FLOAT64, NamedKernel
@@ -41,16 +48,43 @@ def test_misfit_gradient(smoothness, n_targets, dtype, form):
     assert_allclose(found, expected, atol=100 * np.finfo(dtype).eps * abs(expected).max())
 
 
+def strips_of(matrix):
+    return [matrix[span, : span.stop].copy() for span in strip_spans(matrix)]
+
+
 @pytest.mark.parametrize("n_targets", [1, 3])
 @pytest.mark.parametrize("size", [1, 384, 1200])
 def test_threaded_cholesky(size, n_targets):
     points, right, _, _ = examples(size, n_targets)
     matrix = points @ points.T + np.eye(size)
-    factor = cholesky_in_place(matrix.copy())
-    assert_allclose(np.tril(factor), np.linalg.cholesky(matrix), atol=1e-11)
+    factor = strips_of(matrix)
+    assert cholesky_in_place(factor, 0)
     assert_allclose(matrix @ cholesky_solve(factor, right), right, atol=1e-9)
+    assert_allclose(inverse_diagonal(factor), np.linalg.inv(matrix).diagonal())
     matrix[-1, -1] = -1
-    assert cholesky_in_place(matrix) is None
+    assert not cholesky_in_place(strips_of(matrix), 0)
+
+
+@pytest.mark.parametrize("slack", [1e-4, 1e-2])
+def test_a_rounded_factor_stays_within_its_slack(slack):
+    points = 3 * examples(1000).rows
+    matrix = reference.matern(points, points, 1.5) + 0.1 * np.eye(1000)
+    factor = strips_of(matrix.astype("f4"))
+    assert cholesky_in_place(factor, slack)
+    lower = np.tril(np.vstack([np.pad(x, [(0, 0), (0, 1000 - x.shape[1])]) for x in factor]))
+    assert abs(np.linalg.eigvalsh(lower.astype(float) @ lower.T - matrix)).max() < 2 * slack
+
+
+@pytest.mark.parametrize("size", [1, 19, 256])
+def test_leave_one_out_gradients_agree_in_both_precisions(size):
+    points, targets, weights, _ = examples(2 * size)
+    points[-1] = points[-2]
+    given = targets.reshape(2, size, -1), weights.reshape(2, size), 0.01, 0.7
+    low, high = (
+        leave_one_out_gradient(points.reshape(2, size, -1).astype(dtype), *given) for dtype in "fd"
+    )
+    for found, expected in zip(low, high, strict=True):
+        assert_allclose(found, expected, atol=2e-3 * np.max(abs(expected)) + 1e-6)
 
 
 def test_exact_leave_one_out():

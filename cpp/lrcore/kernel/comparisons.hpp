@@ -92,8 +92,8 @@ template <Term term, int Rows, class T>
 template <Term term, class T>
 void compare_dense(Dense<const T> rows, T scale, Dense<const T> panels, Dense<T> out, double* norms,
                    StagedRows<T>& staged) {
-  // A difference needs a spare register, so it takes half a group at a time.
-  constexpr int step = term == Term::product ? group_rows : group_rows / 2;
+  // A difference needs a spare register, so with only sixteen it takes half a group at a time.
+  constexpr int step = term == Term::product || register_bytes == 64 ? group_rows : group_rows / 2;
   const Index run = ceil_div(rows.cols, ceil_div(rows.cols, staged.most_features));
   for (Index first = 0; first < rows.cols; first += run) {
     staged.stage(rows.col_range(first, std::min(rows.cols, first + run)), scale,

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "lrcore/core/blas.hpp"
+#include "lrcore/graph/rounded_products.hpp"
 #include "lrcore/kernel/tiles.hpp"
 
 namespace lrcore {
@@ -117,28 +118,69 @@ void misfit_gradient(Rows<T> rows, Landmarks<T> landmarks, Dense<const T> coeffi
       });
 }
 
-// A square matrix in square blocks, of which the last may be smaller.
+// A lower triangle in square blocks, of which the last may be smaller. Strip i holds the rows of
+// blocks i, up to the end of their diagonal block.
 template <class T>
-struct SquareBlocks {
-  static constexpr Index width = 384;
-  Dense<T> matrix;
+struct Strips {
+  const std::vector<Dense<T>>& strips;
+  Index width, size = 0;
 
-  Index count() const { return ceil_div(matrix.rows, width); }
+  explicit Strips(const std::vector<Dense<T>>& given)
+      : strips(given), width(given.empty() ? 0 : given[0].rows) {
+    for (const Dense<T>& strip : strips) {
+      require(size % std::max<Index>(width, 1) == 0 && 0 < strip.rows && strip.rows <= width &&
+                  strip.cols == size + strip.rows,
+              "the strips do not form a triangle");
+      size = strip.cols;
+    }
+  }
+  Index count() const { return Index(strips.size()); }
   template <class U>
   Dense<U> columns(Dense<U> of, Index j) const {
-    return of.col_range(j * width, std::min(matrix.rows, (j + 1) * width));
+    return of.col_range(j * width, std::min(size, (j + 1) * width));
   }
-  Dense<T> operator()(Index i, Index j) const {
-    return columns(matrix.row_range(i * width, std::min(matrix.rows, (i + 1) * width)), j);
-  }
+  Dense<T> operator()(Index i, Index j) const { return columns(strips[i], j); }
 };
 
-// LAPACK's potrf, but threaded and open to interrupts: overwrites the lower triangle with its
-// Cholesky factor, or returns false.
+// Subtracts the products of block column j from the blocks right of it, in 16-bit integers, if
+// that moves no eigenvalue by more than about `slack`. Returns whether it did.
+inline bool subtract_rounded(const Strips<float>& block, Index j, double slack) {
+  const Index below = block.count() - j - 1;
+  std::vector<Buffer<float>> halves(below);
+  parallel_for(below, 1, [&](Index task, Index) {
+    const Dense<float> rows = block(j + 1 + task, j);
+    for (Index r = 0; r < rows.rows; ++r)
+      halves[task].push_back(dot(rows.row(r), rows.row(r), rows.cols) / 2);
+  });
+  // A product is off by 1.3e-5 of its rows' lengths, and independent errors add up as squares.
+  double sum = 0, largest = 0;
+  for (const auto& part : halves)
+    for (const double half : part) sum += 2 * half, largest = std::max(largest, 2 * half);
+  if (register_bytes < 32 || !(2.6e-5 * std::sqrt(sum * largest) < slack)) return false;
+  std::vector<RoundedRows> rounded(below);
+  parallel_for(below, 1, [&](Index task, Index) {
+    const Dense<float> rows = block(j + 1 + task, j);
+    rounded[task] = RoundedRows(rows, {halves[task].data(), rows.rows});
+  });
+  parallel_for_with<Buffer<float>>(below, 1, [&](Index task, Index, Buffer<float>& buffer) {
+    const Index i = below - 1 - task;
+    for (Index k = 0; k <= i; ++k) {
+      const Dense<float> target = block(j + 1 + i, j + 1 + k);
+      const Dense<float> products =
+          scratch(buffer, target.rows, round_up(target.cols, RoundedRows::panel));
+      rounded[i].multiply(0, rounded[k], 0, products);
+      for (Index r = 0; r < target.rows; ++r)
+        add_scaled(target.row(r), -1.0f, products.row(r), target.cols);
+    }
+  });
+  return true;
+}
+
+// LAPACK's potrf, but threaded and open to interrupts: overwrites the lower triangle with the
+// Cholesky factor of a matrix within about `slack` of it, or returns false.
 template <class T>
-bool threaded_cholesky(Dense<T> matrix) {
-  require(matrix.rows == matrix.cols, "threaded_cholesky: the matrix must be square");
-  const SquareBlocks<T> block{matrix};
+bool threaded_cholesky(std::vector<Dense<T>> strips, double slack) {
+  const Strips<T> block(strips);
   for (Index j = 0; j < block.count(); ++j) {
     if (!blas::potrf(block(j, j))) return false;
     const Index below = block.count() - j - 1;
@@ -146,27 +188,25 @@ bool threaded_cholesky(Dense<T> matrix) {
       [[maybe_unused]] const FlushDenormals flush;
       blas::trsm(block(j + 1 + task, j), block(j, j), blas::transposed);
     });
-    // The longest rows of blocks go first.
+    if constexpr (std::is_same_v<T, float>)
+      if (subtract_rounded(block, j, slack)) continue;
+    // The longest strips go first.
     parallel_for(below, 1, [&](Index task, Index) {
       [[maybe_unused]] const FlushDenormals flush;
-      const Index i = block.count() - 1 - task, first = (j + 1) * block.width;
-      const Index top = i * block.width, height = block(i, j).rows;
-      if (top > first)
-        blas::gemm(block(i, j), blas::plain, block.columns(matrix.row_range(first, top), j),
-                   blas::transposed, matrix.row_range(top, top + height).col_range(first, top), -1,
-                   1);
+      const Index i = block.count() - 1 - task;
+      for (Index k = j + 1; k < i; ++k)
+        blas::gemm(block(i, j), blas::plain, block(k, j), blas::transposed, block(i, k), -1, 1);
       blas::syrk(block(i, j), blas::plain, block(i, i), -1, 1);
     });
   }
   return true;
 }
 
-// vectors ← vectors · (L Lᵀ)⁻¹, for the lower triangle L of `factor`.
+// vectors ← vectors · (L Lᵀ)⁻¹, for the lower triangle L of `strips`.
 template <class T>
-void solve_with_cholesky(Dense<const T> factor, Dense<T> vectors) {
-  require(factor.rows == factor.cols && vectors.cols == factor.rows,
-          "solve_with_cholesky: shapes do not match");
-  const SquareBlocks<const T> block{factor};
+void solve_with_cholesky(std::vector<Dense<const T>> strips, Dense<T> vectors) {
+  const Strips<const T> block(strips);
+  require(vectors.cols == block.size, "solve_with_cholesky: shapes do not match");
   const auto part = [&](Index j) { return block.columns(vectors, j); };
   for (Index j = 0; j < block.count(); ++j) {
     blas::trsm(part(j), block(j, j), blas::transposed);

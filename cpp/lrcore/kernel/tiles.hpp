@@ -127,12 +127,21 @@ class KernelTile {
     const T coef0 = T(landmarks.coef0);
     const Matern<T> matern(landmarks.coef0);
     const bool expand = landmarks.term == Term::product;
-    norms_.assign(tile.cols, 0);
-    std::copy(landmarks.norms.begin(), landmarks.norms.end(), norms_.begin());
+    if (expand) {
+      norms_.resize(tile.cols);
+      std::copy(landmarks.norms.begin(), landmarks.norms.end(), norms_.begin());
+    }
     for (Index i = 0; i < tile.rows; ++i) {
       const T norm = T(row_norms_[i]);
-      const auto apply = [row = tile.row(i), width = tile.cols](auto function) {
-        for (Index j = 0; j < width; j += lanes<T>) store(row + j, function(load(row + j), j));
+      // Each sum goes through `function`, and then a panel's registers through `together`.
+      const auto apply = [row = tile.row(i), width = tile.cols](auto function, auto... together) {
+        for (Index j = 0; j < width; j += panel_width<T>) {
+          Pack<T> x[panel_packs];
+          unroll<panel_packs>(
+              [&](int p) { x[p] = function(load(row + j + p * lanes<T>), j + p * lanes<T>); });
+          (together(x), ...);
+          unroll<panel_packs>([&](int p) { store(row + j + p * lanes<T>, x[p]); });
+        }
       };
       const auto distance = [=, norms = norms_.data()](Pack<T> sum, Index j) {
         return expand ? (load(norms + j) + norm) - T(2) * sum : sum;
@@ -140,9 +149,12 @@ class KernelTile {
       if (landmarks.finish == Finish::distance) {
         apply(distance);
       } else if (landmarks.finish == Finish::exponential) {
-        apply([=](Pack<T> sum, Index j) { return decay<T>(rate * distance(sum, j)); });
+        const auto power = [=](Pack<T> sum, Index j) {
+          return at_most(at_least(rate * distance(sum, j), least_power<T>), T(0));
+        };
+        apply(power, [](auto& x) { powers_of_two<T>(x); });
       } else if (landmarks.finish == Finish::matern) {
-        apply([=](Pack<T> sum, Index j) { return matern(gamma * distance(sum, j)); });
+        apply([=](Pack<T> sum, Index j) { return gamma * distance(sum, j); }, matern);
       } else if (landmarks.finish == Finish::cosine) {
         const T inverse = norm > 0 ? 1 / std::sqrt(norm) : 0;
         apply([=](Pack<T> sum, Index) { return sum * inverse; });

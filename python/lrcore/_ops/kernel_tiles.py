@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from .._runtime.backend import kernels
 from .._runtime.memory import require_memory
+from . import lapack
 from .csr import Matrix, as_csr, densified, spans, transpose, with_values
 from .products import aligned_empty, readable_runs, row_major, squared_norms
 
@@ -19,6 +20,8 @@ _SPARSE_BELOW = 0.08
 _MOST_EXPANDED = {4: 16, 8: 256}
 # Matérn kernels fall more slowly, and in many dimensions their matrices are far from singular.
 _WIDE, _WIDE_MATERN_SLACK = 24, 16
+# Rows in a strip of a triangle: enough for the rate of a product, in blocks that stay in cache.
+_STRIP = 384
 
 # What is summed over the features, and what becomes of that sum; see cpp/lrcore/kernel/.
 _Term = IntEnum("_Term", "PRODUCT SQUARED_DIFFERENCE ABSOLUTE_DIFFERENCE", start=0)
@@ -177,8 +180,8 @@ def leave_one_out_gradient(
     The arrays' first two axes are the block and its rows. Returns the derivatives by the points,
     one block under another, by the logarithm of the ridge, and by the smoothness.
     """
-    centred = np.subtract(points, points[:, :1], dtype=float, order="C").reshape(weights.size, -1)
-    targets, weights = row_major(targets.reshape(weights.size, -1), float), weights.ravel()
+    centred = np.subtract(points, points[:, :1], order="C").reshape(weights.size, -1)
+    targets, weights = row_major(targets.reshape(weights.size, -1), points.dtype), weights.ravel()
     by_points, by_scalars = np.empty_like(centred), np.empty((len(points), 2))
     kernels.leave_one_out_gradient(
         centred, targets, weights, ridge, smoothness, by_points, by_scalars
@@ -186,19 +189,35 @@ def leave_one_out_gradient(
     return by_points, *by_scalars.sum(axis=0)
 
 
-def cholesky_in_place(matrix: np.ndarray) -> np.ndarray | None:
-    """`matrix`, with its Cholesky factor in the lower triangle; None unless positive definite.
+def strip_spans(points: Matrix) -> list[slice]:
+    """The rows of each strip of the lower triangle of a matrix between `points`."""
+    count = points.shape[0]
+    return [slice(top, min(top + _STRIP, count)) for top in range(0, count, _STRIP)]
 
-    It is threaded and keeps the dtype, for a matrix too large to copy.
+
+def cholesky_in_place(strips: list[np.ndarray], slack: float) -> bool:
+    """Overwrite a lower triangle with its Cholesky factor; False unless it is positive definite.
+
+    Each strip ends with its block on the diagonal. Where that is faster, the factor is that of a
+    matrix whose eigenvalues are off by about `slack`.
     """
-    return matrix if kernels.threaded_cholesky(matrix) else None
+    return bool(kernels.threaded_cholesky(strips, slack))
 
 
-def cholesky_solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """(L Lᵀ)⁻¹ right in float64, for the lower triangle L of `factor`."""
-    vectors = np.array(right.T, factor.dtype, order="C")
+def cholesky_solve(factor: list[np.ndarray], right: np.ndarray) -> np.ndarray:
+    """(L Lᵀ)⁻¹ right in float64, for the lower triangle L in the strips of `factor`."""
+    vectors = np.array(right.T, factor[0].dtype, order="C")
     kernels.solve_with_cholesky(factor, vectors)
     return vectors.T.astype(np.float64)
+
+
+def inverse_diagonal(factor: list[np.ndarray]) -> np.ndarray:
+    """The diagonal of (L Lᵀ)⁻¹, for a float64 `factor`."""
+    lower = np.zeros((factor[-1].shape[1],) * 2)
+    for span, strip in zip(strip_spans(lower), factor, strict=True):
+        lower[span, : span.stop] = strip
+        lower[span, span] *= np.tri(len(strip), dtype=bool)
+    return squared_norms(lapack.invert_lower(lower).T)
 
 
 def nearest(rows: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -192,7 +192,7 @@ class NystromCF(Recommender):
         rng = generator(self.random_state)
         seed, split_seed = seed_from(rng), seed_from(rng)
         self.alpha_ = self._choose_alpha(split_seed) if self.alpha == "auto" else float(self.alpha)
-        rows, columns = self._side.first((self._history, self._by_item))
+        rows, columns = self._side.first((self._history, self._activity.by_item))
         found = self._preferences(rows, columns, seed)
         weights, other_biases = _regress(
             columns,

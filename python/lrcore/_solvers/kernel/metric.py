@@ -115,7 +115,6 @@ def gradients(
         ridge,
         smoothness,
     )
-    by_points = by_points.astype(scaled.dtype, copy=False)
     by_scaled = by_points if directions is None else multiply(by_points, directions[used].T)
     by_scales = np.zeros(len(embedding.scales))
     by_scales[used] = np.einsum("ij,ij->j", by_scaled, scaled)

@@ -18,10 +18,16 @@ import numpy as np
 from ..._linalg.blocks import Blocks, sum_blocks
 from ..._linalg.cg import block_cg
 from ..._linalg.whitening import rounding_level, whiten
-from ..._ops import lapack
 from ..._ops.csr import Matrix, spans
-from ..._ops.kernel_tiles import Packed, cholesky_in_place, cholesky_solve, misfit_gradient
-from ..._ops.products import cross, gram, multiply, squared_norms
+from ..._ops.kernel_tiles import (
+    Packed,
+    cholesky_in_place,
+    cholesky_solve,
+    inverse_diagonal,
+    misfit_gradient,
+    strip_spans,
+)
+from ..._ops.products import cross, gram, multiply
 from ..._runtime.memory import require_memory
 from .functions import FLOAT64, FeatureMap, Kernel
 from .sampling import row_entries
@@ -34,6 +40,8 @@ _MOST_STEPS = 200
 _SHIFT_PER_MISSED, _PROBES, _NEAREST = 0.25, 32, 48
 # Solves with a factor lose symmetry, and CG its way, once its condition nears 1 / eps.
 _LEAST_SHIFT_IN_EPS = 2
+# The shift is a rough choice, so each step of the factorisation may be off by this share of it.
+_SLACK = 0.05
 
 Embed = Callable[[Matrix], Matrix] | None
 
@@ -58,22 +66,26 @@ def _runs(block: Matrix, embed: Embed, width: int) -> Iterator[tuple[slice, Matr
 
 def require_landmarks(count: int, dtype: np.dtype, exact: bool) -> None:
     """Refuse more landmarks than memory can factor. An exact fit inverts the factor too."""
-    n_bytes = (3 if exact else 1.2) * dtype.itemsize * count**2
+    n_bytes = (3 if exact else 0.7) * dtype.itemsize * count**2
     require_memory(n_bytes, f"a kernel model with {count:,} landmarks")
 
 
 def _shifted_factor(
     kernel: Kernel, points: Matrix, dtype: np.dtype, shift: np.ndarray | float
-) -> np.ndarray:
+) -> list[np.ndarray]:
     """The Cholesky factor of W + shift, where the shift is raised as far as rounding demands."""
-    count, least = points.shape[0], _LEAST_SHIFT_IN_EPS * float(np.finfo(dtype).eps)
+    count, parts = points.shape[0], strip_spans(points)
+    # The mean sum of a row is close to the largest eigenvalue.
+    largest = float(kernel.matrix(points[:: count // 64 + 1], points, dtype).mean()) * count
+    least = _LEAST_SHIFT_IN_EPS * float(np.finfo(dtype).eps) * largest
     while True:
-        W = kernel.matrix(points, points, dtype)
-        # The mean sum of a row is close to the largest eigenvalue.
-        W[np.diag_indices(count)] += np.maximum(shift, least * W[:: count // 64 + 1].mean() * count)
-        if cholesky_in_place(W) is not None:
-            return W
-        del W
+        shifts = np.maximum(shift, np.full(count, least))
+        strips = [kernel.matrix(points[span], points[: span.stop], dtype) for span in parts]
+        for span, strip in zip(parts, strips, strict=True):
+            strip[:, span] += np.diag(shifts[span])
+        if cholesky_in_place(strips, _SLACK * shifts.min()):
+            return strips
+        del strips
         least *= 8
 
 
@@ -81,8 +93,7 @@ def exact_ridge(kernel: Kernel, examples: Examples, ridge: float) -> tuple[np.nd
     """With every row as a landmark: the coefficients, and each row's leave-one-out residuals."""
     factor = _shifted_factor(kernel, examples.rows, FLOAT64, ridge / examples.weights)
     coefficients = cholesky_solve(factor, examples.targets)
-    precisions = squared_norms(lapack.invert_lower(np.tril(factor)).T)
-    return coefficients, coefficients / precisions[:, None]
+    return coefficients, coefficients / inverse_diagonal(factor)[:, None]
 
 
 def _normal_equations(
@@ -130,7 +141,7 @@ class LandmarkRidge:
 
     def __init__(self, kernel: Kernel, points: Matrix, ridge: float, missed: float = 0) -> None:
         self.kernel, self.points, self.ridge, self.missed = kernel, points, ridge, missed
-        self._factor: np.ndarray | None = None
+        self._factor: list[np.ndarray] | None = None
         self._solution: np.ndarray | None = None
 
     def solve(self, examples: Examples, tol: float, steps: int = _MOST_STEPS) -> np.ndarray:

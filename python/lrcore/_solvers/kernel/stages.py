@@ -60,6 +60,11 @@ class Given(NamedTuple):
     ridge: float | None = None
     metric: Metric = "auto"
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing about the kernel is left to learn."""
+        return self.metric == "euclidean" and all((self.smoothness, self.bandwidth, self.ridge))
+
 
 class Stages:
     """`sample` holds coordinates in random order, and its first rows are held out.
@@ -99,7 +104,7 @@ class Stages:
 
     def choose(self, verbose: bool) -> Settings:
         """Run every stage that the caller has left open, and return the best settings."""
-        if self.n_rows < _FEWEST_FOR_BANDWIDTH:
+        if self.n_rows < _FEWEST_FOR_BANDWIDTH or (self.exact and self.given.is_complete):
             return self._with_given_bandwidth(self.best)
         far = {name: 2 * rate for name, rate in _KERNEL_RATES.items()}
         self.best = self._descend(self.best, Descent(far, 12, 192, local=False), self.training)
