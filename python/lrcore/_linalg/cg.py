@@ -29,13 +29,15 @@ def block_cg(
     """
     dtype, (rows, columns) = diagonal.dtype, right.shape
     width = -(-columns // 8) * 8  # whole registers
-    solution, residual, direction, image = (aligned_empty((rows, width), dtype) for _ in range(4))
+    solution, residual, direction, image = (
+        aligned_empty((rows, width), dtype, like=right) for _ in range(4)
+    )
     solution[:] = residual[:] = direction[:] = 0
     # One unit for the block keeps squares in range, whatever the scale of the input.
     unit = 2.0 ** int(np.frexp(max(right.max(), -right.min()))[1])
     np.divide(right, unit, out=residual[:, :columns])
     preconditioner = 1 / diagonal
-    zeros = np.zeros(width, dtype)
+    zeros = np.zeros(width, dtype, like=right)
     energy = cg_reduce(residual, solution, zeros, preconditioner)
     goal = np.maximum(tol**2 * energy, np.finfo(dtype).tiny ** 0.75)
     if start is not None:

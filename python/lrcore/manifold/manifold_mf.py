@@ -8,13 +8,14 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from .._linalg.blocks import Blocks, collect_blocks, map_blocks, whole
+from .._linalg.moments import column_moments
 from .._linalg.operators import project
 from .._linalg.principal import principal_axes
-from .._linalg.robust import robust_moments, warn_of_mixed_units
+from .._linalg.robust import robust_moments, sample_rows, warn_of_mixed_units
 from .._ops.csr import Matrix, densified
+from .._ops.devices import beside, require_host, require_room, to_host
 from .._ops.graph.solves import column_dots, fit_observed
 from .._ops.graph.weights import heat_weights, local_scales, reconstruction_weights, scaled_to_sum
-from .._runtime.memory import require_memory
 from .._runtime.progress import warn
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, one_of, real
@@ -37,12 +38,12 @@ _IMPUTED_WEIGHT = 0.01
 
 
 class ManifoldMF(Decomposition):
-    """Minimises ½‖X − mean − V Uᵀ‖² + alpha · tr(VᵀLV) over V and orthonormal U.
+    """Features like PCA's, smoothed so that neighbouring rows get close coordinates.
 
-    L is the Laplacian of the rows' nearest-neighbour graph, so rows that are close get close
-    coordinates V, as in graph-Laplacian PCA (Jiang, Ding, Luo and Tang 2013). NaNs are missing
-    entries, and stay out of the first term. A new row is placed by the same objective, with its
-    training neighbours' coordinates held fixed.
+    It minimises ½‖X − mean − V Uᵀ‖² + alpha · tr(VᵀLV) over V and orthonormal U, where L is the
+    Laplacian of the rows' nearest-neighbour graph, as in graph-Laplacian PCA (Jiang, Ding, Luo and
+    Tang 2013). NaNs are missing entries, and stay out of the first term. A new row is placed by the
+    same objective, with its training neighbours' coordinates held fixed.
 
     Parameters
     ----------
@@ -57,7 +58,8 @@ class ManifoldMF(Decomposition):
         row's distance to its last neighbour. "auto" takes those to the 8th power and scales each
         row's to a sum of 4.
     penalty : {"laplacian", "lle"}
-        "lle" is L = (I − W)ᵀ(I − W) with LLE's weights W. It brings a Dask array to one machine.
+        "lle" is L = (I − W)ᵀ(I − W) with LLE's weights W. It brings a Dask array to one machine,
+        and needs device="cpu".
     center : bool
         Whether to fit a mean. Sparse input stays sparse.
     max_iter : int
@@ -68,6 +70,7 @@ class ManifoldMF(Decomposition):
         Seeds the eigensolver and the folds.
     n_jobs : int, optional
         Threads; by default every core.
+    $device
     verbose : bool
         Whether to show progress.
 
@@ -139,6 +142,7 @@ class ManifoldMF(Decomposition):
         tol: float = 1e-5,
         random_state: Seed = 0,
         n_jobs: int | None = None,
+        device: str = "cpu",
         verbose: bool | int = False,
     ) -> None:
         self.n_components = n_components
@@ -151,6 +155,7 @@ class ManifoldMF(Decomposition):
         self.tol = tol
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
         self.verbose = verbose
 
     @fitting
@@ -167,13 +172,12 @@ class ManifoldMF(Decomposition):
 
         $returns_self
         """
-        X, rng = checked_matrix(self, X, reset=True, finite=False), generator(self.random_state)
+        X, rng = self._checked(X, reset=True), generator(self.random_state)
         X = whole(X) if self.penalty == "lle" else X  # its weights need the neighbours' rows
         is_holed = any(collect_blocks(has_nan, X))
         n_rows, rank = X.shape[0], self._fit_rank(X)
-        require_memory(
-            10 * n_rows * rank * X.dtype.itemsize, f"{rank:,} components of {n_rows:,} rows"
-        )
+        purpose = f"{rank:,} components of {n_rows:,} rows"
+        require_room(self.device, 10 * n_rows * rank * X.dtype.itemsize, purpose)
         X = self._fit_bounds(X, says_units=graph is None and self.alpha != 0)
         holed = map_blocks(densified, X) if is_holed else None
         targets = as_targets(y, n_rows) if y is not None and self.alpha == "auto" else None
@@ -202,9 +206,10 @@ class ManifoldMF(Decomposition):
             self._scales = local_scales(distances)
             if targets is not None and axes is not None:
                 strength = validated_strength(
-                    data.project(axes), targets, distances, self._weigh, self.penalty, rng
+                    to_host(data.project(axes)), targets, distances, self._weigh, self.penalty, rng
                 )
-            smoother = Smoother(self._weigh(distances), self.penalty) if strength else None
+            if strength:
+                smoother = Smoother(self._weigh(distances), self.penalty, self.device)
 
         solver = Solver(smoother, strength, self.tol)
         if strength or axes is None:
@@ -214,7 +219,7 @@ class ManifoldMF(Decomposition):
         )
         if holed is None:
             self._fit_filling(data, axes)
-        self.components_, self.alpha_ = np.ascontiguousarray(axes.T), strength / 2
+        self.components_, self.alpha_ = axes.T.copy(), strength / 2
         self.n_iter_, self.loss_history_ = len(losses), np.array(losses)
         return self
 
@@ -243,7 +248,7 @@ class ManifoldMF(Decomposition):
 
         $returns_coordinates
         """
-        X = checked_matrix(self, X, reset=False, finite=False)
+        X = self._checked(X, reset=False)
         if self._bounds is not None:
             collect_blocks(has_nan, X)  # an infinity is refused, not tamed
             X = map_blocks(tamed, X, self._bounds)
@@ -266,9 +271,14 @@ class ManifoldMF(Decomposition):
         rows = super().inverse_transform(X)
         return map_blocks(np.add, rows, self.mean_.astype(rows.dtype))
 
+    def _checked(self, X: MatrixLike, reset: bool) -> Blocks:
+        if self.penalty == "lle":
+            require_host(self.device, "penalty='lle'")
+        return checked_matrix(self, X, reset=reset, finite=False)
+
     def _fit_bounds(self, X: Blocks, says_units: bool) -> Blocks:
         """`X` without wild cells. If it had any, later rows lose theirs too."""
-        moments, ranges = robust_moments(X)
+        moments, ranges = robust_moments(*to_host((sample_rows(X), column_moments(X))))
         if says_units and not sp.issparse(X):
             warn_of_mixed_units(moments, ranges)
         bounds, count = wild_bounds(X, moments)
@@ -283,8 +293,8 @@ class ManifoldMF(Decomposition):
     def _fit_filling(self, data: Centred, axes: np.ndarray) -> None:
         n_rows, n_features = data.rows.shape
         projections = data.project(axes)
-        variances = column_dots(projections, projections) / n_rows
-        self._fill_mean, self._fill_components = data.mean, np.ascontiguousarray(axes.T)
+        variances = to_host(column_dots(projections, projections)) / n_rows
+        self._fill_mean, self._fill_components = data.mean, axes.T.copy()
         self._fill_ridge = noise_ridge(variances, data.energy / n_rows, n_features)
 
     @property
@@ -316,23 +326,23 @@ class ManifoldMF(Decomposition):
 
     def _transform(self, X: MatrixLike, *neighbors: np.ndarray) -> np.ndarray:
         holed = densified(X) if has_nan(X) else None
+        components, mean = beside(X, (self.components_, self.mean_))
         if holed is None and not self.alpha_:
-            return project(X, self.components_.T, self.mean_)
+            return project(X, components.T, mean)
 
         def place(rows: Matrix, distances: sp.csr_array) -> np.ndarray:
-            projections = project(rows, self.components_.T, self.mean_)
+            projections = project(rows, components.T, mean)
             toward, force = np.zeros_like(projections), np.zeros_like(projections[:, 0])
             if self.alpha_:
-                toward, force = pulls(
-                    self._weigh(distances, rows), 2 * self.alpha_, self.embedding_
-                )
+                weights = self._weigh(distances, rows)
+                toward, force = beside(X, pulls(weights, 2 * self.alpha_, self.embedding_))
             placed = extend(projections, toward, force)
             if holed is not None:
                 some = np.isnan(holed).any(axis=1)
                 anchor = toward[some] + _IMPUTED_WEIGHT * projections[some]
-                ridge = np.full(self.n_components_, _IMPUTED_WEIGHT)
+                ridge = np.full(self.n_components_, _IMPUTED_WEIGHT, like=mean)
                 placed[some] = fit_observed(
-                    holed[some], self.mean_, self.components_, ridge, anchor, force[some]
+                    holed[some], mean, components, ridge, anchor, force[some]
                 )[0]
             return placed
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._linalg.robust import sample_rows
 from .._ops.csr import Matrix, reduce_rows, spans, with_values
+from .._ops.devices import to_host
 
 # Below this many rows, comparing all copies with one another takes no time.
 _FEW_ROWS = 2048
@@ -40,6 +41,7 @@ def distinct_rows(rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
 
     Equal rows, and almost surely no others, agree in two random keys of 64 bits.
     """
+    rows = to_host(rows)
     return by_first_appearance(np.column_stack([_keys(rows, 0), _keys(rows, 1)]).view("V16")[:, 0])
 
 
@@ -49,7 +51,7 @@ def spare_copies(rows: Matrix, enough: int) -> tuple[np.ndarray, np.ndarray] | N
     n_rows = rows.shape[0]
     if n_rows < _FEW_ROWS:
         return None
-    keys = _keys(sample_rows(rows, 4 * math.isqrt(n_rows)), 0)
+    keys = _keys(to_host(sample_rows(rows, 4 * math.isqrt(n_rows))), 0)
     if len(np.unique(keys)) > (1 - _COMMON_SHARE) * len(keys):
         return None
     groups = distinct_rows(rows)[1]

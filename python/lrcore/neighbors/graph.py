@@ -1,5 +1,6 @@
 """The graph of distances that the manifold methods and clustering share."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -7,12 +8,13 @@ import scipy.sparse as sp
 
 from .._linalg.blocks import Blocks, take_rows
 from .._linalg.robust import robust_moments, warn_of_mixed_units
+from .._ops.devices import HOST, require_device, require_host, to_host
 from .._runtime.random import Seed
 from .._runtime.rules import AUTO, BOOLEAN, N_JOBS, RANDOM_STATE, integer
 from .._runtime.threads import threads
 from ..base.matrix import MatrixLike, as_features
 from .index import METRIC, Metric, Neighbors, checks_rows
-from .partitioned import index_of, within_reach
+from .partitioned import index_of
 
 # Units are judged on this many rows, and with care only if the columns' spans are this far apart.
 _UNIT_SAMPLE, _SUSPECT_RATIO = 128, 5
@@ -22,7 +24,7 @@ def check_units(X: Blocks) -> None:
     """Warns if a few columns of dense rows decide every distance."""
     if sp.issparse(X):
         return
-    sample = take_rows(X, np.arange(0, X.shape[0], X.shape[0] // _UNIT_SAMPLE + 1))
+    sample = to_host(take_rows(X, np.arange(0, X.shape[0], X.shape[0] // _UNIT_SAMPLE + 1)))
     if isinstance(sample, np.ndarray):
         spans = np.sort(sample.max(axis=0) / 2 - sample.min(axis=0) / 2)
         if spans[-1] / _SUSPECT_RATIO > spans[(len(spans) - 1) // 2]:
@@ -45,6 +47,7 @@ def knn_graph(
     approximate: bool | Literal["auto"] = "auto",
     random_state: Seed = 0,
     n_jobs: int | None = None,
+    device: str = "cpu",
 ) -> sp.csr_array:
     """The distances from each row of `X` to its nearest other rows.
 
@@ -69,6 +72,9 @@ def knn_graph(
         Seeds the approximate search.
     n_jobs : int, optional
         Threads; by default every core.
+    device : str
+        Where to search: "cpu" is the compiled core, "cuda" or "cuda:1" a GPU through PyTorch, and
+        "torch:cpu" the GPU's code on PyTorch's CPU device. A GPU always searches exactly.
 
     Returns
     -------
@@ -91,10 +97,13 @@ def knn_graph(
         raise ValueError("include_self is for the rows' own graph, and cannot go with queries")
     RANDOM_STATE.check("random_state", random_state)
     N_JOBS.check("n_jobs", n_jobs)
+    require_device(device)
+    if approximate and approximate != "auto":
+        require_host(device, "approximate=True")
+    features, k = partial(as_features, partitioned=True, device=device), int(n_neighbors)
     with threads(n_jobs):
-        queries = None if queries is None else as_features(queries, partitioned=True)
-        is_checked_later = queries is not None and checks_rows(X, metric, queries.shape[0])
-        X, k = as_features(X, finite=not is_checked_later, partitioned=True), int(n_neighbors)
+        queries = None if queries is None else features(queries)
+        X = features(X, finite=device != HOST or not checks_rows(X, metric, queries))
         n_rows, most = X.shape[0], X.shape[0] - (queries is None and not include_self)
         if k > most:
             raise ValueError(f"n_neighbors={k} is too large: {n_rows} rows allow at most {most}")
@@ -107,7 +116,6 @@ def knn_graph(
                 else sp.csr_array((n_rows, n_rows), dtype=X.dtype)
             )
             return _with_self_edges(graph) if include_self else graph
-        queries = within_reach(queries, X)
         if queries.shape[1] != X.shape[1]:
             raise ValueError(f"queries has {queries.shape[1]} columns, but X has {X.shape[1]}")
         return index_of(X, metric, queries).search(k, queries).to_graph(n_rows)

@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._linalg.blocks import Blocks
+from .._linalg.blocks import Blocks, stack_blocks, take_rows
 from .._ops.csr import Matrix, as_csr, densified, with_values, wrap
+from .._ops.devices import beside, to_host
 from .._ops.graph.approximate import approximate_lists, approximation_pays
 from .._ops.graph.exact import FEW_QUERIES, Lists, Search, empty_lists, exact_search
 from .._ops.graph.sketch import typical_exponent
@@ -23,7 +24,7 @@ APPROXIMATE_ROWS = 500_000
 
 
 class Neighbors(NamedTuple):
-    """Queries × k arrays, nearest first. Ties go to the lower index."""
+    """Queries × k arrays on the host, nearest first. Ties go to the lower index."""
 
     indices: np.ndarray
     distances: np.ndarray
@@ -46,9 +47,10 @@ def require_graph_room(n_rows: int, k: int) -> None:
 
 
 def stored_like(rows: Blocks, matrix: Matrix) -> Matrix:
-    """`matrix` in the dtype of `rows`, and sparse exactly if they are."""
+    """`matrix` in the dtype of `rows`, and sparse exactly if they are. It keeps its device."""
     if sp.issparse(rows):
-        return as_csr(matrix if sp.issparse(matrix) else sp.csr_array(matrix), rows.dtype)
+        here = to_host(matrix)
+        return beside(matrix, as_csr(here if sp.issparse(here) else sp.csr_array(here), rows.dtype))
     return row_major(densified(matrix), rows.dtype)
 
 
@@ -57,10 +59,11 @@ def _directions(rows: Matrix) -> Matrix:
     squares = squared_norms(rows)
     is_zero = (squares == 0).astype(rows.dtype)[:, None]
     lengths = np.sqrt(np.where(squares > 0, squares, 1)).astype(rows.dtype)
-    if not isinstance(rows, np.ndarray):
+    if isinstance(rows, sp.csr_array):
         unit = with_values(rows, rows.data / np.repeat(lengths, np.diff(rows.indptr)))
-        return as_csr(sp.hstack([unit, sp.csr_array(is_zero)], "csr"))
-    marked = aligned_empty((len(rows), rows.shape[1] + 1), rows.dtype)
+        joined = sp.hstack([to_host(unit), sp.csr_array(to_host(is_zero))], "csr")
+        return beside(rows, as_csr(joined))
+    marked = aligned_empty((len(rows), rows.shape[1] + 1), rows.dtype, like=rows)
     np.divide(rows, lengths[:, None], out=marked[:, :-1])
     marked[:, -1:] = is_zero
     return marked
@@ -68,22 +71,23 @@ def _directions(rows: Matrix) -> Matrix:
 
 def _safe_unit(rows: Matrix) -> float:
     """1, or the power of two that keeps squares of such values from overflow and underflow."""
-    exponent = typical_exponent(rows if isinstance(rows, np.ndarray) else rows.data[:, None])
+    exponent = typical_exponent(rows.data[:, None] if isinstance(rows, sp.csr_array) else rows)
     limit = np.finfo(rows.dtype).maxexp
     return 2.0 ** min(exponent, limit - 1) if abs(exponent) > limit // 4 else 1.0
 
 
-def checks_rows(rows: object, metric: Metric, n_queries: int) -> bool:
-    """Whether the search itself refuses rows that are not finite. For a few queries, a pass of its
-    own would double the time."""
-    return type(rows) is np.ndarray and metric == "euclidean" and n_queries <= FEW_QUERIES
+def checks_rows(rows: object, metric: Metric, queries: Blocks) -> bool:
+    """Whether the core's search itself refuses rows that are not finite. For a few queries, a pass
+    of its own would double the time."""
+    are_few = queries is not None and queries.shape[0] <= FEW_QUERIES
+    return are_few and type(rows) is np.ndarray and metric == "euclidean"
 
 
 class NeighborIndex:
     """Rows from `as_features`, ready to be searched many times. Use it inside `threads`.
 
     The first search builds the structure that the later ones use. `n_queries` tells it that only
-    so many will ever come.
+    so many will ever come. The search runs on the rows' device, and queries are brought there.
     """
 
     def __init__(
@@ -95,7 +99,9 @@ class NeighborIndex:
         self._copies: dict[int, tuple[np.ndarray, np.ndarray] | None] = {}
 
     def _prepare(self, rows: Matrix) -> Matrix:
-        rows = rows if self.unit == 1 else rows / rows.dtype.type(self.unit)
+        if self.unit != 1:
+            unit, is_sparse = rows.dtype.type(self.unit), isinstance(rows, sp.csr_array)
+            rows = with_values(rows, rows.data / unit) if is_sparse else rows / unit
         return _directions(rows) if self.metric == "cosine" else rows
 
     def nearest(
@@ -121,15 +127,17 @@ class NeighborIndex:
         rng: np.random.Generator | None,
     ) -> Lists:
         if k not in self._searches:
-            rows = self.rows if kept is None else self.rows[kept]
+            rows = self.rows if kept is None else take_rows(self.rows, kept)
             if rng and isinstance(rows, np.ndarray) and approximation_pays(rows, k):
                 return approximate_lists(rows, k, rng)
             self._searches[k] = exact_search(rows, k, self.n_queries)
         exact = self._searches[k]
-        asking = exact.rows if queries is None else stored_like(exact.rows, self._prepare(queries))
-        lists = empty_lists(asking.shape[0], k, asking.dtype, 0 if queries is None else -1)
+        asking, first_query = exact.rows, 0
+        if queries is not None:
+            asking, first_query = stored_like(asking, self._prepare(beside(asking, queries))), -1
+        lists = beside(asking, empty_lists(asking.shape[0], k, asking.dtype, first_query))
         exact.improve(asking, lists)
-        return lists
+        return to_host(lists)
 
     def _distances(self, squared: np.ndarray) -> np.ndarray:
         return squared / 2 if self.metric == "cosine" else np.sqrt(squared) * self.unit
@@ -139,9 +147,9 @@ class NeighborIndex:
         gaps = self.rows[first] - self.rows[second]
         return self._distances((gaps * gaps).sum(axis=1))
 
-    def search(self, k: int, queries: Matrix | None = None) -> Neighbors:
+    def search(self, k: int, queries: Blocks = None) -> Neighbors:
         """The `k` nearest rows of each query; without queries, of each row, itself left out."""
-        return self.nearest(k, queries).checked()
+        return Neighbors(*stack_blocks(self.nearest, k, queries)).checked()
 
     def graph(
         self, k: int, approximate: bool | Literal["auto"] = "auto", random_state: Seed = 0

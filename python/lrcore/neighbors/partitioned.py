@@ -1,10 +1,11 @@
-"""The seam of the neighbour search: what differs where the rows stay on Dask workers."""
+"""The neighbour search over blocks of rows, which stay on Dask workers or stream to a device."""
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._linalg.blocks import Blocks, Partitioned, collect_blocks, row_offsets, whole
+from .._linalg.blocks import Blocks, Partitioned, collect_blocks, row_offsets
 from .._ops.csr import Matrix
+from .._ops.devices import HOST, device_of
 from .index import Metric, NeighborIndex, Neighbors
 
 
@@ -25,9 +26,8 @@ class PartitionedIndex:
         self.rows, self.metric = rows, metric
 
     def search(self, k: int, queries: Blocks = None) -> Neighbors:
-        asking = self.rows if queries is None else queries
-        blocks = asking.handles() if isinstance(asking, Partitioned) else [asking]
-        firsts = asking.bounds[:-1].tolist() if queries is None else [-1] * len(blocks)
+        blocks = visiting(self.rows if queries is None else queries)
+        firsts = self.rows.bounds[:-1].tolist() if queries is None else [-1] * len(blocks)
         offsets, found = row_offsets(self.rows), []
         for block, first in zip(blocks, firsts, strict=True):
             parts = collect_blocks(_search_block, self.rows, offsets, block, first, self.metric, k)
@@ -44,17 +44,21 @@ def index_of(
     rows: Blocks, metric: Metric, queries: Blocks = None
 ) -> NeighborIndex | PartitionedIndex:
     """The search of `rows`, for these `queries` alone if they are given."""
-    if isinstance(rows, Partitioned):
-        return PartitionedIndex(rows, metric)
-    return NeighborIndex(rows, metric, None if queries is None else queries.shape[0])
+    if is_local(rows):
+        return NeighborIndex(rows, metric, None if queries is None else queries.shape[0])
+    return PartitionedIndex(rows, metric)
+
+
+def is_local(rows: Blocks) -> bool:
+    return not isinstance(rows, Partitioned)
+
+
+def visiting(rows: Blocks) -> list[Blocks]:
+    return [rows] if is_local(rows) else rows.handles()
 
 
 def detached(rows: Blocks) -> Blocks:
     """Rows that the caller cannot change under the model; read-only ones need no copy."""
-    is_read_only = isinstance(rows, np.ndarray) and not rows.flags.writeable
-    return rows if is_read_only or isinstance(rows, Partitioned) else rows.copy()
-
-
-def within_reach(queries: Blocks, rows: Blocks) -> Blocks:
-    """`queries` where a search of `rows` can take them: here, unless those are on workers too."""
-    return queries if isinstance(rows, Partitioned) else whole(queries)
+    if not is_local(rows) or (isinstance(rows, np.ndarray) and not rows.flags.writeable):
+        return rows
+    return rows if device_of(rows) != HOST else rows.copy()

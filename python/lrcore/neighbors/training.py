@@ -10,11 +10,13 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from .._linalg.blocks import Blocks, map_blocks, split_like, take_rows
+from .._linalg.streamed import placed
 from .._ops.csr import Matrix, as_csr, entry_rows, from_pairs, select_entries, with_values
+from .._ops.devices import device_of, to_host
 from ..base.matrix import clamp
 from .copies import by_first_appearance
 from .index import Metric, NeighborIndex, Neighbors, require_graph_room, stored_like
-from .partitioned import PartitionedIndex, detached, index_of
+from .partitioned import PartitionedIndex, detached, index_of, is_local
 
 # The fitted attributes from which an estimator makes its `TrainingRows`, in the order of `state`.
 TRAINING_STATE = {
@@ -83,7 +85,7 @@ def _unit_of(graph: sp.csr_array, X: Blocks, metric: Metric) -> float | None:
     )
     ends = [sources, graph.indices[edges], rng.integers(X.shape[0], size=len(edges))]
     ends += [np.where(counts[sources] > 1, sources, sources[::-1]), graph.indices[rivals]]
-    sample = take_rows(X, np.concatenate(ends))
+    sample = to_host(take_rows(X, np.concatenate(ends)))
     source, target, stranger, *rival = np.arange(sample.shape[0]).reshape(len(ends), -1)
     indexes = {name: NeighborIndex(sample, name) for name in get_args(Metric)}
     stated, lengths = graph.data[edges], indexes[metric].between(source, target)
@@ -161,7 +163,7 @@ class TrainingRows:
         equal = select_entries(distances, distances.data == 0)
         firsts, groups = by_first_appearance(connected_components(equal, directed=False)[1])
         kept, listed, shape = (
-            replace(self, rows=self.rows[firsts]),
+            replace(self, rows=take_rows(self.rows, firsts)),
             distances[firsts],
             (len(firsts),) * 2,
         )
@@ -170,7 +172,8 @@ class TrainingRows:
         merged = from_pairs(rows[apart], columns[apart], lengths[apart], shape)
         short = np.diff(merged.indptr) < np.diff(listed.indptr)
         if short.any():  # rows that have lost neighbours look for them again
-            found = kept.index.search(min(self.n_neighbors + 1, len(firsts)), kept.rows[short])
+            asking = take_rows(kept.rows, np.flatnonzero(short))
+            found = kept.index.search(min(self.n_neighbors + 1, len(firsts)), asking)
             complete = ~short[rows]
             rows = np.append(rows[complete], np.flatnonzero(short).repeat(found.indices.shape[1]))
             columns = np.append(columns[complete], found.indices)
@@ -180,11 +183,14 @@ class TrainingRows:
         return kept, merged, groups
 
     def search(self, queries: Blocks) -> Neighbors:
-        return self.index.search(int(np.clip(self.n_neighbors, 1, self.rows.shape[0])), queries)
+        """Queries on a device are answered there, by a copy of the rows that is not kept."""
+        rows = placed(self.rows, device_of(queries))
+        index = self.index if rows is self.rows else index_of(rows, self.metric, queries)
+        return index.search(int(np.clip(self.n_neighbors, 1, rows.shape[0])), queries)
 
     def found_ahead(self, X: Blocks, complete: Callable[[Matrix], Matrix]) -> list[Blocks]:
         """The indices and distances of each block's neighbours, if it cannot seek them itself."""
-        if isinstance(self.index, NeighborIndex):
+        if is_local(self.rows):
             return []
         return [split_like(X, side) for side in self.search(map_blocks(complete, X))]
 
@@ -197,12 +203,13 @@ class TrainingRows:
     ) -> np.ndarray:
         """extend(rows, distances to their training neighbours) for the validated rows `X`.
 
-        A row that equals a training row gets that row of `fitted` instead.
+        A row that equals a training row gets that row of `fitted` instead. The distances and the
+        result are on the host.
         """
         rows = X if found else stored_like(self.rows, X)
         found = found or self.search(rows)
         known = found.distances[:, 0] == 0
         distances = as_csr(found.to_graph(len(fitted)))
-        placed = extend(rows, with_values(distances, distances.data * (self.unit or 1)))
-        placed[known] = fitted[found.indices[known, 0]]
-        return placed
+        result = to_host(extend(rows, with_values(distances, distances.data * (self.unit or 1))))
+        result[known] = fitted[found.indices[known, 0]]
+        return result

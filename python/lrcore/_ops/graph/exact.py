@@ -1,7 +1,7 @@
 """Exact Euclidean searches of one block of rows, and the choice between them.
 
 Each improves the lists that it is given, so a block of queries can meet each block of rows in turn.
-`exact_search` is the operation: another back end returns a `Search` of its own.
+A device has only the search by tiles.
 """
 
 from typing import NamedTuple, Protocol
@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from ..._runtime.backend import isa, kernels
 from ..._runtime.memory import memory_limit, require_memory
 from ..csr import MOST_ENTRIES, Matrix, transpose
+from ..devices import HOST, device_of, two_forms
 from ..floats import require_finite
 from ..products import aligned_empty
 from .sketch import Frame, Sketcher
@@ -117,31 +118,33 @@ class SketchSearch:
         )
 
 
-class TileSearch:
-    """All pairs, at the speed of a matrix product. It builds nothing ahead.
+@two_forms
+def search_tiles(queries: np.ndarray, rows: np.ndarray, lists: Lists) -> None:
+    """For `FEW_QUERIES` the core reads the rows once, and refuses them if they are not finite."""
+    if len(queries) <= FEW_QUERIES:
+        if not kernels.search_directly(queries, rows, lists):
+            require_finite(rows)
+        return
+    frame = Frame(rows)
+    asking = frame.screen(queries)
+    if queries is rows:
+        kernels.search_tiles(asking, asking, frame.scale, lists)
+        return
+    # A few megabytes of rows at a time stay in cache, and need no copy of the whole.
+    step = max((1 << 20) // rows.shape[1], 1024)
+    for begin in range(0, len(rows), step):
+        shifted = lists._replace(first_row=lists.first_row + begin)
+        kernels.search_tiles(asking, frame.screen(rows[begin : begin + step]), frame.scale, shifted)
 
-    For `FEW_QUERIES` it reads the rows once, and refuses them if they are not finite.
-    """
+
+class TileSearch:
+    """All pairs, at the speed of a matrix product. It builds nothing ahead."""
 
     def __init__(self, rows: np.ndarray) -> None:
         self.rows = rows
 
     def improve(self, queries: np.ndarray, lists: Lists) -> None:
-        if len(queries) <= FEW_QUERIES:
-            if not kernels.search_directly(queries, self.rows, lists):
-                require_finite(self.rows)
-            return
-        frame = Frame(self.rows)
-        asking = frame.screen(queries)
-        if queries is self.rows:
-            kernels.search_tiles(asking, asking, frame.scale, lists)
-            return
-        # A few megabytes of rows at a time stay in cache, and need no copy of the whole.
-        step = max((1 << 20) // self.rows.shape[1], 1024)
-        for begin in range(0, len(self.rows), step):
-            block = frame.screen(self.rows[begin : begin + step])
-            shifted = lists._replace(first_row=lists.first_row + begin)
-            kernels.search_tiles(asking, block, frame.scale, shifted)
+        search_tiles(queries, self.rows, lists)
 
 
 class SparseSearch:
@@ -178,6 +181,8 @@ def _pair_costs(sketcher: Sketcher, features: int) -> np.ndarray:
 
 def exact_search(rows: Matrix, k: int, n_queries: int | None = None) -> Search:
     """The search that should be quickest for `n_queries` new rows, or for the rows themselves."""
+    if device_of(rows) != HOST:
+        return TileSearch(rows)
     if not isinstance(rows, np.ndarray):
         if not _better_dense(rows):
             return SparseSearch(rows)

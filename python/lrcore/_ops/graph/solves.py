@@ -3,8 +3,10 @@
 import numpy as np
 
 from ..._runtime.backend import kernels
+from ..devices import two_forms
 
 
+@two_forms
 def column_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Σ_i a[i, c] · b[i, c] for each column c, in float64."""
     out = np.empty(a.shape[1])
@@ -12,6 +14,7 @@ def column_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return out
 
 
+@two_forms
 def cg_reduce(
     residual: np.ndarray, image: np.ndarray, steps: np.ndarray, preconditioner: np.ndarray
 ) -> np.ndarray:
@@ -21,6 +24,7 @@ def cg_reduce(
     return energies
 
 
+@two_forms
 def cg_advance(
     solution: np.ndarray,
     direction: np.ndarray,
@@ -34,6 +38,7 @@ def cg_advance(
     kernels.cg_advance(solution, direction, residual, steps, keeps, preconditioner)
 
 
+@two_forms
 def fit_observed(
     rows: np.ndarray,
     mean: np.ndarray,

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._linalg.blocks import Blocks, map_blocks, sum_blocks
 from ..._ops.csr import Matrix, filled
+from ..._ops.devices import beside
 from ..._ops.floats import require_finite
 from ..._ops.graph.solves import fit_observed
 from ..._ops.products import multiply
@@ -27,7 +28,7 @@ def has_nan(block: Matrix) -> bool:
 
 def _observed_totals(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     observed = ~np.isnan(block)
-    sums = block.sum(axis=0, dtype=np.float64, where=observed)
+    sums = np.where(observed, block, 0).sum(axis=0, dtype=np.float64)
     return sums, observed.sum(axis=0), int((~observed.any(axis=1)).sum())
 
 
@@ -63,6 +64,8 @@ def imputed(
 ) -> np.ndarray:
     """The block with its NaNs' expected values under probabilistic PCA, row by row."""
     holed, block = np.isnan(block).any(axis=1), block.copy()
-    unpulled = np.zeros((holed.sum(), len(components))), np.zeros(holed.sum())
-    block[holed] = fit_observed(block[holed], mean, components, ridge, *unpulled)[1]
+    toward = np.zeros((holed.sum(), len(components)), like=block)
+    force = np.zeros_like(toward[:, 0])
+    model = beside(block, (mean, components, ridge))
+    block[holed] = fit_observed(block[holed], *model, toward, force)[1]
     return block

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ..._linalg.cg import block_cg
 from ..._ops.csr import as_csr, identity, transpose, wrap
+from ..._ops.devices import HOST, to_device
 from ..._ops.graph.weights import degrees, laplacian, symmetrize
 from ..._ops.products import multiply
 
@@ -28,22 +29,23 @@ def _product_order(matrix: sp.csr_array) -> np.ndarray:
 class Smoother:
     """Solves with I + strength · L, for directed edge weights W.
 
-    L is the Laplacian of max(W, Wᵀ), or for the "lle" penalty MᵀM with M = I − W.
+    L is the Laplacian of max(W, Wᵀ), or for the "lle" penalty MᵀM with M = I − W. The weights
+    are on the host, and the blocks to smooth on `device`.
     """
 
-    def __init__(self, weights: sp.csr_array, penalty: Penalty) -> None:
+    def __init__(self, weights: sp.csr_array, penalty: Penalty, device: str = HOST) -> None:
         undirected = symmetrize(weights)
-        self.order = _product_order(undirected)
-        self.places = np.argsort(self.order).astype(np.int32)
+        order = _product_order(undirected)
+        places = np.argsort(order).astype(np.int32)
         # Row sums take the place of LLE's I, so that a row without edges has no penalty.
-        moved = laplacian(weights if penalty == "lle" else undirected)[self.order]
-        self.factor = as_csr(
-            wrap(moved.data, self.places[moved.indices], moved.indptr, moved.shape)
-        )
+        moved = laplacian(weights if penalty == "lle" else undirected)[order]
+        self.factor = as_csr(wrap(moved.data, places[moved.indices], moved.indptr, moved.shape))
         self.transposed = transpose(self.factor) if penalty == "lle" else None
-        self.diagonal = (
+        diagonal = (
             self.factor.diagonal() if self.transposed is None else degrees(self.transposed.power(2))
         )
+        self.order, self.places, self.diagonal = to_device((order, places, diagonal), device)
+        self.device = device
         self._products: dict[float, Callable[[np.ndarray, np.ndarray], object]] = {}
 
     def _product(
@@ -52,6 +54,7 @@ class Smoother:
         factor = as_csr(self.factor, dtype)
         if self.transposed is None:
             system = as_csr(identity(len(self.order), dtype=dtype) + strength * factor, dtype)
+            system = to_device(system, self.device)
             return lambda block, out: multiply(system, block, out)
         back = as_csr(as_csr(self.transposed, dtype) * strength, dtype)
 

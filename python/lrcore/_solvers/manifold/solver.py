@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._linalg.blocks import Blocks, map_blocks, split_like, stack_blocks
+from ..._linalg.blocks import Blocks, map_blocks, split_like, whole
 from ..._linalg.krylov import dense_eigenpairs, largest_eigenpairs
 from ..._linalg.moments import checked_moments, column_moments
 from ..._linalg.operators import MatrixOperator
@@ -28,13 +28,13 @@ class Centred:
 
     def __init__(self, rows: Blocks, center: bool) -> None:
         self.rows, self.moments = rows, checked_moments(rows, squared=True)
-        self.mean = self.moments.means if center else np.zeros(rows.shape[1])
+        self.mean = self.moments.means if center else np.zeros_like(self.moments.means)
         self.operator = MatrixOperator(rows, self.mean if center else None)
         spread = float(self.moments.variances.sum()) if center else self.moments.mean_square
         self.energy = rows.shape[0] * spread
 
     def project(self, axes: np.ndarray) -> np.ndarray:
-        projections = stack_blocks(np.asarray, self.operator.matmat(axes))
+        projections = whole(self.operator.matmat(axes))
         if self.operator.mean is not None:
             # Smoothing shrinks all but constants, so it would magnify the mean's rounding error.
             projections -= column_moments(projections).means.astype(projections.dtype)
@@ -77,7 +77,9 @@ class Solver:
 
         size, dtype = data.rows.shape[1], data.rows.dtype
         floor = max(self.tol, float(np.finfo(dtype).eps))
-        return largest_eigenpairs(apply, size, dtype, rank, rng, lambda v: floor * v.sum()).vectors
+        return largest_eigenpairs(
+            apply, size, dtype, rank, rng, lambda values: floor * values.sum(), like=data.rows
+        ).vectors
 
     def alternate(
         self, data: Centred, axes: np.ndarray, holed: Blocks, max_iter: int, verbose: bool | int

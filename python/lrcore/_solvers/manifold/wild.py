@@ -4,10 +4,12 @@ Such a cell would take a component, move the mean, and set every tolerance and r
 """
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, sum_blocks
 from ..._linalg.moments import Moments
 from ..._ops.csr import Matrix, with_values
+from ..._ops.devices import beside, to_host
 
 # Wild cells are at least as many as the cells that come within this factor of being wild.
 _GAP = 10
@@ -15,15 +17,17 @@ _GAP = 10
 
 def _cells(block: Matrix, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The stored values, and the bounds laid out to match them."""
-    return (
-        (block, bounds) if isinstance(block, np.ndarray) else (block.data, bounds[:, block.indices])
-    )
+    bounds = beside(block, bounds)
+    if isinstance(block, sp.csr_array):
+        return block.data, bounds[:, block.indices]
+    return block, bounds
 
 
 def _count_outside(block: Matrix, bounds: np.ndarray) -> int:
-    if isinstance(block, np.ndarray):
-        suspects = (np.fmin.reduce(block) < bounds[0]) | (np.fmax.reduce(block) > bounds[1])
-        block, bounds = block[:, suspects], bounds[:, suspects]
+    if not sp.issparse(block):
+        lows, highs = to_host((block.min(axis=0), block.max(axis=0)))
+        suspects = np.flatnonzero(~((lows >= bounds[0]) & (highs <= bounds[1])))  # NaN is one
+        block, bounds = block[:, beside(block, suspects)], bounds[:, suspects]
     values, (low, high) = _cells(block, bounds)
     return int(np.count_nonzero((values < low) | (values > high)))
 
@@ -44,4 +48,4 @@ def tamed(block: Matrix, bounds: np.ndarray) -> Matrix:
     values, (low, high) = _cells(block, bounds)
     means = ((low + high) / 2).astype(block.dtype)
     values = np.where((values < low) | (values > high), means, values)
-    return values if isinstance(block, np.ndarray) else with_values(block, values)
+    return with_values(block, values) if sp.issparse(block) else values
