@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import laplacian
 
 from lrcore._linalg.eigen import smallest_eigenpairs
 from lrcore._ops.csr import as_csr
+from lrcore._ops.graph.chebyshev import chebyshev_step
 from lrcore._ops.graph.sparse_cholesky import plan_cholesky
 
 
@@ -58,6 +59,39 @@ def test_finds_every_copy_of_a_repeated_eigenvalue(copies):
 @pytest.mark.parametrize("value", [0, 3])
 def test_multiple_of_the_identity(value):
     assert_allclose(solve(sp.eye_array(400, format="csr") * value, 3), value)
+
+
+def test_float32_steps_reach_the_accuracy_of_float64():
+    matrix = random_laplacian(2000)
+    values, vectors = smallest_eigenpairs(matrix, 5, np.random.default_rng(0), tol=1e-12)
+    assert_allclose(matrix @ vectors, vectors * values, atol=1e-12)
+
+
+def test_a_few_eigenvalues_far_below_all_others_overflow_nothing():
+    diagonal = np.r_[0, 0.01, 0.02, np.linspace(0.999, 1, 3000)]
+    assert_allclose(solve(sp.diags_array(diagonal, format="csr"), 3), diagonal[:3], atol=1e-12)
+
+
+def test_squared_gives_the_least_singular_values():
+    rng = np.random.default_rng(0)
+    root = sp.csr_array(
+        sp.eye_array(600) - sp.random_array((600, 600), density=0.01, random_state=rng)
+    )
+    values, vectors = smallest_eigenpairs(7 * root, 4, rng, squared=True)
+    expected = np.linalg.svdvals(7 * root.toarray())[:-5:-1]
+    assert_allclose([values**0.5, np.linalg.norm(7 * root @ vectors, axis=0)], [expected] * 2)
+
+
+@pytest.mark.kernels
+@given(st.integers(1, 300), st.sampled_from([8, 16, 40]), st.sampled_from([np.float32, np.float64]))
+def test_chebyshev_step(size, width, dtype):
+    rng = np.random.default_rng(size)
+    matrix = as_csr(sp.random_array((size, size), density=0.05, random_state=rng), dtype)
+    source, current, forcing, previous = rng.normal(size=(4, size, width)).astype(dtype)
+    scales = rng.normal(size=width).astype(dtype)
+    expected = matrix @ source + 1.5 * current + forcing * scales - previous
+    chebyshev_step(matrix, source, 1.5, current, forcing, scales, previous)
+    assert_allclose(previous, expected, atol=100 * np.finfo(dtype).eps)
 
 
 @pytest.mark.kernels

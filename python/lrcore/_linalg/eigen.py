@@ -13,15 +13,17 @@ from functools import cached_property
 import numpy as np
 import scipy.linalg as la
 import scipy.sparse as sp
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 from sklearn.exceptions import ConvergenceWarning
 
 from .._ops import lapack
-from .._ops.csr import as_csr, entry_rows, identity, transpose, with_values
+from .._ops.csr import as_csr, densified, transpose, with_values
+from .._ops.devices import HOST, beside, to_device
+from .._ops.devices import require_room as require_device_room
 from .._ops.floats import require_finite
-from .._ops.graph.sparse_cholesky import CholeskyPlan, plan_cholesky
+from .._ops.graph.chebyshev import chebyshev_step
+from .._ops.graph.sparse_cholesky import CholeskyPlan, plan_cholesky, rough_work
 from .._ops.products import aligned_empty, cross, multiply
-from .._runtime.memory import memory_limit, require_memory
+from .._runtime.memory import memory_limit
 from .._runtime.progress import warn
 from .krylov import Eigenpairs
 from .qr import thin_qr
@@ -35,43 +37,51 @@ _MOST_DEGREE = 20_000
 _DENSE_SIZE = 320
 # The overhead of one product, in its multiply-adds.
 _CALL_WORK = 50_000
+# Float32 moves eigenvalues by 1e-7 of the largest, and ends at e⁸⁸. So it filters only if the cut
+# is above this share of the largest, and nothing grows by more than this power of e.
+_LEAST_FLOAT32_CUT, _MOST_FLOAT32_GROWTH = 2e-5, 60
 
 
 def _rayleigh_ritz(matrix: sp.csr_array, block: np.ndarray) -> tuple[Eigenpairs, np.ndarray]:
-    """The Ritz pairs of the block's span, and the norms of their residuals."""
+    """The Ritz pairs of the block's span, and their residuals."""
     basis, _ = thin_qr(block)
     image = multiply(matrix, basis)
     values, rotation = lapack.eigh(cross(basis, image))
-    residual = multiply(basis, rotation * -values, multiply(image, rotation), keep=1)
-    norms = np.sqrt(np.einsum("ij,ij->j", residual, residual))
-    return Eigenpairs(values, multiply(basis, rotation)), norms
+    residuals = multiply(basis, rotation * -values, multiply(image, rotation), keep=1)
+    return Eigenpairs(values, multiply(basis, rotation)), residuals
 
 
 def _chebyshev_filter(
-    matrix: sp.csr_array,
-    root: sp.csr_array | None,
-    block: np.ndarray,
+    factors: list[sp.csr_array],
+    pairs: Eigenpairs,
+    residuals: np.ndarray,
     cut: float,
     upper: float,
     degree: int,
 ) -> np.ndarray:
-    """Magnifies the eigenvectors below `cut`, and none in [cut, upper]."""
-    size, shift = len(block), identity(len(block), (upper + cut) / 2)
-    # With a root, the filter reads each block with root @ block beneath it.
-    doubled = as_csr(
-        shift - matrix if root is None else sp.hstack([shift, -transpose(root)], "csr")
+    """Magnifies the eigenvectors below `cut`, and none in [cut, upper], of the factors' product A.
+
+    For a Ritz pair, T(A) v = T(θ) v + z, where z obeys T's recurrence with the residual as a
+    forcing term. Only z is computed. It shrinks with the residual, and so does its rounding, which
+    lets float32 steps reach float64's accuracy.
+    """
+    is_bounded = degree * _growth(0, cut, upper) < _MOST_FLOAT32_GROWTH
+    dtype = np.float32 if is_bounded and cut > _LEAST_FLOAT32_CUT * upper else np.float64
+    slope, shift = -4 / (upper - cut), 2 * (upper + cut) / (upper - cut)
+    outer = with_values(factors[0], (slope * factors[0].data).astype(dtype))
+    inner = [with_values(factor, factor.data.astype(dtype)) for factor in factors[1:]]
+    rates = np.arccosh(np.maximum((shift + slope * pairs.values) / 2, 1))
+    polynomials = np.cosh(np.arange(degree + 1, like=rates)[:, None] * rates)
+    scales = (slope * polynomials).astype(dtype)
+    forcing, previous, current, between = (
+        aligned_empty(residuals.shape, dtype, like=residuals) for _ in range(4)
     )
-    doubled.data *= 4 / (upper - cut)
-    previous, current = (aligned_empty((doubled.shape[1], block.shape[1]), float) for _ in range(2))
-    current[:size] = block
-    for step in range(degree):
-        if root is not None:
-            multiply(root, current[:size], current[size:])
-        multiply(doubled, current, previous[:size], keep=-1 if step else 0)
+    forcing[:], previous[:], current[:] = residuals, 0, slope / 2 * residuals
+    for step in range(1, degree):
+        source = multiply(inner[0], current, between) if inner else current
+        chebyshev_step(outer, source, shift, current, forcing, scales[step], previous)
         previous, current = current, previous
-        if not step:
-            current[:size] /= 2
-    return current[:size]
+    return pairs.vectors + current / polynomials[-1]
 
 
 def _growth(value: float, cut: float, upper: float) -> float:
@@ -81,7 +91,8 @@ def _growth(value: float, cut: float, upper: float) -> float:
 
 def _upper_bound(matrix: sp.csr_array) -> float:
     """No eigenvalue is above max(|A| v / v) for a positive v, and power steps tighten that."""
-    magnitudes, vector = with_values(matrix, np.abs(matrix.data)), np.ones((matrix.shape[0], 1))
+    magnitudes = with_values(matrix, np.abs(matrix.data))
+    vector = np.ones((matrix.shape[0], 1), like=matrix.data)
     for _ in range(6):
         image = multiply(magnitudes, vector)
         bound = float((image / vector).max())
@@ -97,10 +108,7 @@ class _Factoring:
 
     @cached_property
     def _rough_work(self) -> float:
-        """A breadth-first level is a separator, and the factor is dense across one."""
-        position = np.argsort(reverse_cuthill_mckee(self.matrix, symmetric_mode=True))
-        spans = position[entry_rows(self.matrix)] - position[self.matrix.indices]
-        return float(spans.max()) ** 3 / 30
+        return rough_work(self.matrix)
 
     @cached_property
     def plan(self) -> CholeskyPlan | None:
@@ -116,13 +124,14 @@ class _Factoring:
 
 
 def _block_width(count: int) -> int:
-    return -(-(count + max(count // 2, 5)) // 4) * 4
+    """Half as many again, in whole registers, and at least a cache line of float32."""
+    return max(-(-(count + count // 2) // 8) * 8, 16)
 
 
-def require_room(size: int, count: int) -> None:
+def require_room(size: int, count: int, device: str = HOST) -> None:
     """Callers that must first build the matrix ask this before they do."""
     width = min(_block_width(count), size)
-    require_memory(56 * size * width, f"{count:,} eigenvectors of length {size:,}")
+    require_device_room(device, 72 * size * width, f"{count:,} eigenvectors of length {size:,}")
 
 
 def smallest_eigenpairs(
@@ -131,44 +140,49 @@ def smallest_eigenpairs(
     rng: np.random.Generator,
     tol: float = 1e-6,
     squared: bool = False,
+    device: str = HOST,
 ) -> Eigenpairs:
     """The `count` smallest eigenpairs, in float64, of a symmetric positive semidefinite matrix.
 
     Residuals end below `tol` times the eigenvalues just past the wanted ones, or at rounding
     level. For the largest pairs of a normalised adjacency matrix A, pass I − A. With `squared`, the
     pairs are those of matrixᵀ matrix, for any square matrix: products with it are the cheaper.
+    The matrix is moved to `device`, and the pairs are left there.
     """
-    root = as_csr(matrix, np.float64)
-    matrix = as_csr(transpose(root) @ root) if squared else root
-    require_finite(matrix.data)
+    matrix = as_csr(matrix, np.float64)
+    require_finite(matrix)
     size, width = matrix.shape[0], _block_width(count)
-    require_room(size, count)
+    require_room(size, count, device)
+    # With entries near 1 nothing overflows, in the inverse least of all.
+    scale = np.abs(matrix.data).max(initial=0) or 1
+    matrix = with_values(matrix, matrix.data / scale)
+    factors = [transpose(matrix), matrix] if squared else []
+    if squared:  # the product is symmetric, so a transpose sorts its rows
+        matrix, scale = as_csr((factors[0] @ matrix).T), scale**2
+    matrix, factors = to_device((matrix, factors), device)
     if size <= 6 * width:
-        values, vectors = lapack.eigh(matrix.toarray())
-    elif size <= _DENSE_SIZE:
+        values, vectors = lapack.eigh(densified(matrix))
+    elif size <= _DENSE_SIZE and device == HOST:
         values, vectors = la.eigh(matrix.toarray(), subset_by_index=(0, count - 1))
     else:
-        # With entries near 1 nothing overflows, in the inverse least of all.
-        scale = np.abs(matrix.data).max(initial=0) or 1
-        start = rng.uniform(-1, 1, (size, width))
-        root = with_values(root, root.data / scale**0.5) if squared else None
-        matrix = with_values(matrix, matrix.data / scale)
-        values, vectors = _iterate(matrix, root, start, count, tol)
-        values = values * scale
-    return Eigenpairs(values[:count], vectors[:, :count] * leading_signs(vectors[:, :count]))
+        start = beside(matrix, rng.uniform(-1, 1, (size, width)))
+        values, vectors = _iterate(matrix, factors or [matrix], start, count, tol)
+    vectors = vectors[:, :count]
+    return Eigenpairs(values[:count] * scale, vectors * leading_signs(vectors))
 
 
 def _iterate(
-    matrix: sp.csr_array, root: sp.csr_array | None, block: np.ndarray, count: int, tol: float
+    matrix: sp.csr_array, factors: list[sp.csr_array], block: np.ndarray, count: int, tol: float
 ) -> Eigenpairs:
     upper, factoring = _upper_bound(matrix), _Factoring(matrix, block.shape[1])
-    entries = matrix.nnz if root is None else 2 * root.nnz + 8 * len(block)
-    work_per_degree = (entries + 8 * len(block)) * block.shape[1] + _CALL_WORK
+    entries = sum(len(factor.data) + 8 * len(block) for factor in factors)
+    work_per_degree = entries * block.shape[1] + _CALL_WORK
     solve, degree, spent, rounds_at_floor = None, 8, 0, 0
     for _ in range(_MOST_ROUNDS):
         pairs, residuals = _rayleigh_ritz(matrix, block)
-        first, last, beyond = pairs.values[[0, count - 1, -1]]
-        residual, floor = residuals[:count].max(), 64 * _EPS * upper
+        first, last, beyond = (pairs.values[place] for place in (0, count - 1, -1))
+        squares = np.einsum("ij,ij->j", residuals, residuals)
+        residual, floor = math.sqrt(squares[:count].max()), 64 * _EPS * upper
         # The inverse still improves the vectors after rounding has come to hide their residuals.
         rounds_at_floor += residual <= floor
         if residual <= tol * beyond or rounds_at_floor > (2 if solve else 0):
@@ -189,7 +203,7 @@ def _iterate(
         # More growth than this would bury the last wanted vector under the first.
         lead = _growth(first, cut, upper) - _growth(last, cut, upper) / 2
         degree = min(degree, math.ceil(16 / lead))
-        block = _chebyshev_filter(matrix, root, pairs.vectors, cut, upper, degree)
+        block = _chebyshev_filter(factors, pairs, residuals, cut, upper, degree)
         spent += degree
     warn(f"the eigensolver did not converge in {_MOST_ROUNDS} rounds", ConvergenceWarning)
     return pairs

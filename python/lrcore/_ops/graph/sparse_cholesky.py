@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ..._runtime.backend import kernels
 from ..._runtime.interrupts import interruptible
 from ..._runtime.memory import require_memory
-from ..csr import MOST_ENTRIES, as_csr, identity, wrap
+from ..csr import MOST_ENTRIES, as_csr, entry_rows, identity, wrap
+from ..devices import two_forms
 
 
 class CholeskyPlan(NamedTuple):
@@ -46,6 +48,17 @@ class CholeskyPlan(NamedTuple):
             return sides
 
         return solve
+
+
+@two_forms
+def rough_work(matrix: sp.csr_array) -> float:
+    """A quick guess at the factor's cost, in multiply-adds of a sparse product.
+
+    A breadth-first level is a separator, and the factor is dense across one.
+    """
+    position = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))
+    spans = position[entry_rows(matrix)] - position[matrix.indices]
+    return float(spans.max()) ** 3 / 30
 
 
 def plan_cholesky(matrix: sp.csr_array) -> CholeskyPlan | None:
