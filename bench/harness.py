@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import get_tags
+from threadpoolctl import threadpool_info
 
 import lrcore
 from lrcore.base.estimator import Estimator
@@ -30,7 +31,7 @@ class Case:
     """One comparison. `contenders` maps a name to a call; lrcore's is named "lrcore".
 
     `quality` turns a call's result into the figure named by `metric`, outside the timing.
-    `target` is the goal in words. A call under a millisecond is given `calls` per timing.
+    A call under a millisecond is given `calls` per timing.
     """
 
     contenders: dict[str, Callable[[], Any]]
@@ -90,6 +91,12 @@ def watched(call: Callable[[], Any]) -> tuple[float, float, float]:
     return *run_once(with_ticks)[1:], max(b - a for a, b in itertools.pairwise(moments))
 
 
+def machine() -> str:
+    """The kernels that ran, which decide how seconds compare between rows."""
+    blas = {pool.get("architecture") for pool in threadpool_info()} - {None}
+    return f"{lrcore.build_info()['isa']}, OpenBLAS {' and '.join(sorted(blas))}"
+
+
 def measure(case: Case) -> dict[str, Any]:
     measured = {name: Measurement() for name in case.contenders}
     for run in range(MOST_RUNS):
@@ -105,7 +112,7 @@ def measure(case: Case) -> dict[str, Any]:
             del result
     return {
         "metric": case.metric,
-        "target": case.target,
+        "machine": machine(),
         "contenders": {
             name: {
                 "seconds": float(f"{statistics.median(result.times):.4g}"),

@@ -7,8 +7,8 @@ from typing import Any
 RESULTS = Path(__file__).parent / "results"
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 MARK = "<!-- Below this line is written by `python -m bench`. -->"
-_HEADER = """| Case | lrcore | Beside | Speed-up | Quality | Peak MB | Target |
-|---|--:|---|--:|---|--:|---|"""
+_HEADER = """| Case | lrcore | Beside | Speed-up | Quality | Peak MB |
+|---|--:|---|--:|---|--:|"""
 
 
 def _duration(seconds: float) -> str:
@@ -41,7 +41,6 @@ def _row(title: str, result: dict[str, Any]) -> str:
         ),
         f"{result['metric']}: {' / '.join(qualities)}" if result["metric"] else "",
         " / ".join(f"{one['peak_mb']:,}" for one in (ours, *peers.values())),
-        result["target"],
     )
     return f"| {' | '.join(cells)} |"
 
@@ -53,7 +52,7 @@ def _plot(results: dict[str, dict[str, Any]]) -> None:
     bars = []
     for title, result in results.items():
         ratios = _speed_ups(result)
-        if ratios and result["target"] and not {"one GEMM", "given"} & ratios.keys():
+        if ratios and not {"one GEMM", "given"} & ratios.keys():
             peer = min(ratios, key=ratios.__getitem__)
             if result["contenders"][peer]["seconds"] >= 1:
                 bars.append((ratios[peer], title, peer))

@@ -1,6 +1,11 @@
+import ast
+import gc
 import io
 import json
+import sys
+import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -111,3 +116,25 @@ def test_a_failed_save_keeps_the_old_file(saved):
         temporary.write_text("half")
         raise KeyboardInterrupt
     assert saved.read_bytes() == content and list(saved.parent.iterdir()) == [saved]
+
+
+def test_threads_load_at_once_while_finalisers_switch_between_them(tmp_path):
+    path = tmp_path / "model.npz"
+    lrcore.TruncatedSVD(2).fit(np.eye(4)).save(path)
+
+    def load_at(depth):
+        return load_at(depth - 1) if depth else lrcore.load(path).n_components_
+
+    def switch(*_):
+        if sys._getframe(1).f_code is ast.parse.__code__:
+            time.sleep(1e-3)
+
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(switch)
+    gc.set_threshold(5, 10**6, 10**6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert set(pool.map(load_at, range(24))) == {2}
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(switch)

@@ -50,7 +50,7 @@ def test_a_device_that_is_not_there_is_refused(cls):
     with pytest.raises(ValueError, match="device must be 'cpu', 'cuda'"):
         fit(small(cls).set_params(device="gpu"), example_data(cls))
     absent = f"cuda:{torch.cuda.device_count()}"
-    with pytest.raises(RuntimeError, match=f"device='{absent}' is not available"):
+    with pytest.raises(ValueError, match=f"device='{absent}' is not available"):
         fit(small(cls).set_params(device=absent), example_data(cls))
 
 

@@ -22,8 +22,13 @@ inline void (*interrupt_hook)() = nullptr;
 // OpenMP's own limit, which follows OMP_NUM_THREADS and threadpoolctl.
 inline int default_threads() { return omp_get_max_threads(); }
 
-// A forked child would wait for ever on its parent's pool, so the pool is ended first.
-inline void release_threads() { omp_pause_resource_all(omp_pause_hard); }
+// Under GCC's runtime a forked child would wait for ever on its parent's pool, so the pool is ended
+// first. LLVM's restarts in the child by itself, and ending it would end other threads' teams too.
+inline void release_threads() {
+#if !defined(KMP_VERSION_MAJOR)
+  omp_pause_resource_all(omp_pause_hard);
+#endif
+}
 
 inline void poll_interrupt() {
   using Clock = std::chrono::steady_clock;

@@ -160,6 +160,23 @@ def resize_blocks(rows: Blocks, shape: tuple[int, int]) -> Blocks:
     return longer.map(resized, longer, longer.scatter(shapes))
 
 
+def is_local(rows: Blocks) -> bool:
+    """Whether `rows` are one matrix in this process, so that what is built on them can be kept."""
+    return not isinstance(rows, Partitioned)
+
+
+def visiting(rows: Blocks) -> list[Any]:
+    """Per block of `rows`, an argument that brings it to every block of another call."""
+    return rows.handles() if isinstance(rows, Partitioned) else [rows]
+
+
+def detached(rows: Blocks) -> Blocks:
+    """Rows that the caller cannot change under a model; read-only ones need no copy."""
+    if isinstance(rows, Partitioned) or (isinstance(rows, np.ndarray) and not rows.flags.writeable):
+        return rows
+    return rows if sp.issparse(rows) and device_of(rows) != HOST else rows.copy()
+
+
 def require_local(rows: Blocks, message: str) -> None:
     """Refuse partitioned rows, for a step that has no form over blocks."""
     if isinstance(rows, Partitioned):

@@ -63,7 +63,8 @@ class Streamed(Partitioned):
         return to_device(self.to_collection(), self.lives_on)
 
     def to_collection(self) -> Any:
-        return stacked(to_host(self.blocks))
+        blocks = to_host(self.blocks)
+        return stacked(blocks) if len(blocks) > 1 else blocks[0].copy()
 
 
 def _in_blocks(X: Matrix, count: int, device: str) -> Streamed:
@@ -76,14 +77,18 @@ def _in_blocks(X: Matrix, count: int, device: str) -> Streamed:
     return Streamed(blocks, bounds, device)
 
 
-def placed(X: Blocks, device: str, streams: bool = True) -> Blocks:
-    """A matrix where `device` computes on it. One that is too large streams, or is refused."""
+def placed(X: Blocks, device: str, streams: bool = True, copies: float = 1) -> Blocks:
+    """A matrix where `device` computes on it. One that is too large streams, or is refused.
+
+    The solver's working arrays take `copies` times as much memory as the matrix.
+    """
     if device == HOST or device_of(X) != HOST:
         return X
     if isinstance(X, Partitioned):
         raise TypeError(f"rows on Dask workers cannot use device={device!r}; use device='cpu'")
     # A dense matrix is computed on in float32 at least.
     n_bytes = X.nnz * (X.dtype.itemsize + 4) if sp.issparse(X) else X.size * max(X.itemsize, 4)
+    n_bytes *= copies
     if streams and n_bytes > _RESIDENT_SHARE * (free := device_memory(device)):
         return _in_blocks(X, int(np.ceil(n_bytes / (_BLOCK_SHARE * free))), device)
     require_room(device, n_bytes, f"a matrix of {X.shape[0]:,} × {X.shape[1]:,}")

@@ -7,7 +7,7 @@ from importlib import import_module
 
 # Each command's module and summary.
 COMMANDS = {
-    "demo": ("demo", "Run the three core methods on sample data."),
+    "demo": ("demo", "Run the main methods on sample data."),
     "evaluate": ("comparison", "Compare recommenders on held-out ratings."),
     "fit": ("recommenders", "Fit a model to ratings or to a table, and save it."),
     "predict": ("recommenders", "Predict a rating, a number or a label for each row of a file."),
@@ -32,7 +32,7 @@ Commands:
 Examples:
   lrcore demo
   lrcore evaluate ratings.csv
-  lrcore fit ratings.csv --model implicit-als -o model.npz
+  lrcore fit ratings.csv --model linear-ranker -o model.npz
   lrcore recommend model.npz --user 42 --titles movies.csv
 
 `lrcore COMMAND --help` lists a command's options; `lrcore --version` prints the version."""

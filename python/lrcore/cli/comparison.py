@@ -14,6 +14,7 @@ from .lists import Diversity, Novelty
 from .models import RECOMMENDERS, configure, create
 from .options import (
     DataFile,
+    Device,
     FeatureFile,
     Json,
     Length,
@@ -70,6 +71,7 @@ def evaluate(
     novelty: Novelty = 0.0,
     diversity: Diversity = 0.0,
     param: Parameters = None,
+    device: Device = None,
     item_features: FeatureFile = None,
     user_features: FeatureFile = None,
     seed: Annotated[int, Option(min=0, metavar="N", help="The seed of the split.")] = 0,
@@ -100,7 +102,7 @@ def evaluate(
         names = _FOR_RATINGS if ratings.has_values else _FOR_CLICKS
         skipped = _SLOWEST if len(ratings) > _MANY_ROWS else ()
         models = {name: create(name, RECOMMENDERS) for name in names if name not in skipped}
-    configure(list(models.values()), param)
+    configure(list(models.values()), param, device)
     features = feature_options(models.values(), item_features, user_features, reading.encoding)
 
     splits = [(ratings, reading.read(test, ratings.roles))] if test else Folds(ratings, splitter)

@@ -10,8 +10,8 @@ from typer import Argument, BadParameter, Option
 
 import lrcore
 
-from .models import load_recommender
-from .options import Encoding, Json, Length, ModelFile, Output, with_reading_options
+from .models import load_recommender, use_device
+from .options import Device, Encoding, Json, Length, ModelFile, Output, with_reading_options
 
 if TYPE_CHECKING:
     import numpy as np
@@ -162,6 +162,7 @@ def recommend(
     unknown: Annotated[
         str, Option(metavar="raise|popular", help="What to do for an unknown user.")
     ] = "raise",
+    device: Device = None,
 ) -> None:
     """\b
     Examples:
@@ -173,6 +174,7 @@ def recommend(
     if user and liked:
         raise BadParameter("give --user or --liked, not both.")
     estimator = reading.load(model, user)
+    use_device(estimator, device)
     options = reading.prepared(estimator, None if liked else "user")
     if liked:
         return reading.write(estimator, iter([estimator.recommend_new(liked, **options)]))

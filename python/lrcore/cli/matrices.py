@@ -8,7 +8,7 @@ from typer import Option
 import lrcore
 
 from .models import EMBEDDINGS, configure, create, with_progress
-from .options import DataFile, Json, MatrixOptions, Output, Parameters, with_reading_options
+from .options import DataFile, Device, Json, MatrixOptions, Output, Parameters, with_reading_options
 
 Plot = Annotated[Path | None, Option(metavar="PNG", help="Draw the rows: .png, .svg or .pdf.")]
 
@@ -24,6 +24,7 @@ def embed(
         int | None, Option("--components", "-k", min=1, metavar="K", help="How many columns.")
     ] = None,
     param: Parameters = None,
+    device: Device = None,
     output: Output = None,
     plot: Plot = None,
     json: Json = False,
@@ -36,7 +37,7 @@ def embed(
       lrcore embed genes.tsv --transpose --method nmf -k 5 -o factors.parquet
     """
     model = create(method, EMBEDDINGS)
-    configure([model], param, n_components=components)
+    configure([model], param, device, n_components=components)
     _check_outputs(file, output, plot)
     matrix = reading.read(file)
     points = with_progress(model.fit_transform, model, matrix.values)
@@ -53,6 +54,7 @@ def cluster(
         str, Option("--clusters", "-k", metavar="K", help="How many clusters, or auto.")
     ] = "8",
     param: Parameters = None,
+    device: Device = None,
     output: Output = None,
     plot: Plot = None,
     json: Json = False,
@@ -62,7 +64,9 @@ def cluster(
       lrcore cluster points.csv -k 3 -o clusters.csv --plot clusters.png
     """
     model = lrcore.SpectralClustering()
-    configure([model], param, n_clusters=int(clusters) if clusters.isdecimal() else clusters)
+    configure(
+        [model], param, device, n_clusters=int(clusters) if clusters.isdecimal() else clusters
+    )
     _check_outputs(file, output, plot)
     matrix = reading.read(file)
     found = with_progress(model.fit_predict, model, matrix.values)
@@ -76,6 +80,7 @@ def complete(
     reading: MatrixOptions,
     file: DataFile,
     param: Parameters = None,
+    device: Device = None,
     output: Output = None,
     json: Json = False,
 ) -> None:
@@ -89,7 +94,7 @@ def complete(
       lrcore complete genes.tsv --transpose --missing '?' -o filled.tsv
     """
     model = lrcore.MatrixCompletion()
-    configure([model], param)
+    configure([model], param, device)
     transpose, reading.transpose = reading.transpose, False
     _check_outputs(file, output, None)
     is_table = not (transpose or (output and output.suffix.lower() == ".npy"))

@@ -43,7 +43,9 @@ def create(name: str, choices: Mapping[str, str]) -> Any:
     return getattr(lrcore, choices[key])()
 
 
-def configure(models: list[Any], assignments: list[str] | None, **given: Any) -> None:
+def configure(
+    models: list[Any], assignments: list[str] | None, device: str | None, **given: Any
+) -> None:
     """Set each NAME=VALUE, and whichever of `given` is not None, on the models that have it."""
     values = {name: value for name, value in given.items() if value is not None}
     for assignment in assignments or []:
@@ -51,12 +53,26 @@ def configure(models: list[Any], assignments: list[str] | None, **given: Any) ->
         if not equals:
             raise BadParameter(f"--param takes NAME=VALUE, not {assignment!r}.")
         values[name.strip().replace("-", "_")] = _literal(text.strip())
+    device = values.pop("device", device)
     known = sorted({name for model in models for name in model.get_params()})
     for name in values.keys() - known:
         raise BadParameter(f"there is no parameter {name!r}, only {', '.join(known)}.")
     for model in models:
         model.set_params(**{name: values[name] for name in values.keys() & model.get_params()})
+        use_device(model, device)
         model._check_parameters()
+
+
+def use_device(model: Any, device: str | None) -> None:
+    """Fails before any data is read, if the model or this machine lacks that device."""
+    from .._ops.devices import HOST, require_device
+
+    if device is None or device == HOST:
+        return
+    if "device" not in model.get_params():
+        raise BadParameter(f"{type(model).__name__} runs on the CPU alone; leave --device out.")
+    require_device(device)
+    model.set_params(device=device)
 
 
 def _literal(text: str) -> Any:

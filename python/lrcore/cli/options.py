@@ -43,6 +43,9 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `lrcore
 FeatureFile = Annotated[
     Path | None, Option(metavar="FILE", help="A table with a row for each, new ones too.")
 ]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="Where to compute: cpu (the default), cuda or cuda:N.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Length = Annotated[int, Option("-n", min=1, metavar="N", help="The length of each list.")]
 Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="The text's encoding.")]

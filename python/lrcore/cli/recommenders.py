@@ -9,9 +9,10 @@ from typer import BadParameter, Option
 
 import lrcore
 
-from .models import RECOMMENDERS, configure, create, with_progress
+from .models import RECOMMENDERS, configure, create, use_device, with_progress
 from .options import (
     DataFile,
+    Device,
     FeatureFile,
     Json,
     ModelFile,
@@ -50,6 +51,7 @@ def fit(
     model: Annotated[str, Option("--model", "-m", metavar="NAME", help=", ".join(_MODELS))],
     output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The .npz to write.")],
     param: Parameters = None,
+    device: Device = None,
     user_graph: Graph = None,
     item_graph: Graph = None,
     item_features: FeatureFile = None,
@@ -61,7 +63,7 @@ def fit(
 ) -> None:
     """\b
     Examples:
-      lrcore fit ratings.csv --model implicit-als -o model.npz
+      lrcore fit ratings.csv --model linear-ranker -o model.npz
       lrcore fit ratings.csv --model als --param n_components=32 -o model.npz
       lrcore fit ratings.csv --model als --item-features movies.csv -o model.npz
       lrcore fit houses.csv --model kernel-regressor --label-column price -o model.npz
@@ -70,7 +72,7 @@ def fit(
 
     check_output(output, [file, user_graph, item_graph, item_features, user_features], None)
     estimator = create(model, _MODELS)
-    configure([estimator], param)
+    configure([estimator], param, device)
     given = {"user_graph": user_graph, "item_graph": item_graph}
     graphs = {name: _read_edges(path, reading.encoding) for name, path in given.items() if path}
     if graphs and not hasattr(estimator, "graph_weight"):
@@ -103,6 +105,7 @@ def predict(
     model: ModelFile,
     file: DataFile,
     index: Index = None,
+    device: Device = None,
     output: Output = None,
     json: Json = False,
 ) -> None:
@@ -116,10 +119,13 @@ def predict(
     check_output(output, [model, file])
     estimator: Any = lrcore.load(model)
     if type(estimator).__name__ in TABLE_MODELS.values():
+        use_device(estimator, device)
         return predict_table(estimator, file, reading, index, output, json)
     if index or not hasattr(estimator, "recommend"):
         wanted = "a kernel model" if index else "a recommender or a kernel model"
         raise ValueError(f"{model} holds a {type(estimator).__name__}, which is not {wanted}")
+    if device not in (None, "cpu"):
+        raise BadParameter("a recommender predicts on the CPU; leave --device out.")
     pairs = reading.read(file, estimator._roles)
     predicted = estimator.predict(pairs)
     emit([("user", pairs.users), ("item", pairs.items), ("prediction", predicted)], output, json)

@@ -22,7 +22,7 @@ def torch_device(name: str) -> torch.device:
     device, count = torch.device(name), torch.cuda.device_count()
     if (device.index or 0) >= count:
         cause = f"sees {count} GPUs" if torch.version.cuda else "was built without CUDA"
-        raise RuntimeError(
+        raise ValueError(
             f"device={name!r} is not available: PyTorch {torch.__version__} {cause}. "
             "Use device='cpu'"
         )
