@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._ops.csr import entry_rows, from_pairs
+from .._ops.csr import from_pairs
+from .._ops.membership import holds
 from .._runtime.rules import NONE, integer, real
 from ..data.columns import as_values
 from ..data.ids import IdIndex, factorize
@@ -124,16 +125,6 @@ def item_columns(test: Ratings, items: IdIndex) -> tuple[np.ndarray, int]:
 def pattern(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
     """A matrix with one entry for each distinct pair."""
     return from_pairs(rows, columns, np.ones(len(rows), np.float32), shape)
-
-
-def holds(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Which of these cells a matrix with sorted rows stores."""
-    width = np.int64(matrix.shape[1])
-    stored, asked = (
-        np.append(entry_rows(matrix) * width + matrix.indices, -1),
-        rows * width + columns,
-    )
-    return stored[np.searchsorted(stored[:-1], asked)] == asked
 
 
 class Places(NamedTuple):

@@ -8,12 +8,13 @@ import scipy.sparse as sp
 
 from .._linalg.blocks import rows_of, sum_blocks
 from .._ops.csr import column_counts, entry_rows, from_pairs
+from .._ops.membership import holds
 from .._ops.ratings.top_lists import column_squares
 from .._runtime.progress import warn
 from .._runtime.threads import threads
 from .._solvers.biases import row_counts
 from ..data.pairs import Given
-from .measures import Places, errors_of, holds, item_columns, list_measures, pattern, relevant_rows
+from .measures import Places, errors_of, item_columns, list_measures, pattern, relevant_rows
 from .results import Tally
 
 # A `Recommender`, which is defined in a higher layer, or a fitted search over one.
@@ -55,7 +56,9 @@ class Trial:
     def n_seen(self) -> int:
         """How many test rows the model was trained on."""
         rows, columns = self.test.user_codes[self.is_known], self.columns[self.is_known]
-        return int(np.count_nonzero(holds(rows_of(self.model._seen, self.users), rows, columns)))
+        return int(
+            np.count_nonzero(holds(rows_of(self.model._activity.seen, self.users), rows, columns))
+        )
 
     def check(self, X: Given, in_a_search: bool, expects_seen: bool = False) -> None:
         """Refuse, or warn of, a test set on which the measures would mislead."""
@@ -98,13 +101,13 @@ class Trial:
     @cached_property
     def activity(self) -> np.ndarray:
         """Each row's training interactions."""
-        return np.append(row_counts(self.model._seen), 0)[self.users]
+        return np.append(row_counts(self.model._activity.seen), 0)[self.users]
 
     @cached_property
     def exposure(self) -> np.ndarray:
         """Each column's training interactions."""
         return np.pad(
-            sum_blocks(column_counts, self.model._seen), (0, self.shape[1] - self.n_items)
+            sum_blocks(column_counts, self.model._activity.seen), (0, self.shape[1] - self.n_items)
         )
 
     @cached_property
@@ -148,7 +151,9 @@ class Trial:
 
     def novelty(self, listed: Places) -> Tally:
         """Each list's mean of −log₂ (the share of users who have an item), with one user added."""
-        shares = (self.model._popularity + np.float64(1)) / (len(self.model._user_index) + 1)
+        shares = (self.model._activity.popularity + np.float64(1)) / (
+            len(self.model._user_index) + 1
+        )
         bits = np.bincount(listed.rows, -np.log2(shares)[listed.items], self.shape[0])
         lengths = np.bincount(listed.rows, minlength=self.shape[0])
         return Tally(bits / np.maximum(lengths, 1), lengths > 0)
@@ -161,12 +166,15 @@ class Trial:
             return np.nan
         rows = rows[:: -(-len(rows) // _MOST_LISTS_FOR_DIVERSITY)]
         sample = listed.where(np.isin(listed.rows, rows, kind="table"))
-        places, scales = np.searchsorted(rows, sample.rows), self.model._usage_scales[sample.items]
+        places, scales = (
+            np.searchsorted(rows, sample.rows),
+            self.model._activity.usage_scales[sample.items],
+        )
         weights = from_pairs(sample.items, places, scales, (self.n_items, len(rows)))
         with threads(self.model.n_jobs):
             squares = sum_blocks(column_squares, self.model._history, weights)
         # The square of a sum of unit vectors has each cosine twice, and 1 for each vector.
-        own = np.bincount(places, self.model._popularity[sample.items] > 0)
+        own = np.bincount(places, self.model._activity.popularity[sample.items] > 0)
         return float(1 - np.mean((squares - own) / (lengths[rows] * (lengths[rows] - 1))))
 
     def spread(self, listed: Places) -> dict[str, float]:
