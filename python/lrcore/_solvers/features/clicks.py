@@ -11,8 +11,7 @@ out. For a user, another regression predicts how their clicks are shared among t
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -33,6 +32,7 @@ from ..biases import row_counts
 from ..factors import with_ones
 from ..item_models.spectral import random_spectrum, refined
 from ..tuning.validation import RankingJudge
+from .gain import N_PICKS, Gain, Picks, Usage, usual_hit_rate
 from .ridge import Described, mapped, relevance
 
 # Twice the last rank was worse on held-out items of citeulike-a. Large catalogues get less.
@@ -46,13 +46,8 @@ _BLENDS, _APPEALS = (1, 0, 0.25, 4), (0, 0.25, 0.5, 1)
 # The most by which predicted appeal multiplies or divides a score, as a logarithm.
 _MOST_APPEAL = 2
 _JUDGED_USERS, _JUDGED_LENGTH = 1500, 20
-# Scales are compared on so many of each user's best items, about as many as reach a mixed list.
-_PICKS, _FEWEST_PICKS = 3, 100
-# Above 0, so that new items have an order among themselves.
-_LEAST_GAIN = 1e-9
 # As in the basis, counts are raised by this before their root divides them.
 _COUNT_OFFSET = 10
-Predict = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def usage_basis(clicks: sp.csr_array, seed: int) -> np.ndarray:
@@ -92,47 +87,6 @@ class ItemMap(NamedTuple):
         return top_blended(self.matched(profiles), targets, queries, items, request)
 
 
-class Gain(NamedTuple):
-    """Puts a score from features on a ranker's scale: scale · (the history's length)^−decay."""
-
-    scale: float
-    decay: float
-
-    @classmethod
-    def of(
-        cls, users: np.ndarray, lists: TopLists, lengths: np.ndarray, predict: Predict
-    ) -> "Gain":
-        """The gain under which the lists' scores average to the ranker's own for the same pairs.
-
-        An item then scores what the ranker gives, on average, to items that looked as promising by
-        their features. Features that tell nothing lead to the score of a random item.
-        """
-        rows, places = np.nonzero((lists.items >= 0) & (lists.scores > 0))
-        if not len(rows):
-            return cls(_LEAST_GAIN, 0)
-        own = np.maximum(predict(users[rows], lists.items[rows, places]), 0)
-        scores, logs = lists.scores[rows, places], np.log(np.maximum(lengths[rows], 1))
-        decay, is_long = 0.0, logs > np.median(logs)
-        if min(np.count_nonzero(own[half]) for half in (is_long, ~is_long)) >= _FEWEST_PICKS:
-            short, long = (own[half].sum() / scores[half].sum() for half in (~is_long, is_long))
-            decay = np.log(short / long) / (logs[is_long].mean() - logs[~is_long].mean())
-        decay = float(np.clip(decay, 0, 1))
-        return cls(max(float(own.sum() / (scores @ np.exp(-decay * logs))), _LEAST_GAIN), decay)
-
-    def at(self, lengths: np.ndarray) -> np.ndarray:
-        return (self.scale * np.maximum(lengths, 1) ** -self.decay).astype(np.float32)
-
-
-class Usage(NamedTuple):
-    """What a ranker knows: who has what, how it weighs each user's items, and its scores."""
-
-    clicks: sp.csr_array
-    inputs: sp.csr_array
-    basis: np.ndarray
-    predict: Predict
-    takes_overlap: bool  # whether its scores may be more than a product of two vectors
-
-
 class _Trial:
     """Items that `solution` was not shown, and the users by whom their order is judged."""
 
@@ -142,8 +96,8 @@ class _Trial:
         relevant = as_csr(usage.clicks[:, held])
         nothing = as_csr(sp.csr_array(relevant.shape, dtype=np.float32))
         self.judge = RankingJudge(nothing, relevant, 0, _JUDGED_USERS, _JUDGED_LENGTH)
-        self.held, self.rows, self.solution = held, select_rows(rows, held), solution
-        histories = select_rows(usage.inputs, self.judge.users)
+        self.usage, self.held, self.solution = usage, held, solution
+        self.rows, histories = select_rows(rows, held), select_rows(usage.inputs, self.judge.users)
         self.lengths = reduce_rows(np.add, histories)
         histories = select_entries(histories, ~(hide & np.isin(histories.indices, held)))
         self.profiles = as_csr(histories @ rows)
@@ -154,6 +108,11 @@ class _Trial:
     def lists(self, tried: ItemMap, request: Request) -> TopLists:
         queries = self.queries(tried.solution.shape[1] - 1)
         return tried.top(queries, self.profiles, self.rows, request)
+
+    def picks(self, tried: ItemMap, blocked: sp.csr_array | None = None) -> Picks:
+        items, scores = self.lists(tried, Request(N_PICKS, blocked))
+        lists = TopLists(np.where(items < 0, -1, self.held[items]), scores)
+        return Picks.of(self.judge.users, lists, self.lengths, self.usage)
 
 
 def map_items(
@@ -181,11 +140,9 @@ def map_items(
     trials = [_Trial(usage, rows, codes[held], solved(kept), True) for kept, held in splits]
 
     @functools.cache
-    def quality(*shape: Any) -> float:
-        lists = (
-            trial.lists(shaped(trial.solution, *shape), trial.judge.request) for trial in trials
-        )
-        return sum(trial.judge.gains(one).sum() for trial, one in zip(trials, lists, strict=True))
+    def quality(rank: int, blend: float, appeal: float) -> float:
+        maps = {trial: shaped(trial.solution, rank, blend, appeal) for trial in trials}
+        return sum(one.judge.gains(one.lists(maps[one], one.judge.request)).sum() for one in trials)
 
     ranks = sorted({min(rank, targets.shape[1]) for rank in _RANKS})
     rank = max(ranks, key=lambda rank: quality(rank, _BLENDS[0], _APPEALS[0]))
@@ -193,13 +150,16 @@ def map_items(
     blends = _BLENDS if usage.takes_overlap else (0,)
     blend = max(blends, key=lambda blend: quality(rank, blend, appeal))
     solution = solved(np.arange(len(codes)))
-    trial = trials[0] if trials else _Trial(usage, rows, codes, solution, False)
-    # A ranker's score for what a user has already is no forecast, unless nothing else is left.
-    unseen = Request(_PICKS, trial.judge.relevant if trials else None)
-    picks = trial.lists(shaped(trial.solution, rank, blend, appeal), unseen)
-    picks = picks._replace(items=np.where(picks.items < 0, -1, trial.held[picks.items]))
-    gain = Gain.of(trial.judge.users, picks, trial.lengths, usage.predict)
     best = shaped(solution, rank, blend, appeal)
+    if trials:
+        maps = {trial: shaped(trial.solution, rank, blend, appeal) for trial in trials}
+        # A ranker's score for what a user has already is no forecast, unless nothing else is left.
+        unseen = Picks.joined(one.picks(maps[one], one.judge.relevant) for one in trials)
+        picks = Picks.joined(one.picks(maps[one]) for one in trials)
+        rivals = np.concatenate([usage.rivals(one.judge.users, one.held) for one in trials])
+        gain = Gain.of(unseen).trusted(picks, rivals, usual_hit_rate(usage.clicks, seed))
+    else:
+        gain = Gain.of(_Trial(usage, rows, codes, solution, False).picks(best))
     return best.solution, relevance(ridges), best.overlap, gain
 
 
@@ -230,6 +190,6 @@ def map_users(
     sample = np.random.default_rng(seed).permutation(len(codes))[:_JUDGED_USERS]
     lengths = reduce_rows(np.add, select_rows(usage.inputs, codes[sample]))
     queries = with_ones(mapped(select_rows(described.rows, sample), solution)) * lengths[:, None]
-    request = Request(_PICKS)
+    request = Request(N_PICKS)
     picks = top_products(queries, share_vectors(usage.clicks, basis), request)
-    return solution, relevant, Gain.of(codes[sample], picks, lengths, usage.predict)
+    return solution, relevant, Gain.of(Picks.of(codes[sample], picks, lengths, usage))

@@ -23,7 +23,8 @@ from ...._ops.ratings.item_weights import Catalogue, catalogue, sampled_sparse_p
 from ...._ops.ratings.side import ITEM, USER, Side
 from ...._ops.ratings.top_lists import Request, TopLists
 from ...._solvers.factors import with_ones
-from ...._solvers.features.clicks import Gain, ItemMap, Usage, map_items, map_users, share_vectors
+from ...._solvers.features.clicks import ItemMap, map_items, map_users, share_vectors
+from ...._solvers.features.gain import Gain, Usage
 from ...._solvers.features.ridge import mapped
 from ...._solvers.item_models.scoring import ItemModel
 from ..factors import FactorScorer
@@ -79,7 +80,9 @@ class RankerScorer(FeatureScorer):
         described, codes = profile.described(self._counts[side], _HALF_WEIGHT)
         clicks = with_values(self.history, np.ones_like(self.history.data))
         inputs = self._clicks(self._inputs)
-        usage = Usage(clicks, inputs, self.basis, self.base.predict, has_sparse_part)
+        usage = Usage(
+            clicks, inputs, self.basis, self.base.predict, self.base.rank, has_sparse_part
+        )
         if side == USER:
             solution, relevance, gain = map_users(described, codes, usage, seed)
         else:
