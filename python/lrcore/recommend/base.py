@@ -28,8 +28,8 @@ from ..data.selection import Selector, Visit
 from ..data.table import Rows, Table
 from ..distributed.inputs import local_pairs, local_ratings, per_row, training_table
 from .parts.docs import RECOMMENDER_TEXT
-from .parts.features.joining import learn_maps, with_features
-from .parts.features.state import FEATURE_STATE, add_batch, grow, read_batch
+from .parts.features.joining import PlainModel
+from .parts.features.state import FEATURE_STATE, FeatureState
 from .parts.filters import (
     STRANGER,
     Askers,
@@ -88,7 +88,13 @@ class Recommender(Estimator, ABC):
     @derived
     def _served(self) -> Scorer:
         """`_scorer`, with what any features add."""
-        return with_features(self._scorer, self.__dict__)
+        return self._plain.served(FeatureState.of(self))
+
+    @property
+    def _plain(self) -> PlainModel:
+        graphs = [getattr(self, f"_{side.noun}_graph", None) for side in Side]
+        is_aged = self._decay is not None
+        return PlainModel(self._scorer, self._history, self.predicts_ratings, is_aged, graphs)
 
     @property
     def user_ids_(self) -> np.ndarray:
@@ -151,13 +157,13 @@ class Recommender(Estimator, ABC):
     @contextmanager
     def _adding(self, user_features: Given, item_features: Given) -> Iterator[None]:
         """Reads features before a fit or an update, so that it fails early, and adds them after."""
-        given, state = (user_features, item_features), self.__dict__
+        given, features = (user_features, item_features), FeatureState.of(self)
         if not self._takes_features and any(one is not None for one in given):
             raise TypeError(
                 f"{type(self).__name__} takes no features; use LinearRanker, NextItem or "
                 "ImplicitALS for clicks, and ALS or BayesianMF for ratings"
             )
-        batches = [read_batch(given[side], side, state) for side in Side]
+        batches = [features.read(side, given[side]) for side in Side]
         yield
         if any(batches):
             before = self._known
@@ -170,10 +176,11 @@ class Recommender(Estimator, ABC):
                 self._update(News.of_ids(history))
             for side, batch in zip(Side, batches, strict=True):
                 if batch:
-                    add_batch(state, side, batch, before[:2][side], history[:2][side])
-        grow(state, self._history.shape)
+                    features = features.added(side, batch, before[:2][side], history[:2][side])
         self._derived.clear()
-        learn_maps(self._scorer, state, self.predicts_ratings)
+        if features.profiles:
+            features = features.grown(self._history.shape)
+            self._plain.learned(features, self.get_params()["random_state"]).keep_in(self)
 
     @derived
     def _activity(self) -> Activity:

@@ -1,43 +1,50 @@
-"""Joins features to a fitted model's state, and gives the scorer that uses them."""
+"""Joins features to a fitted model, and gives the scorer that uses them."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
-from ...._ops.ratings.side import Side
-from ...._runtime.random import generator, seed_from
+import scipy.sparse as sp
+
+from ...._runtime.random import Seed, generator, seed_from
 from ...._solvers.biases import row_counts
 from ...._solvers.features.clicks import usage_basis
+from ..factors import FactorScorer
+from ..item_models.scorer import ItemScorer
 from ..scorer import Scorer
 from .rankers import RankerScorer
 from .ratings import RatingScorer
 from .scorer import FeatureScorer
-from .state import Profile, counts_of, keep_profile, profile_of
+from .state import FeatureState, counts_of
 
 
-def _profiles(state: dict[str, Any]) -> dict[Side, Profile]:
-    return {side: profile for side in Side if (profile := profile_of(state, side))}
+class PlainModel(NamedTuple):
+    """A fitted model as it is without features. `graphs` link its users, and its items."""
 
+    scorer: Scorer
+    history: sp.csr_array
+    predicts_ratings: bool
+    is_aged: bool
+    graphs: Sequence[sp.csr_array | None]
 
-def _scorer(base: Any, state: dict[str, Any], profiles: dict[Side, Profile]) -> FeatureScorer:
-    history, basis = state["_history"], state.get("_usage_basis")
-    if basis is not None:
-        return RankerScorer(base, history, profiles, basis, state.get("_decay") is not None)
-    graphs = (state.get(f"_{side.noun}_graph") for side in Side)
-    linked = tuple(graph is not None and row_counts(graph) > 0 for graph in graphs)
-    return RatingScorer(base, history, profiles, linked)
+    def served(self, features: FeatureState) -> Scorer:
+        """`scorer`, with what has been learned from features, if anything."""
+        profiles = {side: one for side, one in features.profiles.items() if one.is_learned}
+        return self._joined(features._replace(profiles=profiles)) if profiles else self.scorer
 
+    def learned(self, features: FeatureState, random_state: Seed) -> FeatureState:
+        """With the maps of each side that lacks them, once an id has features and a history."""
+        for side, profile in features.profiles.items():
+            if not profile.is_learned and counts_of(self.history)[side][profile.has_features].any():
+                seed = seed_from(generator(random_state))
+                if not self.predicts_ratings and features.basis is None:
+                    features = features._replace(basis=usage_basis(self.history, seed))
+                features = features.with_profile(side, self._joined(features).learned(side, seed))
+        return features
 
-def with_features(base: Scorer, state: dict[str, Any]) -> Scorer:
-    """`base` itself, unless the model has learned from features."""
-    profiles = {side: one for side, one in _profiles(state).items() if one.is_learned}
-    return _scorer(base, state, profiles) if profiles else base
-
-
-def learn_maps(base: Scorer, state: dict[str, Any], predicts_ratings: bool) -> None:
-    """Learns the maps of each side that lacks them, once an id has both features and a history."""
-    profiles, history = _profiles(state), state["_history"]
-    for side, profile in profiles.items():
-        if not profile.is_learned and counts_of(history)[side][profile.has_features].any():
-            seed = seed_from(generator(state["random_state"]))
-            if not predicts_ratings and state.get("_usage_basis") is None:
-                state["_usage_basis"] = usage_basis(history, seed)
-            keep_profile(state, side, _scorer(base, state, profiles).learned(side, seed))
+    def _joined(self, features: FeatureState) -> FeatureScorer:
+        profiles, basis = features
+        if basis is not None:
+            ranker = cast(FactorScorer | ItemScorer, self.scorer)
+            return RankerScorer(ranker, self.history, profiles, basis, self.is_aged)
+        linked = tuple(graph is not None and row_counts(graph) > 0 for graph in self.graphs)
+        return RatingScorer(cast(FactorScorer, self.scorer), self.history, profiles, linked)

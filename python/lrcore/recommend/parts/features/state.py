@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...._ops.csr import as_csr, column_counts, resized, select_rows
-from ...._ops.ratings.side import ITEM, USER, Side
+from ...._ops.ratings.side import ITEM, Side
 from ...._runtime.progress import warn
 from ...._solvers.biases import row_counts
 from ...._solvers.features.ridge import Described
@@ -92,63 +92,76 @@ class Batch(NamedTuple):
         return old._replace(rows=select_rows(as_csr(sp.vstack([old.rows, self.rows])), places))
 
 
-def profile_of(state: dict[str, Any], side: Side) -> Profile | None:
-    saved = [state.get(f"_{side.noun}_{name}") for name in _PROFILE_STATE]
-    return None if saved[0] is None else Profile._make(_NONE if x is None else x for x in saved)
-
-
-def keep_profile(state: dict[str, Any], side: Side, profile: Profile) -> None:
-    for name, value in zip(_PROFILE_STATE, profile, strict=True):
-        state[f"_{side.noun}_{name}"] = None if value is _NONE else value
-
-
 def counts_of(history: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
     return row_counts(history), column_counts(history)
 
 
-def read_batch(given: Given, side: Side, state: dict[str, Any]) -> Batch | None:
-    """What was passed as `item_features` or `user_features`."""
-    table: Features | Columns
-    if given is None:
-        return None
+def _table(given: Given, side: Side) -> Features | Columns:
     if isinstance(given, Features | Columns):
-        table = given
-    elif is_frame(given):
-        table = columns_in(Frame(given), role=side.noun)
-    elif isinstance(given, str | os.PathLike):
-        table = read_columns(Source.of(given), side.noun)
-    else:
-        raise TypeError(
-            f"{side.noun}_features must be Features, a dataframe or a path; got "
-            f"{type(given).__name__}. For a matrix, pass Features(ids, matrix)"
-        )
-    old = profile_of(state, side)
-    fields, rows = encoded(table, old and [Field(*field) for field in old.fields])
-    return Batch(fields, table.index, rows)
+        return given
+    if is_frame(given):
+        return columns_in(Frame(given), role=side.noun)
+    if isinstance(given, str | os.PathLike):
+        return read_columns(Source.of(given), side.noun)
+    raise TypeError(
+        f"{side.noun}_features must be Features, a dataframe or a path; got "
+        f"{type(given).__name__}. For a matrix, pass Features(ids, matrix)"
+    )
 
 
-def add_batch(
-    state: dict[str, Any], side: Side, batch: Batch, known: IdIndex, index: IdIndex
-) -> None:
-    """Keeps the batch's rows. `index` has its new ids, after those that were `known`."""
-    old = profile_of(state, side)
-    keep_profile(state, side, batch.joined(old, index))
-    matched = np.count_nonzero(known.lookup(batch.ids) >= 0)
-    # Ids that only the features name are simply new, unless known ids lack features too.
-    if not old and (lacking := len(known) - matched):
-        noun, example = side.noun, known.ids[batch.ids.lookup(known) < 0][:1].tolist()[0]
-        warn(
-            f"{lacking:,} of the {len(known):,} {noun}s, such as {example!r:.60}, match no id of "
-            f"{noun}_features; {len(batch.ids) - matched:,} of its {len(batch.ids):,} ids "
-            f"match no {noun}, and are taken as new"
-        )
+class FeatureState(NamedTuple):
+    """What `FEATURE_STATE` holds. A ranker's `basis` spans its clicks."""
 
+    profiles: dict[Side, Profile]
+    basis: np.ndarray | None
 
-def grow(state: dict[str, Any], shape: tuple[int, int]) -> None:
-    """Gives ids that came without features their empty rows."""
-    for side in (USER, ITEM):
-        if old := profile_of(state, side):
-            rows = resized(old.rows, (shape[side], old.rows.shape[1]))
-            keep_profile(state, side, old._replace(rows=rows))
-    if (basis := state.get("_usage_basis")) is not None and len(basis) < shape[ITEM]:
-        state["_usage_basis"] = np.pad(basis, ((0, shape[ITEM] - len(basis)), (0, 0)))
+    @classmethod
+    def of(cls, model: object) -> "FeatureState":
+        profiles = {}
+        for side in Side:
+            saved = [getattr(model, f"_{side.noun}_{name}", None) for name in _PROFILE_STATE]
+            if saved[0] is not None:
+                profiles[side] = Profile._make(_NONE if one is None else one for one in saved)
+        return cls(profiles, getattr(model, "_usage_basis", None))
+
+    def keep_in(self, model: object) -> None:
+        for side, profile in self.profiles.items():
+            for name, value in zip(_PROFILE_STATE, profile, strict=True):
+                setattr(model, f"_{side.noun}_{name}", None if value is _NONE else value)
+        if self.basis is not None:
+            model._usage_basis = self.basis  # type: ignore[attr-defined]
+
+    def with_profile(self, side: Side, profile: Profile) -> "FeatureState":
+        return self._replace(profiles=dict(sorted((self.profiles | {side: profile}).items())))
+
+    def read(self, side: Side, given: Given) -> Batch | None:
+        """What was passed as `item_features` or `user_features`."""
+        if given is None:
+            return None
+        table, old = _table(given, side), self.profiles.get(side)
+        fields, rows = encoded(table, old and [Field(*field) for field in old.fields])
+        return Batch(fields, table.index, rows)
+
+    def added(self, side: Side, batch: Batch, known: IdIndex, index: IdIndex) -> "FeatureState":
+        """With the batch's rows. `index` has its new ids, after those that were `known`."""
+        old = self.profiles.get(side)
+        matched = np.count_nonzero(known.lookup(batch.ids) >= 0)
+        # Ids that only the features name are simply new, unless known ids lack features too.
+        if not old and (lacking := len(known) - matched):
+            noun, example = side.noun, known.ids[batch.ids.lookup(known) < 0][:1].tolist()[0]
+            warn(
+                f"{lacking:,} of the {len(known):,} {noun}s, such as {example!r:.60}, match no id "
+                f"of {noun}_features; {len(batch.ids) - matched:,} of its {len(batch.ids):,} ids "
+                f"match no {noun}, and are taken as new"
+            )
+        return self.with_profile(side, batch.joined(old, index))
+
+    def grown(self, shape: tuple[int, int]) -> "FeatureState":
+        """With empty rows for the ids that came without features."""
+        profiles = {
+            side: old._replace(rows=resized(old.rows, (shape[side], old.rows.shape[1])))
+            for side, old in self.profiles.items()
+        }
+        if (basis := self.basis) is not None and len(basis) < shape[ITEM]:
+            basis = np.pad(basis, ((0, shape[ITEM] - len(basis)), (0, 0)))
+        return FeatureState(profiles, basis)
