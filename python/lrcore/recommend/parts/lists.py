@@ -135,11 +135,12 @@ class Lister:
         starts = np.arange(len(items) + 1, dtype=np.int32)
         shape, scorer = (len(items), len(self.selector.items)), self.scorer
         request = request.blocking(wrap(np.ones(len(items), np.float32), items, starts, shape))
-        lists = scorer.rank_similar(items, request) or self._rank_by_usage(items, request)
-        if isinstance(scorer, FeatureScorer) and len(new := np.flatnonzero(scorer.is_new[items])):
-            alike = scorer.rank_alike(items[new], request.for_rows(new))
-            lists.items[new], lists.scores[new] = alike
-        return lists
+        if isinstance(scorer, FeatureScorer) and scorer.is_new.any():
+            return scorer.rank_similar_with_new(items, request, self._rank_by_history)
+        return self._rank_by_history(items, request)
+
+    def _rank_by_history(self, items: np.ndarray, request: Request) -> TopLists:
+        return self.scorer.rank_similar(items, request) or self._rank_by_usage(items, request)
 
     def explain(self, user: Given, item: Given, n: int) -> Recommendations | None:
         """What adds most to the pair's score; None if that is no sum."""
