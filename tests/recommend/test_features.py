@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import scipy.sparse as sp
 from sklearn.linear_model import Ridge
 
 import lrcore
+from bench.data import path
 from lrcore import Features, Ratings
 from lrcore._ops.csr import as_csr
 from lrcore._solvers.features.ridge import Described, mapped
@@ -18,6 +20,7 @@ from ..catalogue import RECOMMENDERS
 
 TAKERS = [cls for cls in RECOMMENDERS if cls._takes_features]
 every_taker = pytest.mark.parametrize("cls", TAKERS)
+every_ranker = pytest.mark.parametrize("cls", [cls for cls in TAKERS if not cls.predicts_ratings])
 N_USERS, N_ITEMS, N_NEW, N_GROUPS = 212, 132, 12, 4
 NEW_USERS, NEW_ITEMS = np.arange(N_USERS)[-N_NEW:], np.arange(N_ITEMS)[-N_NEW:]
 GENRES = np.array(["crime", "comedy", "opera", "western"])
@@ -89,9 +92,56 @@ def test_telling_features_are_not_counted_twice(cls):
     assert errors[~is_known].mean() < without
 
 
-@pytest.mark.parametrize("cls", [cls for cls in TAKERS if not cls.predicts_ratings])
+@pytest.mark.parametrize("cls", [cls for cls in TAKERS if cls.predicts_ratings])
+def test_new_users_like_what_they_rate_as_old_ones_do(cls):
+    """Only fans rate the items below 60, so everyone's rating of them is high."""
+    rng = np.random.default_rng(0)
+    tastes, kinds = rng.choice([-1, 1], 400), np.resize([-1, 1], 120)
+    is_fan = tastes[:, None] == kinds
+    users, items = np.nonzero((rng.random(is_fan.shape) < 0.4) & (is_fan | (np.arange(120) >= 60)))
+    values = 2 + 2.0 * is_fan[users, items] + rng.normal(0, 0.3, len(users))
+    rows, is_old = Ratings(users, items, values), users < 350
+    people = Features(np.arange(400), rng.normal(size=(400, 3)))
+    model = cls().fit(rows[is_old], user_features=people)
+    assert np.abs(model.predict(rows[~is_old & (items < 60)]) - 4).mean() < 0.15
+
+
+@every_ranker
 def test_new_items_neither_flood_a_list_nor_stay_out(cls):
-    assert 0.01 < np.isin(fitted(cls).recommend().items, NEW_ITEMS).mean() < 0.35
+    """A user has about 15 old items of their group left, and its 3 new ones should come next."""
+    model, users = fitted(cls), np.arange(N_USERS - N_NEW)
+    assert np.isin(model.recommend(users).items, NEW_ITEMS).mean() < 0.15
+    lists = model.recommend(users, n=25)
+    is_new = np.isin(lists.items, NEW_ITEMS)
+    assert is_new.sum() > 0.5 * 3 * len(users)
+    assert np.mean((lists.users % N_GROUPS == lists.items % N_GROUPS)[is_new]) > 0.95
+
+
+@pytest.mark.parametrize("cls", [lrcore.LinearRanker, lrcore.ImplicitALS])
+def test_weak_features_cost_a_mixed_list_next_to_nothing(cls):
+    train, test = (lrcore.read_ratings(path(f"ml-100k/u1.{end}")) for end in ("base", "test"))
+    films = lrcore.read_features(path("ml-100k/u.item"), encoding="latin-1")
+    model = cls().fit(train[train.items % 4 != 0], item_features=films)
+    mixed, left_out = (
+        lrcore.metrics.ndcg(model.recommend(exclude=exclude), test)
+        for exclude in (None, films.ids[films.ids % 4 == 0])
+    )
+    assert mixed > 0.99 * left_out
+
+
+@every_taker
+def test_an_old_item_finds_new_ones_like_it(cls):
+    """A group has 30 old items and 3 new ones."""
+    model, items = fitted(cls), [0, NEW_ITEMS[1], 2]
+    found = model.similar_items(items, n=32).items.reshape(3, -1)
+    for item, alike in zip(items, found, strict=True):
+        expected = [new for new in NEW_ITEMS if new % N_GROUPS == item % N_GROUPS and new != item]
+        assert sorted(np.intersect1d(alike, NEW_ITEMS)) == expected
+    assert share_in_own_group(model.similar_items(range(8), n=3, candidates=NEW_ITEMS)) == 1
+    ages = {item: item in NEW_ITEMS for item in range(N_ITEMS)} | dict.fromkeys(range(60), True)
+    capped = model.similar_items(0, n=40, exclude=[NEW_ITEMS[0]], groups=ages, max_per_group=17)
+    assert Counter(map(ages.get, capped.items.tolist())) == {True: 17, False: 17}
+    assert NEW_ITEMS[0] not in capped.items and (np.diff(capped.scores) <= 0).all()
 
 
 @every_taker
@@ -181,7 +231,7 @@ def test_threads_do_not_change_the_bits(cls):
     np.testing.assert_array_equal(one.predict(ALL_PAIRS), fitted(cls).predict(ALL_PAIRS))
 
 
-@pytest.mark.parametrize("cls", [cls for cls in TAKERS if not cls.predicts_ratings])
+@every_ranker
 def test_a_handful_of_rows_is_enough(cls):
     clicks = Ratings(list("aabbccdd"), ["tea", "chai"] * 2 + ["oat", "rye"] * 2, times=range(8))
     kinds = {"tea": "drink", "chai": "drink", "oat": "corn", "rye": "corn", "mate": "drink"}
