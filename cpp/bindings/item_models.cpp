@@ -6,12 +6,11 @@
 
 LRCORE_BINDINGS(module) {
   def(module, "invert_definite", invert_definite<float>, invert_definite<double>);
-  def(module, "lower_gram", lower_gram<float>, lower_gram<double>);
+  def(module, "whole_gram", whole_gram<float>, whole_gram<double>);
   def(module, "top_weighted_sums", top_weighted_sums);
   def(module, "pair_weighted_sums", pair_weighted_sums);
   def(module, "strongest_products", strongest_products);
   def(module, "strongest_of_gram", strongest_of_gram);
-  def(module, "whole_gram", whole_gram);
   def(module, "solves_within_gram", solves_within_gram);
   def(module, "local_grams", local_grams);
   def(module, "local_solves", local_solves);

@@ -76,7 +76,7 @@ def test_shaped_lists_equal_a_plain_version(cls, novelty, diversity):
         everything = call(n=99, exclude=[4, 5])
         scores = np.zeros(N_ITEMS)
         scores[everything.items] = everything.scores
-        shaping = (GROUPS, 2, popularity, novelty, model._lister.directions, diversity)
+        shaping = (GROUPS, 2, popularity, novelty, model._lister.directions(), diversity)
         top = call(n=6, exclude=[4, 5], **options)
         assert top.items.tolist() == shaped(everything.items, scores, 6, *shaping)
         assert_allclose(top.scores, scores[top.items], atol=1e-5)

@@ -9,7 +9,7 @@
 namespace lrcore {
 
 // Calls add(column, term) for each term of a row of a · b, in the columns from `first` on.
-template <class Add>
+template <class T = float, class Add>
 [[gnu::always_inline]] inline void for_each_term(const Csr<float>& a, Index row,
                                                  const Csr<float>& b, Add&& add, Code first = 0) {
   constexpr Index ahead = 8, line = 64 / sizeof(float), lines = 4;
@@ -26,7 +26,7 @@ template <class Add>
         __builtin_prefetch(values + at);
       });
     }
-    const float weight = a.values[e];
+    const T weight = a.values[e];
     const Index begin = b.begin(a.indices[e]);
     Index f = b.end(a.indices[e]);
     for (; f - 4 >= begin && columns[f - 4] >= first; f -= 4)

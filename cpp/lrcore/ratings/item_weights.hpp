@@ -1,41 +1,39 @@
 // The sparse steps of an item-to-item linear model: co-occurrence counts, and top-n lists.
 #pragma once
 
+#include "lrcore/linalg/product_row.hpp"
 #include "lrcore/linalg/sparse_products.hpp"
 #include "lrcore/ratings/top_lists.hpp"
 
 namespace lrcore {
 
-// The lower triangle of a aᵀ, in `out`, which must hold zeros.
+// out = a · b, where that is symmetric. `out` must hold zeros.
 template <class T>
-void lower_gram(Csr<float> a, Csr<float> transposed, Dense<T> out) {
-  require(a.rows == transposed.cols && a.cols == transposed.rows && out.rows == a.rows &&
-              out.cols == a.rows,
-          "lower_gram: shapes do not match");
-  // Calls visit(e, f) for each term a.values[e] · transposed.values[f] of the row.
-  const auto for_each_term = [&](Index i, auto&& visit) {
-    for (Index e = a.begin(i); e < a.end(i); ++e) {
-      const Index last = transposed.end(a.indices[e]);
-      Index f = transposed.begin(a.indices[e]);
-      for (; last - f >= 8 && transposed.indices[f + 7] <= i; f += 8)
-        unroll<8>([&](int k) { visit(e, f + k); });
-      for (; f != last && transposed.indices[f] <= i; ++f) visit(e, f);
-    }
+void whole_gram(Csr<float> a, Csr<float> b, Dense<T> out) {
+  require(a.cols == b.rows && a.rows == b.cols && out.rows == a.rows && out.cols == a.rows,
+          "whole_gram: shapes do not match");
+  const auto holds_ones = [](const Csr<float>& matrix) {
+    return std::all_of(matrix.values, matrix.values + matrix.entries(),
+                       [](float x) { return x == 1; });
   };
   // Counting takes little more than half the time of adding products.
-  const bool counts = std::all_of(a.values, a.values + a.entries(), [](float x) { return x == 1; });
+  const bool counts = holds_ones(a) && holds_ones(b);
   parallel_for_with<Buffer<Code>>(a.rows, 8, [&](Index begin, Index end, Buffer<Code>& tally) {
-    for (Index i = begin; i < end; ++i) {
+    for (Code i = Code(begin); i < end; ++i) {
+      T* const sums = out.row(i);
       if (counts) {
-        tally.assign(i + 1, 0);
-        for_each_term(i, [&](Index, Index f) { ++tally[transposed.indices[f]]; });
-        std::copy(tally.begin(), tally.end(), out.row(i));
+        tally.assign(out.cols, 0);
+        for_each_term(a, i, b, [&](Code column, float) { ++tally[column]; }, i);
+        std::copy(tally.begin() + i, tally.end(), sums + i);
       } else {
-        for_each_term(i, [&](Index e, Index f) {
-          out(i, transposed.indices[f]) += T(a.values[e]) * transposed.values[f];
-        });
+        for_each_term<T>(a, i, b, [&](Code column, T term) { sums[column] += term; }, i);
       }
     }
+  });
+  constexpr Index tile = 64;
+  parallel_for(out.rows, tile, [&](Index begin, Index end) {
+    for (Index j = 0; j < end; ++j)
+      for (Index i = std::max(begin, j + 1); i < end; ++i) out(i, j) = out(j, i);
   });
 }
 

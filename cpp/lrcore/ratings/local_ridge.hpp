@@ -226,21 +226,4 @@ inline void solves_within_gram(Dense<const float> gram, Dense<const Code> source
   });
 }
 
-// out = a · b, where that is symmetric. `out` must hold zeros.
-inline void whole_gram(Csr<float> a, Csr<float> b, Dense<float> out) {
-  require(a.cols == b.rows && a.rows == b.cols && out.rows == a.rows && out.cols == a.rows,
-          "whole_gram: shapes do not match");
-  parallel_for(a.rows, 8, [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      float* const sums = out.row(i);
-      for_each_term(a, i, b, [&](Code column, float term) { sums[column] += term; }, Code(i));
-    }
-  });
-  constexpr Index tile = 64;
-  parallel_for(out.rows, tile, [&](Index begin, Index end) {
-    for (Index j = 0; j < end; ++j)
-      for (Index i = std::max(begin, j + 1); i < end; ++i) out(i, j) = out(j, i);
-  });
-}
-
 }  // namespace lrcore

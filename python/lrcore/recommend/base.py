@@ -189,7 +189,7 @@ class Recommender(Estimator, ABC):
     @derived
     def _lister(self) -> Lister:
         with threads(self.n_jobs):
-            return Lister(self._selector, self._activity, self._served, self._roles, self.n_jobs)
+            return Lister(self._selector, self._activity, self._served, self._roles)
 
     _by_item = property(lambda self: self._activity.by_item)
     _seen = property(lambda self: self._activity.seen)
@@ -380,7 +380,7 @@ class Recommender(Estimator, ABC):
             if len(codes) == 1 and (user := codes.item()) >= 0:
                 quickly = partial(lister.rank_one, user, exclude_seen)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
-        return lister.lists(rank, askers, n, exclude, candidates, shaping, quickly)
+        return lister.lists(model, rank, askers, n, exclude, candidates, shaping, quickly)
 
     def recommend_new(
         self,
@@ -413,7 +413,7 @@ class Recommender(Estimator, ABC):
         model = self._fitted()
         rank = partial(model._rank_stranger, model._selector.history(history), exclude_seen)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
-        return model._lister.lists(rank, STRANGER, n, exclude, candidates, shaping)
+        return model._lister.lists(model, rank, STRANGER, n, exclude, candidates, shaping)
 
     def similar_items(
         self,
@@ -439,13 +439,14 @@ class Recommender(Estimator, ABC):
 
         $returns_lists
         """
-        lister, quickly = self._fitted()._lister, None
+        model, quickly = self._fitted(), None
+        lister = model._lister
         codes, askers = lister.find(lister.selector.items if items is None else items, "item")
         if len(codes) == 1:
             quickly = partial(lister.scorer.rank_one_similar, codes.item(), codes)
         shaping = Shaping(groups, max_per_group, novelty, diversity)
         rank = partial(lister.rank_similar, codes)
-        return lister.lists(rank, askers, n, exclude, candidates, shaping, quickly)
+        return lister.lists(model, rank, askers, n, exclude, candidates, shaping, quickly)
 
     @using
     def explain(self, user: Given, item: Given, n: int = 5) -> Recommendations:
@@ -526,12 +527,6 @@ class Recommender(Estimator, ABC):
                 "factors and an item's; ALS and ImplicitALS have them"
             )
         return Features(self._user_index, found[0]), Features(self._item_index, found[1])
-
-    def _fitted(self) -> Self:
-        """What `using` gives a method, less the threads, which cost as much as one list does."""
-        model = self._snapshot()
-        model._require_fitted()
-        return model
 
     def _rank_everyone(self, exclude_seen: bool, request: Request) -> TopLists:
         seen = self._activity.seen

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._runtime.memory import require_memory
+from .._ops.devices import HOST, to_host
 from .._runtime.random import Seed, generator, seed_from
 from .._runtime.rules import AUTO, NONE, integer, real
 from .._solvers.item_models import ease
@@ -46,6 +46,7 @@ class EASE(Recommender):
         The seed of the held-out sample.
     n_jobs : int, optional
         Threads; by default every usable core.
+    $device
 
     Attributes
     ----------
@@ -89,6 +90,7 @@ class EASE(Recommender):
         n_neighbors: int | Literal["auto"] = "auto",
         random_state: Seed = 0,
         n_jobs: int | None = None,
+        device: str = HOST,
     ) -> None:
         self.alpha = alpha
         self.min_rating = min_rating
@@ -97,21 +99,21 @@ class EASE(Recommender):
         self.n_neighbors = n_neighbors
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
-    def _plan(self) -> tuple[np.ndarray, int | None]:
-        """The items that get weights, and how many neighbours each has; None for all."""
+    def _plan(self) -> ease.Plan:
         items = ease.most_used(self._activity.popularity, self.max_items)
         if self.n_neighbors != "auto":
-            return items, int(self.n_neighbors)
+            return ease.Plan(items, int(self.n_neighbors), self.device)
         most = np.clip((_WEIGHTS_PER_CLICK * self._history.nnz) ** 0.5, _ALWAYS_EXACT, _EVER_EXACT)
         if self.max_items is None and len(items) > most:
-            return items, affordable_neighbors(len(items))
-        require_memory(4 * len(items) ** 2, f"EASE on {len(items):,} items")
-        return items, None
+            return ease.Plan(items, affordable_neighbors(len(items)), self.device)
+        ease.ExactWeights.require_room(len(items), self.device)
+        return ease.Plan(items, None, self.device)
 
     def _fit(self) -> None:
         if self.alpha == "auto":
-            data = self._history, self._activity.popularity, *self._plan()
+            data = self._history, self._activity.popularity, self._plan()
             self.alpha_ = ease.choose_alpha(*data, seed_from(generator(self.random_state)))
         else:
             self.alpha_ = float(self.alpha)
@@ -121,14 +123,14 @@ class EASE(Recommender):
         self._solve()
 
     def _solve(self) -> None:
-        clicks, (items, count) = self._history, self._plan()
-        if count is None:
-            self.modelled_items_ = items
-            self.weights_ = ease.ExactWeights(clicks, items)(self.alpha_)
+        clicks, plan = self._history, self._plan()
+        if plan.n_neighbors is None:
+            self.modelled_items_ = plan.items
+            self.weights_ = to_host(ease.ExactWeights(clicks, plan.items, plan.device)(self.alpha_))
         else:
             self.modelled_items_ = np.arange(clicks.shape[1], dtype=np.int32)
             self.weights_ = ease.sparse_weights(
-                clicks, self._activity.popularity, items, count, self.alpha_
+                clicks, self._activity.popularity, plan, self.alpha_
             )
 
     @derived

@@ -7,8 +7,9 @@ import numpy.typing as npt
 import scipy.sparse as sp
 
 from ..._runtime.backend import kernels
+from ..devices import two_forms
 from ..products import row_major
-from .top_lists import BLOCK_ITEMS, Request, Rounded, TopLists, fill_lists
+from .top_lists import BLOCK_ITEMS, Request, Rounded, TopLists, fill_lists, ranking
 
 
 class Catalogue(NamedTuple):
@@ -20,13 +21,15 @@ class Catalogue(NamedTuple):
     block_priors: np.ndarray  # the highest of each block
 
 
-def lower_gram(rows: sp.csr_array, columns: sp.csr_array, dtype: npt.DTypeLike) -> np.ndarray:
-    """The lower triangle of rows @ columns, where `columns` is the transpose of float32 `rows`."""
-    gram = np.zeros((rows.shape[0],) * 2, dtype)
-    kernels.lower_gram(rows, columns, gram)
+@two_forms
+def whole_gram(left: sp.csr_array, right: sp.csr_array, dtype: npt.DTypeLike) -> np.ndarray:
+    """The symmetric product left @ right of float32 matrices, as a dense array."""
+    gram = np.zeros((left.shape[0],) * 2, dtype)
+    kernels.whole_gram(left, right, gram)
     return gram
 
 
+@two_forms
 def invert_definite(matrix: np.ndarray) -> np.ndarray | None:
     """The inverse, in place; None if the matrix is not positive definite."""
     return matrix if kernels.invert_definite(matrix) else None
@@ -45,6 +48,7 @@ def pair_weighted_sums(
     return scores
 
 
+@ranking
 def top_weighted_sums(
     clicks: sp.csr_array,
     weights: np.ndarray,
@@ -78,6 +82,7 @@ def catalogue(basis: np.ndarray, scales: np.ndarray, priors: np.ndarray) -> Cata
     return Catalogue(items, places, placed, placed.max(axis=1))
 
 
+@ranking
 def top_blended(
     inputs: sp.csr_array,
     weights: sp.csr_array,

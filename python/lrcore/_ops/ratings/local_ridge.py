@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from ..._runtime.backend import kernels
 from ..csr import spans
+from ..devices import two_forms
 from ..products import aligned_empty
 
 
@@ -19,11 +20,22 @@ def strongest_products(
     """For each row of left @ right, `count` columns as sources, and the entries there.
 
     They are the columns with the largest positive entry times `scales`, but for the row's own in
-    `skipped`. The product is never held.
+    `skipped`. Ties go to the lower column. The product is never held.
     """
     shape = (left.shape[0], count)
     sources, products = aligned_empty(shape, np.int32), aligned_empty(shape, np.float32)
     kernels.strongest_products(left, right, scales, skipped.astype(np.int32), sources, products)
+    return sources, products
+
+
+@two_forms
+def strongest_of_gram(
+    gram: np.ndarray, scales: np.ndarray, targets: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`strongest_products` for these rows of a whole Gram matrix, each less its own column."""
+    shape = (len(targets), count)
+    sources, products = aligned_empty(shape, np.int32), aligned_empty(shape, np.float32)
+    kernels.strongest_of_gram(gram, scales, targets.astype(np.int32), sources, products)
     return sources, products
 
 
@@ -50,4 +62,14 @@ def local_solves(
     """Each target's weights, (its Gram matrix + its sources' ridges)⁻¹ @ its products."""
     weights = np.empty_like(products)
     kernels.local_solves(grams, sources, products, ridges.astype(np.float32), weights)
+    return weights
+
+
+@two_forms
+def solves_within_gram(
+    gram: np.ndarray, sources: np.ndarray, products: np.ndarray, ridges: np.ndarray
+) -> np.ndarray:
+    """`local_solves`, where each target's Gram matrix is cut from the whole one."""
+    weights = np.empty_like(products)
+    kernels.solves_within_gram(gram, sources, products, ridges.astype(np.float32), weights)
     return weights

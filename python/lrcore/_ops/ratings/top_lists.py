@@ -1,14 +1,15 @@
 """Top-n lists, with scoring, masking and selection fused. A request goes in, and lists come out."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple, TypeAlias
+from functools import partial, wraps
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..._runtime.backend import kernels
 from ..csr import merged, select_rows
+from ..devices import HOST, Operation, to_device, to_host, two_forms
 from ..products import aligned_empty, row_major
 
 # The layout of the rounded vectors in rounded_items.hpp: items per block, and entries per run.
@@ -25,6 +26,7 @@ class Request(NamedTuple):
     available: np.ndarray | None = None  # if given, a flag for each item that may
     groups: np.ndarray | None = None  # if given, each item's int32 group, or −1 for none
     cap: int = 0  # the most items of one group in a list
+    device: str = HOST  # where lists are made from host arrays; see `ranking`
 
     def blocking(self, pairs: sp.csr_array) -> "Request":
         """The same request, with these pairs blocked too."""
@@ -52,7 +54,7 @@ class TopLists(NamedTuple):
         return self
 
 
-# The fields of the C++ struct TopLists: those of a `Request` after its length, and the lists.
+# The fields of the C++ struct TopLists: a `Request` from `blocked` to `cap`, and the lists.
 KernelLists: TypeAlias = tuple[object, ...]
 
 
@@ -60,8 +62,24 @@ def fill_lists(request: Request, n_lists: int, kernel: Callable[[KernelLists], N
     """Allocates the lists and has `kernel` fill them. Every operation that ranks ends here."""
     shape = (n_lists, request.length)
     lists = TopLists(np.empty(shape, np.int32), np.empty(shape, np.float32))
-    kernel(request[1:] + lists)
+    kernel(request[1:-1] + lists)
     return lists
+
+
+def ranking(compiled: Operation) -> Operation:
+    """Marks an operation with two forms whose last argument is a request.
+
+    If that names a device, any host arrays go there, and the lists come back.
+    """
+    either = two_forms(compiled)
+
+    @wraps(compiled)
+    def operation(*args: object) -> TopLists:
+        if (device := cast(Request, args[-1]).device) == HOST:
+            return either(*args)
+        return to_host(either(*to_device(args, device)))
+
+    return cast(Operation, operation)
 
 
 class Rounded(NamedTuple):
@@ -95,7 +113,7 @@ class Rounded(NamedTuple):
 def top_of_rounded(
     queries: np.ndarray, offset: float, seen: np.ndarray, items: Rounded, request: Request
 ) -> TopLists:
-    """Lists by offset + query · vector, less the sorted items `seen`. It uses no BLAS.
+    """Lists by offset + query · vector, less the sorted items `seen`. Always on the host.
 
     Float32 `queries` that are shorter than the vectors are taken to end in ones.
     """
@@ -104,11 +122,14 @@ def top_of_rounded(
     )
 
 
-def top_products(queries: np.ndarray, vectors: np.ndarray, request: Request) -> TopLists:
-    """Lists by queries @ vectorsᵀ, in float32."""
-    return top_of_rounded(queries, 0.0, NO_ITEMS, Rounded.of(vectors), request)
+@ranking
+def top_products(queries: np.ndarray, vectors: np.ndarray | Rounded, request: Request) -> TopLists:
+    """Lists by queries @ vectorsᵀ, in float32. Queries that are too short end in ones."""
+    items = vectors if isinstance(vectors, Rounded) else Rounded.of(vectors)
+    return top_of_rounded(queries, 0.0, NO_ITEMS, items, request)
 
 
+@ranking
 def top_sparse_products(left: sp.csr_array, right: sp.csr_array, request: Request) -> TopLists:
     """Lists by left @ right, in float32."""
     return fill_lists(

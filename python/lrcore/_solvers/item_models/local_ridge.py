@@ -3,7 +3,8 @@
 With inputs X, targets Y and row weights D, target t keeps the k inputs S that have the largest
 scaled entries in column t of XᵀD Y, and gets the weights (X_SᵀD X_S + diag(ridges_S))⁻¹ X_SᵀD Y_t.
 With k as large as the inputs are many, that is the full regression. A target costs k³/3 operations
-and its share of a few passes over XᵀD X, which is never held.
+and its share of a few passes over XᵀD X. That matrix is held only where the inputs are few, or on
+a device.
 
 After Steck (2019), Markov random fields for collaborative filtering.
 """
@@ -24,7 +25,15 @@ from ..._ops.csr import (
     with_values,
     wrap,
 )
-from ..._ops.ratings.local_ridge import local_grams, local_solves, strongest_products
+from ..._ops.devices import HOST, require_room, to_device, to_host
+from ..._ops.ratings.item_weights import whole_gram
+from ..._ops.ratings.local_ridge import (
+    local_grams,
+    local_solves,
+    solves_within_gram,
+    strongest_of_gram,
+    strongest_products,
+)
 from ..._runtime.progress import progress
 
 # Gram matrices are held for this many numbers at a time, or for a few per stored input if that is
@@ -68,10 +77,13 @@ def only_into(targets: np.ndarray, weights: sp.csr_array, n_targets: int) -> sp.
     return with_columns(nothing, targets, weights)
 
 
+def _room(n_entries: int) -> int:
+    return max(_LEAST_GRAM_ENTRIES, _GRAM_ENTRIES_PER_INPUT * n_entries)
+
+
 def most_targets(n_neighbors: int, n_entries: int) -> int:
     """How many targets' Gram matrices one pass has room for, with this many stored inputs."""
-    room = max(_LEAST_GRAM_ENTRIES, _GRAM_ENTRIES_PER_INPUT * n_entries)
-    return max(2 * room // (n_neighbors * (n_neighbors + 1)), 1)
+    return max(2 * _room(n_entries) // (n_neighbors * (n_neighbors + 1)), 1)
 
 
 class Regressions(NamedTuple):
@@ -82,6 +94,7 @@ class Regressions(NamedTuple):
     by_target: sp.csr_array  # YᵀD
     preference: np.ndarray  # per input, what its products are scaled by when sources are chosen
     n_neighbors: int
+    device: str = HOST  # only for targets that are the inputs
 
     @classmethod
     def among(
@@ -90,10 +103,11 @@ class Regressions(NamedTuple):
         row_weights: np.ndarray | None,
         preference: np.ndarray,
         n_neighbors: int,
+        device: str = HOST,
     ) -> "Regressions":
         """Each column of `clicks` on the others."""
         by_item = transpose(scaled(clicks, row_weights))
-        return cls(clicks, by_item, by_item, preference, n_neighbors)
+        return cls(clicks, by_item, by_item, preference, n_neighbors, device)
 
     @property
     def most_targets(self) -> int:
@@ -102,6 +116,8 @@ class Regressions(NamedTuple):
 
     def solve(self, targets: np.ndarray, ridges: np.ndarray, verbose: bool = False) -> sp.csr_array:
         """The weights of these targets, given a ridge per input."""
+        if self._holds_gram(len(targets)):
+            return self._solver_with_gram(targets)(ridges)
         sources, products = self._sources(targets)
         passes = local_grams(self.by_input, self.inputs, sources, self.most_targets)
         for _ in progress(range(0, len(targets), self.most_targets), "Regressing items", verbose):
@@ -111,6 +127,8 @@ class Regressions(NamedTuple):
 
     def solver(self, targets: np.ndarray) -> Callable[[np.ndarray], sp.csr_array]:
         """`solve` as a function of the ridges alone, for about `most_targets` targets at most."""
+        if self._holds_gram(len(targets)):
+            return self._solver_with_gram(targets)
         sources, products = self._sources(targets)
         ((_, grams),) = local_grams(self.by_input, self.inputs, sources, len(targets))
         return lambda ridges: self._matrix(sources, local_solves(grams, sources, products, ridges))
@@ -118,6 +136,25 @@ class Regressions(NamedTuple):
     @property
     def _count(self) -> int:
         return min(self.n_neighbors, self.inputs.shape[1])
+
+    def _holds_gram(self, n_targets: int) -> bool:
+        """Whether the whole Gram matrix has room, and is smaller than the targets' own."""
+        room = min(_room(self.inputs.nnz), n_targets * self._count**2 // 2)
+        return self.device != HOST or self.inputs.shape[1] ** 2 <= room
+
+    def _solver_with_gram(self, targets: np.ndarray) -> Callable[[np.ndarray], sp.csr_array]:
+        size, device = self.inputs.shape[1], self.device
+        require_room(device, 4 * size**2, f"the Gram matrix of {size:,} items")
+        gram = whole_gram(*to_device((self.by_input, self.inputs), device), np.float32)
+        if self.by_target is self.by_input:
+            choice = to_device((self.preference.astype(np.float32), targets), device)
+            found = strongest_of_gram(gram, *choice, self._count)
+        else:
+            found = self._sources(targets)
+        sources = to_host(found[0])
+        return lambda ridges: self._matrix(
+            sources, to_host(solves_within_gram(gram, *found, to_device(ridges, device)))
+        )
 
     def _sources(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Where the targets are the inputs, none may predict itself.

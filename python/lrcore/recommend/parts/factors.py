@@ -15,6 +15,7 @@ from ..._ops.ratings.top_lists import (
     Rounded,
     TopLists,
     top_of_rounded,
+    top_products,
 )
 from ..._solvers.factors import Factors, FoldIn, with_ones
 from ...base.estimator import Estimator
@@ -56,8 +57,7 @@ class FactorScorer(Scorer):
 
     def rank(self, users: np.ndarray, request: Request) -> TopLists:
         factors, offsets = self._users
-        lists = top_of_rounded(factors[users], 0.0, NO_ITEMS, self._catalogue, request)
-        return lists.shifted(offsets[users])
+        return top_products(factors[users], self._catalogue, request).shifted(offsets[users])
 
     def rank_one(self, user: int, seen: np.ndarray, request: Request) -> TopLists:
         factors, offsets = self._users
@@ -76,7 +76,7 @@ class FactorScorer(Scorer):
     def rank_similar(self, items: np.ndarray, request: Request) -> TopLists | None:
         if self._unit_items is None:
             return None
-        return top_of_rounded(self._unit_items[items], 0.0, NO_ITEMS, self._unit_catalogue, request)
+        return top_products(self._unit_items[items], self._unit_catalogue, request)
 
     def rank_one_similar(self, item: int, itself: np.ndarray, request: Request) -> TopLists | None:
         if self._unit_items is None:

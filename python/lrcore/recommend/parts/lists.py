@@ -9,18 +9,20 @@ import scipy.sparse as sp
 
 from ..._linalg.blocks import rows_of
 from ..._ops.csr import with_values, wrap
+from ..._ops.devices import HOST, require_device
 from ..._ops.ratings.top_lists import (
     NO_ITEMS,
     Request,
     Rounded,
     TopLists,
     reranked,
-    top_of_rounded,
+    top_products,
     top_sparse_products,
 )
 from ..._runtime.memory import require_memory
 from ..._runtime.rules import integer
 from ..._runtime.threads import threads
+from ...base.estimator import Estimator
 from ...data.ids import factorize
 from ...data.pairs import Given, Role
 from ...data.roles import Roles
@@ -52,7 +54,7 @@ class Lister:
     activity: Activity
     scorer: Scorer
     roles: Roles | None
-    n_jobs: int | None
+    _directions: np.ndarray | None = None
 
     def find(self, given: Given, role: Role, hint: str | None = "") -> tuple[np.ndarray, Askers]:
         """Some ids' positions, and the ids. Unknown ones raise, or with `hint=None` get −1."""
@@ -75,6 +77,7 @@ class Lister:
 
     def lists(
         self,
+        model: Estimator,
         rank: Callable[[Request], TopLists],
         askers: Askers,
         n: int,
@@ -83,7 +86,10 @@ class Lister:
         shaping: Shaping,
         quickly: Callable[[Request], TopLists | None] | None = None,
     ) -> Recommendations:
-        """Reads the options that all lists share. `quickly`, or else `rank`, then fills them."""
+        """Reads the options that all lists share. `quickly`, or else `rank`, then fills them.
+
+        Several lists are made on the device that `model` has now, and one always on the host.
+        """
         if type(n) is not int or n < 1:
             _LIST_LENGTH.check("n", n)
         n, selector = int(n), self.selector
@@ -96,13 +102,20 @@ class Lister:
             groups, cap = self._groups.read(shaping.groups), int(shaping.max_per_group)
             pool = capped(pool, groups, selector.items, cap * wider)
             final = capped(final, groups, selector.items, cap) if wider > 1 else pool
+
+        def shaped(pools: TopLists) -> TopLists:
+            return self._leaning(pools, final, shaping, model.n_jobs) if wider > 1 else pools
+
         if quickly and (lists := quickly(pool)):
-            lists = self._leaning(lists, final, shaping) if wider > 1 else lists
+            lists = shaped(lists)
         else:
             size = f"{len(askers.ids):,} lists of {pool.length:,} items"
             require_memory(_BYTES_PER_PLACE * len(askers.ids) * pool.length, size)
-            with threads(self.n_jobs):
-                lists = self._leaning(rank(pool), final, shaping) if wider > 1 else rank(pool)
+            if model.device != HOST and len(askers.ids) > 1:
+                require_device(model.device)
+                pool = pool._replace(device=model.device)
+            with threads(model.n_jobs):
+                lists = shaped(rank(pool))
         return Recommendations(lists, askers, selector.items, self.roles)
 
     def rank_one(self, user: int, exclude_seen: bool, request: Request) -> TopLists | None:
@@ -129,7 +142,7 @@ class Lister:
 
     def rank_popular(self, n_lists: int, request: Request) -> TopLists:
         queries = np.ones((n_lists, 1), np.float32)
-        return top_of_rounded(queries, 0.0, NO_ITEMS, self._by_use, request)
+        return top_products(queries, self._by_use, request)
 
     def rank_similar(self, items: np.ndarray, request: Request) -> TopLists:
         starts = np.arange(len(items) + 1, dtype=np.int32)
@@ -158,12 +171,15 @@ class Lister:
         best = np.argsort(-parts, kind="stable")[None, :n]
         return Recommendations(TopLists(codes[best], parts[best]), askers, index)
 
-    @cached_property
-    def directions(self) -> np.ndarray:
-        """The unit vectors by which `diversity` compares items."""
-        with threads(self.n_jobs):
-            own = self.scorer.directions()
-            return usage_directions(self.activity.unit_usage) if own is None else own
+    def directions(self, n_jobs: int | None = None) -> np.ndarray:
+        """The unit vectors by which `diversity` compares items, found on first use."""
+        if self._directions is None:
+            with threads(n_jobs):
+                own = self.scorer.directions()
+                self._directions = (
+                    usage_directions(self.activity.unit_usage) if own is None else own
+                )
+        return self._directions
 
     @cached_property
     def _groups(self) -> LatestGroups:
@@ -177,9 +193,11 @@ class Lister:
     def _rarities(self) -> np.ndarray:
         return -np.log1p(self.activity.popularity)
 
-    def _leaning(self, pools: TopLists, request: Request, shaping: Shaping) -> TopLists:
+    def _leaning(
+        self, pools: TopLists, request: Request, shaping: Shaping, n_jobs: int | None
+    ) -> TopLists:
         _, _, novelty, diversity = shaping
-        directions = self.directions if diversity else None
+        directions = self.directions(n_jobs) if diversity else None
         return reranked(
             pools, request, self._rarities, float(novelty), directions, float(diversity)
         )
