@@ -121,7 +121,7 @@ def test_batches_run_on_the_device_and_one_list_on_the_host(cls, device, watch):
 
 def test_a_batch_refuses_a_device_that_is_not_there():
     model = lrcore.EASE(10).fit(CLICKS).set_params(device="cuda:99")
-    with pytest.raises(RuntimeError, match="is not available"):
+    with pytest.raises(ValueError, match="is not available"):
         model.recommend()
 
 

@@ -99,8 +99,8 @@ def fill_lists(
             repeat(None) if pairs is None else row_runs(pairs, runs)
             for pairs in (request.blocked, request.allowed)
         )
-        for run, some, *filters in zip(runs, rows, blocked, allowed, strict=False):
-            values, columns = largest(_filter(score(some, run), *filters, request), count)
+        for run, some, out, only in zip(runs, rows, blocked, allowed, strict=False):
+            values, columns = largest(_filter(score(some, run), out, only, request), count)
             is_listed = values > -math.inf
             items[run, :count] = torch.where(is_listed, columns, -1)
             scores[run, :count] = torch.where(is_listed, values, 0)
