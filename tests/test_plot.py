@@ -46,6 +46,11 @@ def test_comparison_puts_the_best_on_top(ax):
     assert [label.get_text() for label in ax.get_yticklabels()] == ["poor", "good"]
 
 
+def test_comparison_of_rankers_needs_no_metric(ax):
+    plot.comparison({"good": {"rmse": np.nan, "ndcg": 0.3}, "poor": {"ndcg": 0.1}}, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["poor", "good"]
+
+
 @pytest.mark.parametrize("width", [16, 48])
 def test_components_form_a_grid(ax, width):
     plot.components(np.random.default_rng(0).normal(size=(5, width)), ax=ax)

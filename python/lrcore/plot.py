@@ -197,11 +197,13 @@ def comparison(
         The table's intervals become error bars. So does one standard deviation over the folds of
         `cross_validate`; results of `evaluate` have none.
     metric : str, optional
-        By default the one that `compare` tested, or else "rmse". Models that lack it are left out.
+        By default the one that `compare` tested, or else "rmse", or "ndcg" if no model predicts
+        ratings. Models that lack it are left out.
     $ax
     """
-    metric = metric or getattr(results, "attrs", {}).get("metric", "rmse")
     named = results if isinstance(results, Mapping) else results.to_dict("index")
+    has_errors = any(np.isfinite(_estimate(result, "rmse")[0]) for result in named.values())
+    metric = metric or getattr(results, "attrs", {}).get("metric", "rmse" if has_errors else "ndcg")
     found = {name: _estimate(result, metric) for name, result in named.items()}
     names = [name for name in found if np.isfinite(found[name][0])]
     if not names:
@@ -277,9 +279,11 @@ def components(
     rows = np.atleast_2d(_array(model, "components_"))[:n]
     width = rows.shape[1]
     side, colour_side = math.isqrt(width), math.isqrt(width // 3)
+    if not shape and width not in (side**2, 3 * colour_side**2):
+        raise ValueError(f"rows of {width} values are no square images; pass shape=")
     shape = shape or ((side, side) if side**2 == width else (colour_side, colour_side, 3))
     if not rows.size or math.prod(shape) != width or len(shape) < 2 or shape[2:] not in ((), (3,)):
-        raise ValueError(f"rows of {width} values are no images of shape {shape}; pass shape=")
+        raise ValueError(f"rows of {width} values are no images of shape {shape}")
     signed = rows.min() < 0
     peaks = np.abs(rows).max(axis=1, keepdims=True)
     rows = rows / np.where(peaks > 0, peaks, 1)
