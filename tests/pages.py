@@ -2,11 +2,14 @@
 
 import contextlib
 import re
+import shlex
 import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 from PIL import Image
+
+from lrcore.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -25,6 +28,12 @@ def run(page):
         exec(compile(example, str(page), "exec"), names)
     plt.close("all")
     return names
+
+
+def run_commands(page):
+    """Runs the `lrcore` commands of a page, in order, in the current folder."""
+    for command in re.findall(r"^lrcore (.*)", "".join(examples(page, "sh")), re.MULTILINE):
+        assert main(shlex.split(command)) == 0, command
 
 
 def redraw(page):

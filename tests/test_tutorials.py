@@ -1,7 +1,6 @@
 """The tutorials run as pasted, and what their text says of the results is true."""
 
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +10,7 @@ from fastapi.testclient import TestClient
 from PIL import Image
 from pytest import approx
 
-from lrcore.cli import main
-from tests.pages import ROOT, examples, run
+from tests.pages import ROOT, run, run_commands
 
 
 @pytest.fixture
@@ -25,8 +23,7 @@ def follow(tmp_path, monkeypatch):
         names = run(page)
         shown = re.findall(r"\]\(pictures/(.*?)\)", page.read_text())
         assert sorted(shown) == sorted(path.name for path in Path().glob("*.png"))
-        for command in re.findall(r"^lrcore (.*)", "".join(examples(page, "sh")), re.MULTILINE):
-            assert main(shlex.split(command)) == 0
+        run_commands(page)
         return names
 
     return following
