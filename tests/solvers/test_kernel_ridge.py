@@ -49,7 +49,7 @@ def test_misfit_gradient(smoothness, n_targets, dtype, form):
 
 
 def strips_of(matrix):
-    return [matrix[span, : span.stop].copy() for span in strip_spans(matrix)]
+    return tuple(matrix[span, : span.stop].copy() for span in strip_spans(matrix))
 
 
 @pytest.mark.parametrize("n_targets", [1, 3])

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._ops.csr import Matrix, column_counts, densified, with_values
+from .._ops.devices import to_host
 from .._ops.products import squared_norms
 from .._runtime.progress import warn
 from .blocks import Blocks, take_rows
@@ -118,7 +119,7 @@ def looks_clean(rows: Blocks, plain: Moments) -> bool:
     varying = plain.variances[plain.variances > 0]
     if sp.issparse(rows) or not len(varying) or lower_median(varying) * _DROWNED**2 < varying.max():
         return False
-    differences = np.diff(densified(sample_rows(rows, _QUICK_ROWS)).astype(float), axis=0)
+    differences = np.diff(densified(to_host(sample_rows(rows, _QUICK_ROWS))).astype(float), axis=0)
     return bool(lower_median(squared_norms(differences)) > _TYPICAL * 2 * varying.sum())
 
 
@@ -126,9 +127,9 @@ def robust_moments(rows: Blocks, plain: Moments | None = None) -> tuple[Moments,
     """The columns' means and variances without their wild cells, and the ranges that define those.
 
     A column keeps its `plain` moments, to the bit, unless wild cells double its variance or it has
-    gaps. Then they are estimated from the sample.
+    gaps. Then they are estimated from the sample. The results are on the host.
     """
-    plain, sample = plain or column_moments(rows), sample_rows(rows)
+    plain, sample = to_host((plain or column_moments(rows), sample_rows(rows)))
     ranges = column_ranges(sample)
     means, variances = column_moments(ranges.tamed(sample))
     if not sp.issparse(sample):

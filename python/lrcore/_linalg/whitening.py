@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._ops import lapack
-from .._ops.products import cross, multiply
+from .._ops.products import cross, multiply, squared_norms
 from .krylov import dense_eigenpairs, leading_eigenpairs
 from .operators import MatrixOperator
 from .svd import block_svd
 
 # Shares of the diagonal beyond which a negative or asymmetric part is not rounding.
 CLEARLY_WRONG = 1e-2
+_FLOAT64_NOISE = 1e-12
 
 
 class Whitening(NamedTuple):
@@ -23,14 +24,14 @@ class Whitening(NamedTuple):
 
     def columns(self, size: int) -> np.ndarray:
         """Pᵀ with all of W's `size` rows: if W = AᵀA, then A Pᵀ has orthonormal columns."""
-        full = np.zeros((size, len(self.projection)))
+        full = np.zeros((size, len(self.projection)), like=self.projection)
         full[self.active] = self.projection.T
         return full
 
 
 def rounding_level(dtype: np.dtype) -> float:
     """The share of a kernel's diagonal below which a residual is noise."""
-    return max(32 * float(np.finfo(dtype).eps), 1e-12)
+    return max(32 * float(np.finfo(dtype).eps), _FLOAT64_NOISE)
 
 
 def not_definite() -> ValueError:
@@ -40,8 +41,19 @@ def not_definite() -> ValueError:
     )
 
 
+def _inverse_factor(unit: np.ndarray, least: float) -> np.ndarray | None:
+    """Where no row would be left out, the factor needs no pivots, which a device takes singly."""
+    factor = lapack.cholesky(unit)
+    if factor is None or factor.diagonal().min() ** 2 <= least:
+        return None
+    inverse = lapack.invert_lower(factor)
+    # The inverse of this is the least share of a row that all the others leave unexplained.
+    precision = squared_norms(inverse.T).max()
+    return inverse if precision * max(least, _FLOAT64_NOISE) < 1 else None
+
+
 def whiten(W: np.ndarray, least: float, trusted: bool = True) -> Whitening:
-    """The inverse of W's pivoted Cholesky factor, in float64; a single zero if W is zero.
+    """The inverse of W's Cholesky factor, in float64; a single zero if W is zero.
 
     A row is left out once the others explain all but the share `least` of its diagonal. Unless W
     is `trusted`, it is checked to be symmetric and semidefinite.
@@ -51,6 +63,8 @@ def whiten(W: np.ndarray, least: float, trusted: bool = True) -> Whitening:
     unit = W if (lengths == 1).all() else W / lengths / lengths[:, None]
     if not trusted and abs(unit - unit.T).max() > CLEARLY_WRONG:
         raise ValueError("the kernel is not symmetric")
+    if (inverse := _inverse_factor(unit, least)) is not None:
+        return Whitening(np.arange(len(W), like=W), inverse / lengths, True)
     factor, order = lapack.pivoted_cholesky(unit, least)
     rank = factor.shape[1]
     active, dropped = order[:rank], order[rank:]
@@ -59,7 +73,7 @@ def whiten(W: np.ndarray, least: float, trusted: bool = True) -> Whitening:
         if abs(left).max() > CLEARLY_WRONG:
             raise not_definite()
     if rank == 0:
-        return Whitening(np.zeros(1, int), np.zeros((1, 1)), True)
+        return Whitening(np.zeros(1, int, like=W), np.zeros((1, 1), like=W), True)
     inverse = lapack.invert_lower(factor[:rank])
     inverse /= lengths[active]
     return Whitening(active, inverse, True)
@@ -78,4 +92,4 @@ def whiten_leading(
         vectors = multiply(basis, rotation)
     kept = max(np.count_nonzero(values > least * abs(W.diagonal()).max()), 1)
     roots = np.sqrt(np.where(values[:kept] > 0, values[:kept], np.inf))
-    return Whitening(np.arange(len(W)), (vectors[:, :kept] / roots).T, False)
+    return Whitening(np.arange(len(W), like=W), (vectors[:, :kept] / roots).T, False)

@@ -8,9 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._runtime.backend import kernels
-from .._runtime.memory import require_memory
 from . import lapack
 from .csr import Matrix, as_csr, densified, spans, transpose, with_values
+from .devices import HOST, device_of, require_room, two_forms
 from .products import aligned_empty, readable_runs, row_major, squared_norms
 
 # Below this density, going through shared features beats the dense tiles.
@@ -24,20 +24,22 @@ _WIDE, _WIDE_MATERN_SLACK = 24, 16
 _STRIP = 384
 
 # What is summed over the features, and what becomes of that sum; see cpp/lrcore/kernel/.
-_Term = IntEnum("_Term", "PRODUCT SQUARED_DIFFERENCE ABSOLUTE_DIFFERENCE", start=0)
-_Finish = IntEnum("_Finish", "DISTANCE EXPONENTIAL POLYNOMIAL COSINE MATERN GIVEN", start=0)
+Term = IntEnum("Term", "PRODUCT SQUARED_DIFFERENCE ABSOLUTE_DIFFERENCE", start=0)
+Finish = IntEnum("Finish", "DISTANCE EXPONENTIAL POLYNOMIAL COSINE MATERN GIVEN", start=0)
+# A lower triangle in runs of rows, each of which ends with its block on the diagonal.
+Strips = tuple[np.ndarray, ...]
 
 
 class Packed(NamedTuple):
     """Landmarks, multiplied by `scale` as the rows will be, and the function to evaluate.
 
-    Only this module looks inside.
+    Only this module and its PyTorch form look inside.
     """
 
     points: Matrix
     norms: np.ndarray
-    term: _Term = _Term.PRODUCT
-    finish: _Finish = _Finish.DISTANCE
+    term: Term = Term.PRODUCT
+    finish: Finish = Finish.DISTANCE
     scale: float = 1.0
     gamma: float = 1.0
     coef0: float = 0.0
@@ -52,28 +54,32 @@ class Scan(NamedTuple):
     norms: np.ndarray
 
 
-def _pack(points: Matrix, dtype: np.dtype, term: _Term = _Term.PRODUCT) -> Packed:
+@two_forms
+def panels(points: np.ndarray) -> np.ndarray:
+    """Dense landmarks as the tiles read them: a few registers' worth, feature by feature."""
+    (count, n_features), width = points.shape, kernels.panel_bytes() // points.itemsize
+    whole, rest = divmod(count, width)
+    out = aligned_empty(((whole + (rest > 0)) * n_features, width), points.dtype)
+    by_landmark = out.reshape(-1, n_features, width).swapaxes(1, 2)
+    by_landmark[:whole] = points[: count - rest].reshape(whole, width, n_features)
+    by_landmark[whole:, :rest], by_landmark[whole:, rest:] = points[count - rest :], 0
+    return out
+
+
+def _pack(points: Matrix, dtype: np.dtype, term: Term = Term.PRODUCT) -> Packed:
     """`points` scaled by a power of two, which is exact, so that no square leaves the range."""
     count, n_features = points.shape
     is_sparse = sp.issparse(points) and points.size < _SPARSE_BELOW * count * n_features
     points = as_csr(points) if is_sparse else densified(points)
-    values = np.asarray(points.data if is_sparse else points)
+    values = points.data if is_sparse else points
     largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     most = np.finfo(dtype).maxexp // 2 - 4
     scale = 2.0 ** -int(np.clip(np.frexp(largest)[1], -most, most))
-    values = np.multiply(values, scale, dtype=dtype, casting="unsafe")
+    values = values.astype(dtype, copy=False) * dtype.type(scale)
     points = with_values(points, values) if is_sparse else values
-    is_absolute = term == _Term.ABSOLUTE_DIFFERENCE
+    is_absolute = term == Term.ABSOLUTE_DIFFERENCE
     norms = abs(points).astype(float).sum(axis=1) if is_absolute else squared_norms(points)
-    if is_sparse:
-        return Packed(transpose(points), norms, term, scale=scale)
-    width = kernels.panel_bytes() // values.itemsize
-    whole, rest = divmod(count, width)
-    panels = aligned_empty(((whole + (rest > 0)) * n_features, width), dtype)
-    by_landmark = panels.reshape(-1, n_features, width).swapaxes(1, 2)
-    by_landmark[:whole] = values[: count - rest].reshape(whole, width, n_features)
-    by_landmark[whole:, :rest], by_landmark[whole:, rest:] = values[count - rest :], 0
-    return Packed(panels, norms, term, scale=scale)
+    return Packed(transpose(points) if is_sparse else panels(points), norms, term, scale=scale)
 
 
 def pack_kernel(
@@ -83,33 +89,40 @@ def pack_kernel(
 
     "matern" is a function of √(γ ‖x − y‖²), and `coef0` its smoothness, from 0.5 to 2.5.
     """
+    if sp.issparse(points) and (device := device_of(points)) != HOST:
+        count, width = points.shape
+        require_room(device, 32 * count * width, f"{count:,} dense landmarks of {width:,} columns")
+        points = densified(points)
     if name == "laplacian":
-        packed = _pack(points, dtype, _Term.ABSOLUTE_DIFFERENCE)
-        return packed._replace(finish=_Finish.EXPONENTIAL, gamma=gamma / packed.scale)
+        packed = _pack(points, dtype, Term.ABSOLUTE_DIFFERENCE)
+        return packed._replace(finish=Finish.EXPONENTIAL, gamma=gamma / packed.scale)
     packed = _pack(points, dtype)
     if name == "cosine":
         # The rows keep the points' scale; the points themselves get length one.
         lengths = np.sqrt(np.where(packed.norms > 0, packed.norms, 1)) / packed.scale
-        unit = _pack(sp.diags_array(1 / lengths) @ points, dtype)
+        is_sparse = sp.issparse(points)
+        unit = _pack(
+            sp.diags_array(1 / lengths) @ points if is_sparse else points / lengths[:, None], dtype
+        )
         points = (unit.points / dtype.type(unit.scale)).astype(dtype, copy=False)
-        return unit._replace(points=points, finish=_Finish.COSINE, scale=packed.scale)
+        return unit._replace(points=points, finish=Finish.COSINE, scale=packed.scale)
     gamma, coef0, degree = (1, 0, 1) if name == "linear" else (gamma, coef0, degree)
     gamma /= packed.scale**2
     if name in ("linear", "polynomial"):
-        return packed._replace(finish=_Finish.POLYNOMIAL, gamma=gamma, coef0=coef0, degree=degree)
+        return packed._replace(finish=Finish.POLYNOMIAL, gamma=gamma, coef0=coef0, degree=degree)
     slack = _WIDE_MATERN_SLACK if name == "matern" and points.shape[1] > _WIDE else 1
     is_near = gamma * packed.norms.max() <= slack * _MOST_EXPANDED[dtype.itemsize]
     # The Laplace kernel's cusp would magnify the rounding of a small distance.
     is_near &= name != "matern" or coef0 >= 1
-    term = _Term.PRODUCT if is_near and not sp.issparse(packed.points) else _Term.SQUARED_DIFFERENCE
+    term = Term.PRODUCT if is_near and not sp.issparse(packed.points) else Term.SQUARED_DIFFERENCE
     gamma = min(gamma, float(np.finfo(dtype).max) / 2)
-    finish = _Finish.MATERN if name == "matern" else _Finish.EXPONENTIAL
+    finish = Finish.MATERN if name == "matern" else Finish.EXPONENTIAL
     return packed._replace(term=term, finish=finish, gamma=gamma, coef0=coef0)
 
 
 def pack_given(evaluate: Callable[[Matrix], np.ndarray], count: int, dtype: np.dtype) -> Packed:
     """For a kernel whose values between a run of rows and `count` landmarks come from Python."""
-    return Packed(np.empty((0, 0), dtype), np.zeros(count), finish=_Finish.GIVEN, evaluate=evaluate)
+    return Packed(np.empty((0, 0), dtype), np.zeros(count), finish=Finish.GIVEN, evaluate=evaluate)
 
 
 def _readable(rows: Matrix, packed: Packed) -> Iterator[tuple[slice, Matrix]]:
@@ -126,6 +139,25 @@ def _readable(rows: Matrix, packed: Packed) -> Iterator[tuple[slice, Matrix]]:
     return readable_runs(rows, dtype)
 
 
+@two_forms
+def scan_tiles(
+    rows: Matrix,
+    packed: Packed,
+    projection: np.ndarray | None,
+    lower: bool,
+    out: np.ndarray | None,
+    gram: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`kernel_features` without its checks."""
+    rank = len(packed.norms if projection is None else projection)
+    norms, total = np.empty(rows.shape[0]), np.zeros(())
+    for span, run in _readable(rows, packed):
+        part, target = np.empty((rank, rank)) if gram else None, None if out is None else out[span]
+        kernels.kernel_features(run, packed, projection, lower, target, norms[span], part)
+        total = total if part is None else np.add(part, total, out=part)
+    return total, norms
+
+
 def kernel_features(
     rows: Matrix,
     packed: Packed,
@@ -140,18 +172,15 @@ def kernel_features(
     projection is lower triangular. Rows of any dtype and layout are converted a run at a time.
     """
     rank = len(packed.norms if projection is None else projection)
-    require_memory(gram * 40 * rank**2, f"the Gram matrix of {rank:,} features")
-    norms, total = np.empty(rows.shape[0]), np.zeros(())
-    for span, run in _readable(rows, packed):
-        part, target = np.empty((rank, rank)) if gram else None, None if out is None else out[span]
-        kernels.kernel_features(run, packed, projection, lower, target, norms[span], part)
-        total = total if part is None else np.add(part, total, out=part)
+    require_room(device_of(rows), gram * 40 * rank**2, f"the Gram matrix of {rank:,} features")
+    total, norms = scan_tiles(rows, packed, projection, lower, out, gram)
     if not np.isfinite(norms).all():
         dtype = packed.points.dtype
         raise ValueError(f"the kernel's values overflow {dtype}; scale X or lower gamma")
     return Scan(total, norms)
 
 
+@two_forms
 def misfit_gradient(
     rows: Matrix,
     packed: Packed,
@@ -189,29 +218,32 @@ def leave_one_out_gradient(
     return by_points, *by_scalars.sum(axis=0)
 
 
+@two_forms
 def strip_spans(points: Matrix) -> list[slice]:
     """The rows of each strip of the lower triangle of a matrix between `points`."""
     count = points.shape[0]
     return [slice(top, min(top + _STRIP, count)) for top in range(0, count, _STRIP)]
 
 
-def cholesky_in_place(strips: list[np.ndarray], slack: float) -> bool:
+@two_forms
+def cholesky_in_place(strips: Strips, slack: float) -> bool:
     """Overwrite a lower triangle with its Cholesky factor; False unless it is positive definite.
 
-    Each strip ends with its block on the diagonal. Where that is faster, the factor is that of a
-    matrix whose eigenvalues are off by about `slack`.
+    Where that is faster, the factor is that of a matrix whose eigenvalues are off by about `slack`.
     """
     return bool(kernels.threaded_cholesky(strips, slack))
 
 
-def cholesky_solve(factor: list[np.ndarray], right: np.ndarray) -> np.ndarray:
+@two_forms
+def cholesky_solve(factor: Strips, right: np.ndarray) -> np.ndarray:
     """(L Lᵀ)⁻¹ right in float64, for the lower triangle L in the strips of `factor`."""
     vectors = np.array(right.T, factor[0].dtype, order="C")
     kernels.solve_with_cholesky(factor, vectors)
     return vectors.T.astype(np.float64)
 
 
-def inverse_diagonal(factor: list[np.ndarray]) -> np.ndarray:
+@two_forms
+def inverse_diagonal(factor: Strips) -> np.ndarray:
     """The diagonal of (L Lᵀ)⁻¹, for a float64 `factor`."""
     lower = np.zeros((factor[-1].shape[1],) * 2)
     for span, strip in zip(strip_spans(lower), factor, strict=True):
@@ -220,12 +252,22 @@ def inverse_diagonal(factor: list[np.ndarray]) -> np.ndarray:
     return squared_norms(lapack.invert_lower(lower).T)
 
 
+@two_forms
 def nearest(rows: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest centre and the squared distance. Rows must lie around the origin."""
     packed = _pack(centers, rows.dtype)
     labels, distances = np.empty(len(rows), np.int32), np.empty(len(rows), rows.dtype)
     kernels.nearest_landmarks(row_major(rows), packed, labels, distances)
     return labels, distances.astype(float) / packed.scale**2
+
+
+@two_forms
+def knot_positions(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Where each column's values lie in its own row of rising `knots`, counted in knots."""
+    positions, numbers = np.empty(knots.shape[:1] + values.shape[:1]), np.arange(knots.shape[1])
+    for column, own in enumerate(knots):
+        positions[column] = np.interp(values[:, column], own, numbers)
+    return positions.T
 
 
 def accept_proposals(

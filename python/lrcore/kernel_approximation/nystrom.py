@@ -14,11 +14,17 @@ from .._linalg.robust import looks_clean, robust_moments, warn_of_mixed_units
 from .._linalg.whitening import not_definite
 from .._ops import lapack
 from .._ops.csr import Matrix
+from .._ops.devices import HOST, beside, require_host, to_host
 from .._ops.floats import compute_dtype
 from .._runtime.progress import progress, warn
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, NONE, Rule, integer, one_of, real
-from .._solvers.kernel.approximation import Approximation, approximate, check_definite, require_room
+from .._solvers.kernel.approximation import (
+    Approximation,
+    approximate,
+    check_definite,
+    require_landmark_room,
+)
 from .._solvers.kernel.functions import (
     MATERN_SMOOTHNESS,
     CallableKernel,
@@ -57,11 +63,12 @@ _MOST_LANDMARKS_FOR_TOL = 8192  # their factorisation takes a few GB
 
 
 class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """Features F with F Fᵀ ≈ K, the kernel matrix, which is never formed.
+    """Turns rows into features on which a linear model acts like a kernel model.
 
-    With C the columns of K at c landmarks and W the landmarks' own block, F Fᵀ is the best
-    rank-`n_components` part of C W⁺ Cᵀ. Fitting takes O(n c (p + c)) time for n × p data, and
-    O(c²) memory. X may be dense, sparse or memory-mapped.
+    The features F have F Fᵀ ≈ K, the kernel matrix, which is never formed. With C the columns of K
+    at c landmarks and W the landmarks' own block, F Fᵀ is the best rank-`n_components` part of
+    C W⁺ Cᵀ. Fitting takes O(n c (p + c)) time for n × p data, and O(c²) memory. X may be dense,
+    sparse or memory-mapped.
 
     Parameters
     ----------
@@ -98,6 +105,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         The number of threads; None uses every core.
     verbose : bool
         Whether to show progress.
+    $device
 
     Attributes
     ----------
@@ -183,6 +191,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         self.n_components = n_components
         self.n_landmarks = n_landmarks
@@ -197,6 +206,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.device = device
 
     @fitting
     def fit(self, X: MatrixLike, y: object = None) -> Self:
@@ -240,10 +250,11 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         $returns_features
         """
+        self._check_device_options()
         X = checked_matrix(self, X, reset=False, cast=False)
         if self._points is None:
             return self._map_for(X).transform(PrecomputedKernel.positions(X.shape[0]))
-        is_as_fitted = compute_dtype(X.dtype) == self._projection.dtype
+        is_as_fitted = self.device == HOST and compute_dtype(X.dtype) == self._projection.dtype
         features = self._feature_map if is_as_fitted else self._map_for(X)
         return map_blocks(FeatureMap.transform, features, X)
 
@@ -277,8 +288,8 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         points = self.landmarks_[:, None] if self._points is None else self._points
         projection = self._projection
         lower = len(projection) == len(self._active) and not np.triu(projection, 1).any()
-        dtype = compute_dtype(X.dtype)
-        return FeatureMap(self._kernel_for(X), points[self._active], dtype, projection, lower)
+        points, dtype = beside(X, points[self._active]), compute_dtype(X.dtype)
+        return FeatureMap(self._kernel_for(X), points, dtype, projection, lower)
 
     def _kernel_for(self, X: Blocks) -> Kernel:
         if callable(self.kernel):
@@ -292,7 +303,14 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         name = "polynomial" if self.kernel == "poly" else self.kernel
         return NamedKernel(name, self.gamma_, self.coef0, self.degree)
 
+    def _check_device_options(self) -> None:
+        if callable(self.kernel) or self.kernel == "precomputed":
+            require_host(self.device, "a precomputed or callable kernel")
+
     def _fit(self, X: Blocks, with_features: bool, advise: bool = True) -> Blocks:
+        self._check_device_options()
+        if isinstance(self.sampling, str) and self.sampling in ("adaptive", "greedy"):
+            require_host(self.device, f"sampling={self.sampling!r}")
         X = checked_matrix(self, X, reset=True, cast=False, finite=False)
         problem = self._problem(X, advise)
         rng = generator(self.random_state)
@@ -333,7 +351,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.gamma_ = float(scaled if self.gamma == "scale" else self.gamma or 1 / X.shape[1])
         kernel = self._kernel_for(X)
         rows = PrecomputedKernel.positions(X.shape[0]) if precomputed else X
-        diagonal = stack_blocks(kernel.diagonal, rows)
+        diagonal = to_host(stack_blocks(kernel.diagonal, rows))
         if not diagonal.max() < np.finfo(dtype).max / 4096:
             raise ValueError(f"the kernel's values overflow {dtype}; scale X or lower gamma")
         if diagonal.min() < -1e-4 * diagonal.max():
@@ -358,7 +376,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if self.tol is None and rank and self.n_landmarks == "auto" and self.sampling_ == "kmeans":
             count = min(max(n_rows // _ROWS_PER_MEAN, rank, _FEWEST_MEANS), most)
         while True:
-            require_room(problem, count)
+            require_landmark_room(problem, count)
             if count == n_rows:
                 yield problem.at(np.arange(n_rows))
             else:
@@ -368,7 +386,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             count = most if self.tol is None else min(count * 3 // 2 + 1, most)
 
     def _adopt(self, result: Approximation, problem: Problem) -> None:
-        points, self.landmark_indices_ = result.landmarks
+        points, self.landmark_indices_ = to_host(result.landmarks)
         is_data = problem.kernel.takes_points
         self._points = as_features(points, dtype=problem.dtype, finite=False) if is_data else None
         self._active, self._projection, self._gram = result.active, result.projection, result.gram

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._linalg.blocks import Blocks, map_blocks, sum_blocks
+from ..._linalg.blocks import Blocks, map_blocks, sum_blocks, take_rows
 from ..._linalg.krylov import leading_eigenpairs
 from ..._linalg.svd import leading_signs
 from ..._linalg.whitening import CLEARLY_WRONG, not_definite, rounding_level, whiten, whiten_leading
 from ..._ops.csr import Matrix
+from ..._ops.devices import device_of, require_room
 from ..._ops.products import aligned_empty, multiply
-from ..._runtime.memory import require_memory
 from .functions import FeatureMap
 from .sampling import Landmarks, Problem, row_entries, uniform
 
@@ -44,7 +44,7 @@ def _summarise(
     block: Matrix, features: FeatureMap, keep: bool, gram: bool, slack: float
 ) -> tuple[np.ndarray, float, np.ndarray | None]:
     """FᵀF, its trace, and F if it is to be kept."""
-    out = aligned_empty((block.shape[0], features.rank), features.dtype) if keep else None
+    out = aligned_empty((block.shape[0], features.rank), features.dtype, block) if keep else None
     scan = features.scan(block, out, gram)
     if not features.kernel.is_definite:
         diagonal = features.kernel.diagonal(block)
@@ -80,7 +80,7 @@ def approximate(
         source = rng if method == "randomized" else None
         active, projection, lower = whiten_leading(W, rank or count, noise, source)
     del W
-    points = landmarks.points[active]
+    points = take_rows(landmarks.points, active)
     final = FeatureMap(kernel, points, dtype, projection, lower)
 
     kept_bytes = n_rows * final.rank * dtype.itemsize
@@ -110,12 +110,12 @@ def approximate(
             features = map_blocks(FeatureMap.transform, final, rows)
     trace = float(diagonal.sum())
     error, cut = (max(1 - captured / trace, 0.0), (held - captured) / trace) if trace else (0, 0)
-    projection = np.ascontiguousarray(projection, dtype)
+    projection = projection.astype(dtype, "C", copy=False)
     spectrum = (gram, None if exact else _SPECTRUM_SAMPLE)
     return Approximation(landmarks, active, projection, *spectrum, float(error), cut, features)
 
 
-def require_room(problem: Problem, count: int) -> None:
+def require_landmark_room(problem: Problem, count: int) -> None:
     """Refuse more landmarks than memory can factor."""
     n_bytes = count * (80 * count + 24 * row_entries(problem.rows))
-    require_memory(n_bytes, f"Nystrom with {count:,} landmarks")
+    require_room(device_of(problem.rows), n_bytes, f"Nystrom with {count:,} landmarks")

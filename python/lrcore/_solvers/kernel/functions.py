@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._ops.csr import Matrix, densified, spans
+from ..._ops.devices import beside
 from ..._ops.kernel_tiles import Packed, Scan, kernel_features, pack_given, pack_kernel
 from ..._ops.products import aligned_empty, row_major, squared_norms
 
@@ -124,7 +125,7 @@ class CallableKernel(Kernel):
 
 
 class FeatureMap:
-    """x ↦ projection · k(points, x). `lower` says that the projection is lower triangular."""
+    """x ↦ projection · k(points, x), where `points` live. `lower` marks a triangular projection."""
 
     def __init__(
         self,
@@ -135,7 +136,9 @@ class FeatureMap:
         lower: bool = False,
     ) -> None:
         self.kernel, self.dtype, self.lower = kernel, dtype, lower
-        self.projection = None if projection is None else row_major(projection, dtype)
+        self.projection = (
+            None if projection is None else row_major(beside(points, projection), dtype)
+        )
         self.rank = (points if projection is None else projection).shape[0]
         self.packed = kernel.pack(points, dtype)
 
@@ -144,6 +147,6 @@ class FeatureMap:
         return kernel_features(block, self.packed, self.projection, self.lower, out, gram)
 
     def transform(self, block: Matrix) -> np.ndarray:
-        out = aligned_empty((block.shape[0], self.rank), self.dtype)
+        out = aligned_empty((block.shape[0], self.rank), self.dtype, like=block)
         self.scan(block, out)
         return out

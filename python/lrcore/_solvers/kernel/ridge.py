@@ -21,6 +21,7 @@ from ..._linalg.whitening import rounding_level, whiten
 from ..._ops.csr import Matrix, spans
 from ..._ops.kernel_tiles import (
     Packed,
+    Strips,
     cholesky_in_place,
     cholesky_solve,
     inverse_diagonal,
@@ -72,7 +73,7 @@ def require_landmarks(count: int, dtype: np.dtype, exact: bool) -> None:
 
 def _shifted_factor(
     kernel: Kernel, points: Matrix, dtype: np.dtype, shift: np.ndarray | float
-) -> list[np.ndarray]:
+) -> Strips:
     """The Cholesky factor of W + shift, where the shift is raised as far as rounding demands."""
     count, parts = points.shape[0], strip_spans(points)
     # The mean sum of a row is close to the largest eigenvalue.
@@ -80,7 +81,7 @@ def _shifted_factor(
     least = _LEAST_SHIFT_IN_EPS * float(np.finfo(dtype).eps) * largest
     while True:
         shifts = np.maximum(shift, np.full(count, least))
-        strips = [kernel.matrix(points[span], points[: span.stop], dtype) for span in parts]
+        strips = tuple(kernel.matrix(points[span], points[: span.stop], dtype) for span in parts)
         for span, strip in zip(parts, strips, strict=True):
             strip[:, span] += np.diag(shifts[span])
         if cholesky_in_place(strips, _SLACK * shifts.min()):
@@ -141,7 +142,7 @@ class LandmarkRidge:
 
     def __init__(self, kernel: Kernel, points: Matrix, ridge: float, missed: float = 0) -> None:
         self.kernel, self.points, self.ridge, self.missed = kernel, points, ridge, missed
-        self._factor: list[np.ndarray] | None = None
+        self._factor: Strips | None = None
         self._solution: np.ndarray | None = None
 
     def solve(self, examples: Examples, tol: float, steps: int = _MOST_STEPS) -> np.ndarray:

@@ -12,7 +12,8 @@ from ..._linalg.qr import extend_basis
 from ..._linalg.robust import lower_median
 from ..._linalg.whitening import rounding_level
 from ..._ops import lapack
-from ..._ops.csr import Matrix, as_csr, densified, spans
+from ..._ops.csr import Matrix, densified, spans, with_values, wrap
+from ..._ops.devices import beside, to_host
 from ..._ops.kernel_tiles import accept_proposals, nearest
 from ..._ops.products import multiply, row_major, squared_norms
 from ..kmeans import cluster_means, draw, lloyd, spread_centers
@@ -31,7 +32,7 @@ _SMALL_POOL = 1024
 
 
 class Problem(NamedTuple):
-    """The kernel matrix of `rows`, which may be partitioned, and its diagonal."""
+    """The kernel matrix of `rows`, which may be anywhere, and its diagonal on the host."""
 
     kernel: Kernel
     rows: Blocks
@@ -118,7 +119,8 @@ def rpcholesky(problem: Problem, count: int, rng: np.random.Generator) -> Landma
             points, whitening = problem.at(chosen).points, inverse[:done, :done]
             distinct = np.unique(proposals)
             screen = FeatureMap(kernel, points, problem.dtype, whitening, lower=True)
-            tighten(distinct, diagonal[distinct] - screen.scan(problem.at(distinct).points).norms)
+            explained = to_host(screen.scan(problem.at(distinct).points).norms)
+            tighten(distinct, diagonal[distinct] - explained)
         survivors = np.flatnonzero(bounds[proposals] > thresholds)
         n_proposals = min(n_proposals * _PROPOSAL_BLOCK // max(len(survivors), 8), most_proposals)
         n_proposals = max(n_proposals, _PROPOSAL_BLOCK)
@@ -126,9 +128,10 @@ def rpcholesky(problem: Problem, count: int, rng: np.random.Generator) -> Landma
         if not len(survivors):
             continue
         block = problem.at(proposals[survivors]).points
-        residual, known = kernel.matrix(block, block), np.empty((len(survivors), 0))
+        residual, known = to_host(kernel.matrix(block, block)), np.empty((len(survivors), 0))
         if done:
-            known = FeatureMap(kernel, points, FLOAT64, whitening, lower=True).transform(block)
+            exactly = FeatureMap(kernel, points, FLOAT64, whitening, lower=True)
+            known = to_host(exactly.transform(block))
             residual -= known @ known.T
         accepted, factor = accept_proposals(residual, thresholds[survivors], count - done)
         tighten(proposals[survivors], residual.diagonal() - squared_norms(factor.T))
@@ -153,12 +156,12 @@ def row_entries(rows: Blocks) -> int:
 def _sketch(sample: Matrix, rng: np.random.Generator) -> np.ndarray:
     """Centred float32 coordinates of `sample` in a few dimensions that roughly keep distances."""
     if sample.shape[1] > _SKETCH_WIDTH:
-        if not isinstance(sample, np.ndarray) and sample.shape[1] > 1 << 15:
+        if sp.issparse(sample) and sample.shape[1] > 1 << 15:
             used, columns = np.unique(sample.indices, return_inverse=True)
             shape = (sample.shape[0], max(len(used), 1))
-            sample = as_csr(sp.csr_array((sample.data, columns, sample.indptr), shape))
+            sample = wrap(sample.data, columns.astype(np.int32), sample.indptr, shape)
         signs = rng.integers(2, size=(sample.shape[1], _SKETCH_WIDTH)) * 2.0 - 1
-        sample = multiply(sample, signs)
+        sample = multiply(sample, beside(sample, signs))
     sample = densified(sample)
     # An outlier would drag a mean away from the other rows, whose distances would then cancel.
     centred = sample - lower_median(sample[:: len(sample) // 32 + 1])
@@ -167,7 +170,7 @@ def _sketch(sample: Matrix, rng: np.random.Generator) -> np.ndarray:
 
 def _quick_clusters(sketch: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Labels of the nearest seeds, of which half are uniform and half lie far from those."""
-    seeds = rng.choice(len(sketch), count - count // 2, replace=False)
+    seeds = beside(sketch, rng.choice(len(sketch), count - count // 2, replace=False))
     far = draw(nearest(sketch, sketch[seeds])[1], count // 2, rng)
     return nearest(sketch, sketch[np.append(seeds, far)])[0]
 
@@ -177,14 +180,21 @@ def kmeans(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
     if not problem.kernel.takes_points:
         raise ValueError("sampling='kmeans' needs the data itself, not a precomputed kernel")
     pool = np.sort(_subset(problem, _pool_size(count, row_entries(problem.rows)), rng))
-    sample = problem.at(pool).points.astype(problem.dtype, copy=False)
+    sample = problem.at(pool).points
+    if is_sparse := sp.issparse(sample):
+        sample = with_values(sample, sample.data.astype(problem.dtype, copy=False))
+    else:
+        sample = sample.astype(problem.dtype, copy=False)
     sketch = _sketch(sample, rng)
     if len(pool) > _SMALL_POOL:
         labels = lloyd(sketch, spread_centers(sketch, count, rng), _LLOYD_ITERATIONS).labels
     else:
         labels = _quick_clusters(sketch, count, rng)
-    means, sizes = cluster_means(sample, labels, count)
-    return Landmarks(means[np.flatnonzero(sizes)])
+    # Only SciPy multiplies two sparse matrices.
+    means, sizes = cluster_means(
+        *(to_host((sample, labels)) if is_sparse else (sample, labels)), count
+    )
+    return Landmarks(beside(sketch, means[np.flatnonzero(sizes)]))
 
 
 SAMPLERS: dict[str, Callable[[Problem, int, np.random.Generator], Landmarks]] = {
