@@ -5,6 +5,7 @@ more segments than are wanted, and those with the least evidence of being apart 
 mixture of Gaussians explains the points, it draws the borders. Elsewhere the cut is direct.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,8 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from .._linalg.krylov import Eigenpairs
-from .._ops.csr import as_csr, entry_rows
+from .._ops.csr import Matrix, as_csr, entry_rows
+from .._ops.devices import to_device, to_host
 from .._solvers.clustering.counting import cluster_count
 from .._solvers.clustering.density import Density, radii_of
 from .._solvers.clustering.merging import Edges, Merges, Segments, merge_all
@@ -55,8 +57,19 @@ _COUNTED_SEGMENTS, _CROWDED_SHARE = 64, 0.6
 _MOST_PIECES, _STAND_IN_NEIGHBORS = 1000, 10
 
 
+def rows_with_graph(
+    rows: Matrix, n_neighbors: int, device: str
+) -> tuple[TrainingRows, sp.csr_array]:
+    """Both on the host, after a search on `device`."""
+    kept, graph = TrainingRows.with_graph(to_device(rows, device), n_neighbors, "euclidean", None)
+    return replace(kept, rows=rows), graph
+
+
 class Clustering:
-    """The clusters of distinct `rows` with a graph of `distances`. `bandwidth=None` chooses one."""
+    """The clusters of distinct `rows` with a graph of `distances`. `bandwidth=None` chooses one.
+
+    The eigensolver and k-means run on `device`.
+    """
 
     def __init__(
         self,
@@ -64,8 +77,9 @@ class Clustering:
         distances: sp.csr_array,
         bandwidth: float | None,
         rng: np.random.Generator,
+        device: str,
     ) -> None:
-        self.points, self.unit, self.rng = rows.rows, rows.unit, rng
+        self.points, self.unit, self.rng, self.device = rows.rows, rows.unit, rng, device
         self.distances = as_csr(distances, np.float64)
         self.density = Density.of(self.distances, None if self.unit else self.points.shape[1])
         self.pieces = connected_components(self.distances, directed=False)[1]
@@ -84,7 +98,7 @@ class Clustering:
         while True:
             values, vectors = self._spectrum(inside, min(most, limit))
             evidence = self._merges(self._segments(inside, vectors)).evidence
-            count = cluster_count(evidence, values, n_points, self.is_low)
+            count = cluster_count(evidence, to_host(values), n_points, self.is_low)
             if count < _CROWDED_SHARE * most or most >= limit:
                 return count
             most *= 2
@@ -92,8 +106,8 @@ class Clustering:
     @cached_property
     def _of_pieces(self) -> "Clustering":
         firsts = self.points[np.unique(self.pieces, return_index=True)[1]]
-        graph = TrainingRows.with_graph(firsts, _STAND_IN_NEIGHBORS, "euclidean", None)
-        return Clustering(*graph, None, self.rng)
+        graph = rows_with_graph(firsts, _STAND_IN_NEIGHBORS, self.device)
+        return Clustering(*graph, None, self.rng, self.device)
 
     def labels(self, count: int) -> np.ndarray:
         """Each point's cluster, of `count`; there must be more points than that."""
@@ -115,7 +129,7 @@ class Clustering:
         weights = self.weighting.weights(self.distances, self.density)
         weights = weights if inside.all() else as_csr(weights[inside][:, inside])
         tol = _LOW_TOL if self.is_low else _HIGH_TOL
-        return spectrum(weights, min(count, weights.shape[0]), tol, self.rng)
+        return spectrum(weights, min(count, weights.shape[0]), tol, self.rng, self.device)
 
     def _segments(self, inside: np.ndarray, vectors: np.ndarray, restarts: int = 0) -> np.ndarray:
         """None spans two pieces, and each piece that is not `inside` is one."""

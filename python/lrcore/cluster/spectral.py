@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from .._linalg.blocks import take_rows
 from .._linalg.eigen import require_room
 from .._ops.csr import Matrix, densified, spans
+from .._ops.devices import HOST, beside, is_tensor, to_device, to_host
 from .._runtime.memory import require_memory
 from .._runtime.progress import progress, warn
 from .._runtime.random import Seed, generator
@@ -19,7 +21,7 @@ from ..base.matrix import MATRIX_STATE, MatrixLike, as_features, checked_matrix,
 from ..neighbors.copies import by_first_appearance, distinct_rows
 from ..neighbors.index import NeighborIndex
 from ..neighbors.training import GRAPH_DOCS, TrainingRows
-from .partition import Clustering
+from .partition import Clustering, rows_with_graph
 from .units import column_scales
 
 # An exact graph of this many rows takes about a second, and shows clusters of a thousandth of them.
@@ -50,6 +52,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         such different units that half of them would count for nothing, and no graph is given.
     random_state : int, generator or None
         Seeds the landmarks, the eigensolver and k-means.
+    $device
     n_jobs : int, optional
         Threads; by default every core.
     verbose : bool
@@ -116,6 +119,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         bandwidth: float | Literal["auto"] = "auto",
         standardize: bool | Literal["auto"] = "auto",
         random_state: Seed = 0,
+        device: str = "cpu",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -125,6 +129,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         self.bandwidth = bandwidth
         self.standardize = standardize
         self.random_state = random_state
+        self.device = device
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -142,14 +147,15 @@ class SpectralClustering(ClusterMixin, Estimator):
 
         $returns_self
         """
-        X = checked_matrix(self, X, reset=True, cast=False)
+        X = self._checked(X, reset=True)
         if self.standardize != "auto" and self.standardize and sp.issparse(X):
             raise TypeError("standardize=True needs dense rows; scale a sparse X beforehand")
         rng, n_rows = generator(self.random_state), X.shape[0]
         wanted = None if isinstance(self.n_clusters, str) else self.n_clusters
         require_memory(64 * X.shape[1], f"a search among {X.shape[1]:,} features")
         count = n_rows if graph is not None else self._sample_size(n_rows, wanted)
-        sample = as_features(X[np.sort(rng.choice(n_rows, count, replace=False))], finite=False)
+        chosen = np.sort(rng.choice(n_rows, count, replace=False))
+        sample = as_features(to_host(take_rows(X, chosen)), finite=False)
         is_unscaled = not self.standardize or (graph is not None and self.standardize == "auto")
         self.column_scales_ = (
             None if is_unscaled else column_scales(sample, self.standardize != "auto")
@@ -168,10 +174,10 @@ class SpectralClustering(ClusterMixin, Estimator):
         else:
             if graph is None:
                 rows = self._scaled(self.landmarks_)
-                kept, distances = TrainingRows.with_graph(rows, self.n_neighbors, "euclidean", None)
-            require_room(len(firsts), wanted or 1)
+                kept, distances = rows_with_graph(rows, self.n_neighbors, self.device)
+            require_room(len(firsts), wanted or 1, self.device)
             bandwidth = None if isinstance(self.bandwidth, str) else self.bandwidth
-            clustering = Clustering(kept, distances, bandwidth, rng)
+            clustering = Clustering(kept, distances, bandwidth, rng, self.device)
             labels = clustering.labels(wanted or clustering.count())
             self.bandwidth_ = clustering.weighting.bandwidth
 
@@ -208,12 +214,17 @@ class SpectralClustering(ClusterMixin, Estimator):
 
         $returns_labels
         """
-        return self._assign(checked_matrix(self, X, reset=False, cast=False))
+        return self._assign(self._checked(X, reset=False))
 
     @classmethod
     def _from_format_1(cls, parameters: dict[str, Any], state: dict[str, Any]) -> None:
         super()._from_format_1(parameters, state)
         state.update(n_clusters_=int(state["landmark_labels_"].max()) + 1, column_scales_=None)
+
+    def _checked(self, X: MatrixLike, reset: bool) -> Matrix:
+        """Only a tensor is left on the device. Other rows go there a run at a time."""
+        device = self.device if is_tensor(X) else HOST
+        return checked_matrix(self, X, reset=reset, cast=False, device=device)
 
     def _sample_size(self, n_rows: int, n_clusters: int | None) -> int:
         if isinstance(self.n_landmarks, str):
@@ -222,7 +233,8 @@ class SpectralClustering(ClusterMixin, Estimator):
 
     def _scaled(self, rows: Matrix) -> Matrix:
         """In float64, where a column far from 0 loses no digits to the division."""
-        return rows if self.column_scales_ is None else densified(rows) / self.column_scales_
+        scales = self.column_scales_
+        return rows if scales is None else densified(rows) / beside(rows, scales)
 
     @derived
     def _index(self) -> NeighborIndex:
@@ -231,8 +243,15 @@ class SpectralClustering(ClusterMixin, Estimator):
     def _assign(self, X: Matrix) -> np.ndarray:
         both_sparse = sp.issparse(X) and sp.issparse(self.landmarks_)
         chunks = list(spans(X.shape[0], 16 if both_sparse else max(X.shape[1] // 2, 16)))
-        nearest = [
-            self._index.search(1, self._scaled(as_features(X[span], finite=False))).indices[:, 0]
+        # The device may change between calls, so only the host's index is kept.
+        index = (
+            self._index
+            if self.device == HOST
+            else NeighborIndex(to_device(self._scaled(self.landmarks_), self.device))
+        )
+        runs = (
+            as_features(X[span], finite=False, device=self.device)
             for span in progress(chunks, "SpectralClustering", self.verbose)
-        ]
+        )
+        nearest = [index.search(1, self._scaled(run)).indices[:, 0] for run in runs]
         return self.landmark_labels_[np.concatenate(nearest)]
