@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.neighbors import radius_neighbors_graph
 from sklearn.preprocessing import scale
 
-from bench.data import SHAPES, shape
+from bench.data import SHAPES, coil20, shape
 from bench.point_sets import KINDS, labelled, point_set
 from bench.point_sets import agreement as scored
 from lrcore import SpectralClustering, knn_graph, load
@@ -157,6 +157,11 @@ def test_a_graph_in_very_many_pieces():
 def test_digits():
     X, y = load_digits(return_X_y=True)
     assert normalized_mutual_info_score(y, SpectralClustering(10).fit_predict(X)) > 0.8
+
+
+def test_images_of_turning_objects():
+    X, y = coil20()
+    assert normalized_mutual_info_score(y, SpectralClustering(20).fit_predict(X)) > 0.945
 
 
 def test_rows_beyond_the_landmarks_are_labelled_as_predict_labels_them():

@@ -31,6 +31,10 @@ _FEW_DIMENSIONS = 4.5
 _LOW_WEIGHTING, _HIGH_WEIGHTING = Weighting(0.7, 0.5, 0.01), Weighting(0.4, 1, 0.2)
 # That last bandwidth is for 1,000 points, and narrows as this power of their number.
 _NARROWING = -0.035
+# A thin surface in more columns than this, such as images of a turning object, curves so much that
+# other surfaces are hardly farther than its own next points. It gets sharper weights, as chosen on
+# turned MNIST digits and on generated sets that were bent into 40 columns.
+_FLAT_COLUMNS, _CURVED_WEIGHTING = 6, _LOW_WEIGHTING._replace(bandwidth=0.4)
 # Segments that are to be merged need the span of the eigenvectors only roughly.
 _LOW_TOL, _HIGH_TOL = 3e-2, 3e-3
 # Segments beyond the clusters: this many and a sixth more, for outliers and long clusters to take.
@@ -85,7 +89,9 @@ class Clustering:
         self.pieces = connected_components(self.distances, directed=False)[1]
         self.sizes = np.bincount(self.pieces)
         self.is_low = self.density.dimension <= _FEW_DIMENSIONS
-        usual = _LOW_WEIGHTING if self.is_low else _HIGH_WEIGHTING
+        is_curved = self.unit is None and self.points.shape[1] > _FLAT_COLUMNS
+        low = _CURVED_WEIGHTING if is_curved else _LOW_WEIGHTING
+        usual = low if self.is_low else _HIGH_WEIGHTING
         narrowing = 1 if self.is_low else (len(self.pieces) / 1000) ** _NARROWING
         self.weighting = usual._replace(bandwidth=bandwidth or usual.bandwidth * narrowing)
 
