@@ -1,20 +1,30 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_friedman1
 
-from lrcore import Nystrom
+from lrcore import KernelClassifier, KernelRegressor, Nystrom
 from lrcore._linalg.whitening import whiten
 from lrcore._ops.devices import to_device, to_host
 from lrcore._ops.kernel_tiles import knot_positions, misfit_gradient, nearest
+from lrcore._solvers.kernel import model as solver
+from lrcore._solvers.kernel import ridge, stages
 from lrcore._solvers.kernel.functions import NamedKernel
 
 DIGITS = load_digits().data
 FORMS = [np.asarray, sp.csr_array]
 NAMED = ["rbf", "laplacian", "polynomial", "linear", "cosine"]
+
+
+@pytest.fixture
+def few_direct(monkeypatch):
+    """So that 100 landmarks take conjugate gradients."""
+    for module in (ridge, stages):
+        monkeypatch.setattr(module, "MOST_DIRECT", 50)
 
 
 def outer(F):
@@ -134,3 +144,55 @@ def test_nystrom_copies_the_rows_once_and_a_tensor_never(device, watch):
 def test_nystrom_refuses(options, X, message, device):
     with pytest.raises(ValueError, match=message):
         Nystrom(2, device=device, **options).fit(X)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("n_landmarks", ["auto", 40, 100])
+def test_the_regressor_matches_the_core(n_landmarks, form, device, few_direct):
+    X, y = make_friedman1(300, 6, noise=0.5, random_state=0)
+    X[::7, 2] = np.nan
+    core, model = (
+        KernelRegressor(n_landmarks, metric="diagonal", device=name).fit(form(X), y)
+        for name in ("cpu", device)
+    )
+    assert_allclose(model.predict(form(X + 0.01), True), core.predict(X + 0.01, True), atol=1e-3)
+    assert_allclose(model.feature_importances_, core.feature_importances_, atol=1e-4)
+
+
+def test_the_classifier_matches_the_core_on_a_dataframe(device):
+    frame = pd.DataFrame(DIGITS[:400, 20:30]).add_prefix("pixel ")
+    frame["kind"], names = np.resize(list("abc"), 400), load_digits().target[:400].astype(str)
+    core, model = (KernelClassifier(device=name).fit(frame, names) for name in ("cpu", device))
+    assert_allclose(model.predict_proba(frame), core.predict_proba(frame), atol=1e-5)
+    assert_array_equal(model.predict(frame), core.predict(frame))
+
+
+@pytest.mark.parametrize(("n_landmarks", "kept_bytes"), [(40, 1e9), (100, 0)])
+def test_a_long_table_streams(n_landmarks, kept_bytes, device, watch, few_direct, monkeypatch):
+    monkeypatch.setattr(solver, "_SAMPLE_ROWS", 4096)
+    monkeypatch.setattr(solver, "_MOST_KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr("lrcore._linalg.streamed.device_memory", lambda device: 1 << 19)
+    X, y = make_friedman1(9000, 5, noise=0.5, random_state=0)
+    core, model = (
+        KernelRegressor(n_landmarks, metric="euclidean", device=name).fit(X, y)
+        for name in ("cpu", device)
+    )
+    found, expected = model.predict(X), core.predict(X)
+    assert np.std(found - y) == pytest.approx(np.std(expected - y), abs=0.002 * y.std())
+    assert X.size not in watch.transfers
+
+
+def test_the_steps_of_a_solve_copy_nothing(device, watch, few_direct, monkeypatch):
+    monkeypatch.setattr(solver, "_SAMPLE_ROWS", 4096)
+    counts, (X, y) = [], make_friedman1(4200, 5, random_state=0)
+    for steps in (1, 4):
+        monkeypatch.setattr(solver, "_LAST_STEPS", steps)
+        watch.transfers.clear()
+        KernelRegressor(100, metric="euclidean", device=device).fit(X, y)
+        counts.append(len(watch.transfers))
+    assert counts[0] == counts[1]
+
+
+def test_wide_sparse_rows_are_refused(device):
+    with pytest.raises(ValueError, match="sparse X of 5,000 columns is not available on device"):
+        KernelRegressor(device=device).fit(sp.eye_array(9, 5000), np.arange(9))

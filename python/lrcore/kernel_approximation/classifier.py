@@ -41,6 +41,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         A factor for the weights of each class's rows. "balanced" gives all classes the same total.
         The probabilities are then those of the weighted classes.
     $running
+    $device
 
     Attributes
     ----------
@@ -80,6 +81,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
         random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         super().__init__(
             n_landmarks,
@@ -90,6 +92,7 @@ class KernelClassifier(ClassifierMixin, KernelModel):
             random_state=random_state,
             n_jobs=n_jobs,
             verbose=verbose,
+            device=device,
         )
         self.class_weight = class_weight
 

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils.validation import check_array
 
 from .._linalg.blocks import Blocks, take_rows
 from .._ops.csr import densified
+from .._ops.devices import to_host
 from .._runtime.memory import require_memory
-from .._solvers.kernel.embedding import MOST_DENSIFIED
+from .._solvers.kernel.embedding import is_wide_sparse
 from .._solvers.kernel.model import MOST_EXACT
 from ..base.matrix import MatrixLike
 
@@ -114,8 +114,8 @@ def without_copies(
     kept = np.flatnonzero(weights)
     if len(kept) > MOST_EXACT:
         return rows, y, weights
-    rows, y, weights = take_rows(rows, kept), y[kept], weights[kept]
-    if sp.issparse(rows) and rows.shape[1] > MOST_DENSIFIED:
+    rows, y, weights = to_host(take_rows(rows, kept)), y[kept], weights[kept]
+    if is_wide_sparse(rows):
         return rows, y, weights
     first, copies = _distinct(rows := densified(rows))
     ordered = np.sort(rows[first], axis=0)

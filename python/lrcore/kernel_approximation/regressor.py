@@ -32,6 +32,7 @@ class KernelRegressor(RegressorMixin, KernelModel):
     ----------
     $parameters
     $running
+    $device
 
     Attributes
     ----------

@@ -8,10 +8,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from .._linalg.blocks import Blocks, map_blocks
+from .._linalg.streamed import placed
 from .._ops.csr import Matrix, spans
+from .._ops.devices import HOST, require_host, to_device, to_host
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, integer, one_of, real
-from .._solvers.kernel.embedding import Embedding
+from .._solvers.kernel.embedding import Embedding, is_wide_sparse, run_of
 from .._solvers.kernel.functions import FLOAT64, MATERN_SMOOTHNESS, FeatureMap, NamedKernel
 from .._solvers.kernel.model import Checked, fit_kernel_model
 from .._solvers.kernel.sampling import row_entries
@@ -114,6 +116,7 @@ class KernelModel(Estimator):
         random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         self.n_landmarks = n_landmarks
         self.kernel = kernel
@@ -123,6 +126,7 @@ class KernelModel(Estimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.device = device
 
     @property
     def metric_(self) -> np.ndarray:
@@ -143,7 +147,12 @@ class KernelModel(Estimator):
             rows, self._encoding = encoding.codes(X), encoding.state
             validate_data(self, X, reset=True, skip_check_array=True)
             return rows
-        return checked_matrix(self, X, reset=True, cast=False)
+        return self._matrix(X, reset=True)
+
+    def _matrix(self, X: MatrixLike, reset: bool) -> Blocks:
+        if is_wide_sparse(X):
+            require_host(self.device, f"a sparse X of {X.shape[-1]:,} columns")
+        return checked_matrix(self, X, reset=reset, cast=False)
 
     def _fit_targets(
         self, rows: Blocks, targets: np.ndarray, weights: np.ndarray, one_scale: bool
@@ -176,6 +185,7 @@ class KernelModel(Estimator):
             None if self.bandwidth == "auto" else self.bandwidth,
             None if self.alpha == "auto" else self.alpha / unit,
             self.metric,
+            self.device,
         )
         fit = fit_kernel_model(rows, targets, weights, given, rng, self.verbose)
         embedding, ridge, self.smoothness_ = fit.settings
@@ -199,8 +209,11 @@ class KernelModel(Estimator):
 
     @derived
     def _scorer(self) -> FeatureMap:
+        return self._scorer_on(HOST)
+
+    def _scorer_on(self, device: str) -> FeatureMap:
         kernel = NamedKernel("matern", coef0=self.smoothness_)
-        return FeatureMap(kernel, self._landmarks, FLOAT64, self._coefficients.T)
+        return FeatureMap(kernel, to_device(self._landmarks, device), FLOAT64, self._coefficients.T)
 
     def _answers(self, X: MatrixLike, answer: Callable[[Matrix, np.ndarray], np.ndarray]) -> Blocks:
         """answer(points, scores) for the rows of X. It must not refer to the model."""
@@ -216,14 +229,14 @@ class KernelModel(Estimator):
                 "the model was fitted on a dataframe with categories, so X must be a dataframe too"
             )
         else:
-            rows = checked_matrix(self, X, reset=False, cast=False)
+            rows = self._matrix(X, reset=False)
         if encoding.n_levels.any():
             rows = Categories(encoding.n_levels, self._level_means).columns(rows)
         return map_blocks(
             _answer_block,
-            rows,
-            self._embedding,
-            self._scorer,
+            placed(rows, self.device),
+            to_device(self._embedding, self.device),
+            self._scorer if self.device == HOST else self._scorer_on(self.device),
             self._target_scales,
             self._target_means,
             answer,
@@ -244,6 +257,8 @@ def _answer_block(
     answer: Callable[[Matrix, np.ndarray], np.ndarray],
 ) -> np.ndarray:
     n_rows = block.shape[0]
-    runs = list(spans(n_rows, row_entries(block) + len(means))) or [slice(0)]
-    points = (embedding.embed(block[span], FLOAT64) for span in runs)
-    return np.concatenate([answer(run, scorer.transform(run) * scales + means) for run in points])
+    runs = list(spans(n_rows, row_entries(block) + len(means))) or [slice(0, 0)]
+    points = (embedding.embed(run_of(block, span), FLOAT64) for span in runs)
+    return np.concatenate(
+        [answer(run, to_host(scorer.transform(run)) * scales + means) for run in points]
+    )

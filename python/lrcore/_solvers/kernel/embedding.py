@@ -12,12 +12,13 @@ import scipy.sparse as sp
 from scipy.special import ndtri
 
 from ..._linalg.robust import WILD, Ranges, column_ranges, sample_rows
-from ..._ops.csr import Matrix, as_csr, densified, spans, with_values
+from ..._ops.csr import Matrix, as_csr, densified, row_range, spans, with_values
+from ..._ops.kernel_tiles import knot_positions
 from ..._ops.products import aligned_empty, multiply
 from ..._runtime.memory import require_memory
 
 # Sparse rows that are wider than this stay sparse.
-MOST_DENSIFIED = 2048
+_MOST_DENSIFIED = 2048
 # More numeric columns than this are taken for measurements of one kind, such as pixels: they are
 # not warped, and share one unit unless a column's reach is this many times off the typical one.
 _MOST_WARPED, _OTHER_UNIT = 128, 3
@@ -27,6 +28,16 @@ _LEVELS = np.r_[0, 0.001, 0.005, 0.015, np.arange(1, 32) / 32, 0.985, 0.995, 0.9
 # In reaches, of which a normal column's outer half percents lie beyond 1.6.
 _LONG_TAIL = 2.3
 _REACH_OF_NORMAL = 1.645
+
+
+def is_wide_sparse(rows: Matrix) -> bool:
+    """Whether the rows are never made dense."""
+    return sp.issparse(rows) and rows.shape[-1] > _MOST_DENSIFIED
+
+
+def run_of(block: Matrix, span: slice) -> Matrix:
+    """block[span], which a sparse matrix on a device does not answer."""
+    return row_range(block, span.start, span.stop) if sp.issparse(block) else block[span]
 
 
 class Embedding(NamedTuple):
@@ -47,15 +58,14 @@ class Embedding(NamedTuple):
             at = block.indices
             values = np.nan_to_num(np.clip(block.data, low[at], high[at]) / units[at])
             return with_values(block, values.astype(dtype))
-        out = aligned_empty((block.shape[0], len(self.scales)), dtype)
+        out = aligned_empty((block.shape[0], len(self.scales)), dtype, like=block)
         for span in spans(block.shape[0], block.shape[1], _SAMPLE_ENTRIES // 16):
-            values = np.clip(densified(block[span]), low, high)
+            values = np.clip(densified(run_of(block, span)), low, high)
             values -= origins
             values /= units
             gaps = np.isnan(values)
             values[gaps] = 0
-            for column, knots in zip(self.warped, self.knots, strict=True):
-                values[:, column] = np.interp(values[:, column], knots, np.arange(len(knots)))
+            values[:, self.warped] = knot_positions(values[:, self.warped], self.knots)
             out[span, : len(units)], out[span, len(units) :] = values, gaps[:, self.gappy]
         return out
 
@@ -72,20 +82,21 @@ class Embedding(NamedTuple):
         return coordinates
 
     def _keeps_sparse(self, block: Matrix) -> bool:
-        is_linear = not (self.bounds[2].any() or self.gappy.any() or len(self.warped))
-        return sp.issparse(block) and block.shape[1] > MOST_DENSIFIED and is_linear
+        return is_wide_sparse(block) and not (
+            self.bounds[2].any() or self.gappy.any() or len(self.warped)
+        )
 
     def segments(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each warped cell, its place in `rises.ravel()` and how far along that rise it is."""
         count = self.rises.shape[1]
         positions = coordinates[:, self.warped] * (count // (self.knots.shape[1] - 1))
         segments = np.minimum(positions.astype(np.intp), count - 1)
-        return segments + count * np.arange(len(self.warped)), positions - segments
+        return segments + count * np.arange(len(self.warped), like=segments), positions - segments
 
     def scaled(self, coordinates: Matrix) -> Matrix:
         """The warped and scaled columns."""
         scales = self.scales.astype(coordinates.dtype)
-        if not isinstance(coordinates, np.ndarray):
+        if isinstance(coordinates, sp.csr_array):
             return with_values(coordinates, coordinates.data * scales[coordinates.indices])
         scaled = coordinates * scales
         if len(self.warped):
@@ -104,9 +115,9 @@ class Embedding(NamedTuple):
         """The points of a table's rows, made a run at a time."""
         if self._keeps_sparse(block):
             return self.points(self.coordinates(block, dtype))
-        out = aligned_empty((block.shape[0], self.width), dtype)
+        out = aligned_empty((block.shape[0], self.width), dtype, like=block)
         for span in spans(block.shape[0], block.shape[1], _SAMPLE_ENTRIES):
-            out[span] = self.points(self.coordinates(block[span], dtype))
+            out[span] = self.points(self.coordinates(run_of(block, span), dtype))
         return out
 
     @property
@@ -143,7 +154,7 @@ def plain_embedding(rows: Matrix) -> Embedding:
     """The embedding of `rows` before anything is learned: every column counts about alike."""
     width = rows.shape[1]
     require_memory(160 * width, f"the scales of {width:,} columns")
-    stays_sparse = sp.issparse(rows) and width > MOST_DENSIFIED
+    stays_sparse = is_wide_sparse(rows)
     sample = sample_rows(rows, min(max(_SAMPLE_ENTRIES // width, 1024), _SAMPLE_ROWS))
     sample = as_csr(sample) if stays_sparse else densified(sample).astype(float)
     ranges = column_ranges(sample)

@@ -10,7 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, map_blocks, split_like, take_rows
+from ..._linalg.streamed import placed
 from ..._ops.csr import Matrix
+from ..._ops.devices import beside, to_device, to_host
 from ..._runtime.progress import progress
 from .embedding import plain_embedding
 from .metric import Settings, importances
@@ -64,7 +66,7 @@ def _tolerance(squared_error: float, share: float = _SOLVER_SHARE) -> float:
 
 def _enough_landmarks(stages: Stages, settings: Settings, n_rows: int, verbose: bool) -> _Solved:
     """The best of fits to the training rows with ever more landmarks."""
-    training, kernel = settings.embedded(stages.training), settings.kernel
+    training, kernel = stages.placed(settings, stages.training), settings.kernel
     points, n_training = training.rows, training.rows.shape[0]
     problem = Problem(kernel, points, points.dtype, np.ones(n_training))
     work = n_rows * (row_entries(points) + _FINISH_WORK + 2 * training.targets.shape[1])
@@ -79,7 +81,7 @@ def _enough_landmarks(stages: Stages, settings: Settings, n_rows: int, verbose: 
         # Means of sparse rows would be far denser than they are.
         takes_rows = count >= n_training or sp.issparse(points)
         landmarks = points[:count] if takes_rows else kmeans(problem, count, stages.rng).points
-        missed = unexplained(kernel, landmarks, settings.embedded(stages.held).rows)
+        missed = unexplained(kernel, to_host(landmarks), settings.embedded(stages.held).rows)
         solver = LandmarkRidge(kernel, landmarks, settings.ridge, missed)
         coefficients = solver.solve(training, _tolerance(error))
         error = float(stages.held_errors(settings, landmarks, coefficients).mean())
@@ -90,10 +92,9 @@ def _enough_landmarks(stages: Stages, settings: Settings, n_rows: int, verbose: 
 def _all_examples(
     rows: Blocks, targets: np.ndarray, weights: np.ndarray, settings: Settings, dtype: np.dtype
 ) -> Examples:
-    embed = partial(settings.embedding.embed, dtype=dtype)
-    examples = Examples(
-        rows, split_like(rows, targets.astype(dtype)), split_like(rows, weights), embed
-    )
+    embedding, targets, weights = beside(rows, (settings.embedding, targets.astype(dtype), weights))
+    embed = partial(embedding.embed, dtype=dtype)
+    examples = Examples(rows, split_like(rows, targets), split_like(rows, weights), embed)
     if rows.shape[0] * settings.embedding.width * dtype.itemsize > _MOST_KEPT_BYTES:
         return examples
     return examples._replace(rows=map_blocks(embed, rows), embed=None)
@@ -113,10 +114,10 @@ def fit_kernel_model(
     is_large = not exact and len(usable) > MOST_EXACT
     least = LEAST_RIDGE[4] * max(len(usable) / _SAMPLE_ROWS, 1)
     dtype = np.dtype(np.float32 if is_large and (given.ridge or least) >= least else float)
-    require_landmarks(count, dtype, exact)
+    require_landmarks(count, dtype, exact, given.device)
     most = max(min(_SAMPLE_ROWS, _SAMPLE_ENTRIES // row_entries(rows)), MOST_EXACT, 2 * count)
     chosen = rng.choice(usable, min(most, len(usable)), replace=False)
-    table = take_rows(rows, chosen)
+    table = to_host(take_rows(rows, chosen))
     embedding = plain_embedding(table)
     coordinates = embedding.tame(embedding.coordinates(table, dtype))
     sample = Examples(coordinates, targets[chosen], weights[chosen])
@@ -125,9 +126,10 @@ def fit_kernel_model(
     settings = stages.choose(verbose)
 
     embedded, checked = settings.embedded(sample), np.s_[: MOST_HELD if exact else stages.n_held]
+    on_device = to_device(embedded, given.device)
     if exact:
         landmarks = embedded.rows
-        coefficients, residuals = exact_ridge(settings.kernel, embedded, settings.ridge)
+        coefficients, residuals = exact_ridge(settings.kernel, on_device, settings.ridge)
         predicted = (sample.targets - stages.optimism * residuals)[checked]
     else:
         solver, coefficients, error = _enough_landmarks(stages, settings, len(usable), verbose)
@@ -136,16 +138,19 @@ def fit_kernel_model(
             # So many rows can spare the held-out ones, which then check the final fit itself.
             weights = weights.copy()
             weights[chosen[checked]] = 0
-            everything = _all_examples(rows, targets, weights, settings, dtype)
+            everything = _all_examples(
+                placed(rows, given.device), targets, weights, settings, dtype
+            )
             growth = max(len(usable) / (_MOST_DILUTION * len(chosen)), 1)
             solver.ridge = given.ridge or solver.ridge * growth
             settings = settings._replace(ridge=solver.ridge)
             coefficients = solver.solve(everything, 0, _LAST_STEPS)
-        predicted = predictions(settings.kernel, landmarks, coefficients, embedded.rows[checked])
+        predicted = predictions(settings.kernel, landmarks, coefficients, on_device.rows[checked])
         if len(chosen) == len(usable):
             # Among several classes, a decision hangs on small differences between scores.
             share = _SHARE_OF_MANY if targets.shape[1] > 1 else _SOLVER_SHARE
-            coefficients = solver.solve(embedded, _tolerance(error, share))
+            coefficients = solver.solve(on_device, _tolerance(error, share))
+    landmarks, coefficients = to_host((landmarks, coefficients))
     return KernelFit(
         settings,
         settings.radius(sample.rows),

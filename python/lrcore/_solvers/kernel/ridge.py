@@ -19,6 +19,7 @@ from ..._linalg.blocks import Blocks, sum_blocks
 from ..._linalg.cg import block_cg
 from ..._linalg.whitening import rounding_level, whiten
 from ..._ops.csr import Matrix, spans
+from ..._ops.devices import HOST, beside, model_array, require_room, to_host
 from ..._ops.kernel_tiles import (
     Packed,
     Strips,
@@ -29,7 +30,7 @@ from ..._ops.kernel_tiles import (
     strip_spans,
 )
 from ..._ops.products import cross, gram, multiply
-from ..._runtime.memory import require_memory
+from .embedding import run_of
 from .functions import FLOAT64, FeatureMap, Kernel
 from .sampling import row_entries
 
@@ -62,13 +63,13 @@ class Examples(NamedTuple):
 
 def _runs(block: Matrix, embed: Embed, width: int) -> Iterator[tuple[slice, Matrix]]:
     for span in spans(block.shape[0], max(width, row_entries(block))):
-        yield span, embed(block[span]) if embed else block[span]
+        yield span, embed(run_of(block, span)) if embed else run_of(block, span)
 
 
-def require_landmarks(count: int, dtype: np.dtype, exact: bool) -> None:
-    """Refuse more landmarks than memory can factor. An exact fit inverts the factor too."""
-    n_bytes = (3 if exact else 0.7) * dtype.itemsize * count**2
-    require_memory(n_bytes, f"a kernel model with {count:,} landmarks")
+def require_landmarks(count: int, dtype: np.dtype, exact: bool, device: str) -> None:
+    """Refuse more landmarks than memory can factor. Only the core's iteration keeps a triangle."""
+    n_bytes = (3 if exact or device != HOST else 0.7) * dtype.itemsize * count**2
+    require_room(device, n_bytes, f"a kernel model with {count:,} landmarks")
 
 
 def _shifted_factor(
@@ -80,10 +81,10 @@ def _shifted_factor(
     largest = float(kernel.matrix(points[:: count // 64 + 1], points, dtype).mean()) * count
     least = _LEAST_SHIFT_IN_EPS * float(np.finfo(dtype).eps) * largest
     while True:
-        shifts = np.maximum(shift, np.full(count, least))
+        shifts = np.maximum(shift, np.full(count, least, like=model_array(points)))
         strips = tuple(kernel.matrix(points[span], points[: span.stop], dtype) for span in parts)
         for span, strip in zip(parts, strips, strict=True):
-            strip[:, span] += np.diag(shifts[span])
+            np.fill_diagonal(strip[:, span], strip[:, span].diagonal() + shifts[span])
         if cholesky_in_place(strips, _SLACK * shifts.min()):
             return strips
         del strips
@@ -91,16 +92,17 @@ def _shifted_factor(
 
 
 def exact_ridge(kernel: Kernel, examples: Examples, ridge: float) -> tuple[np.ndarray, np.ndarray]:
-    """With every row as a landmark: the coefficients, and each row's leave-one-out residuals."""
+    """With every row as a landmark: the coefficients and leave-one-out residuals, on the host."""
     factor = _shifted_factor(kernel, examples.rows, FLOAT64, ridge / examples.weights)
     coefficients = cholesky_solve(factor, examples.targets)
-    return coefficients, coefficients / inverse_diagonal(factor)[:, None]
+    return to_host((coefficients, coefficients / inverse_diagonal(factor)[:, None]))
 
 
 def _normal_equations(
     block: Matrix, targets: np.ndarray, weights: np.ndarray, embed: Embed, features: FeatureMap
 ) -> tuple[np.ndarray, np.ndarray]:
-    left, right = np.zeros((features.rank,) * 2), np.zeros((features.rank, targets.shape[1]))
+    left = np.zeros((features.rank,) * 2, like=targets)
+    right = np.zeros((features.rank, targets.shape[1]), like=targets)
     for span, points in _runs(block, embed, features.rank):
         F, roots = features.transform(points), np.sqrt(weights[span, None])
         F *= roots.astype(F.dtype)
@@ -117,7 +119,7 @@ def _gradient(
     packed: Packed,
     at: np.ndarray,
 ) -> np.ndarray:
-    total = np.zeros(at.shape)
+    total = np.zeros_like(at)
     for span, points in _runs(block, embed, 1):
         wanted = None if targets is None else targets[span]
         total += misfit_gradient(points, packed, at, wanted, weights[span])
@@ -160,7 +162,7 @@ class LandmarkRidge:
         features = FeatureMap(self.kernel, points[whitening.active], dtype, *whitening[1:])
         left, right = sum_blocks(_normal_equations, *examples, features)
         # The rounding of the Gram matrix acts as a ridge of either sign, which this one outweighs.
-        left[np.diag_indices(len(left))] += max(self.ridge, np.finfo(dtype).eps * left.max())
+        np.fill_diagonal(left, left.diagonal() + max(self.ridge, np.finfo(dtype).eps * left.max()))
         root = whiten(left, 0).columns(len(left))
         return multiply(whitening.columns(points.shape[0]), root @ (root.T @ right))
 
@@ -181,14 +183,15 @@ class LandmarkRidge:
             out[:, width:] = 0
             out[:, :width] = gradient(cholesky_solve(factor, block[:, :width]), None)
 
-        width = targets.shape[1]
-        right = -gradient(np.zeros((count, width)), targets)
-        self._solution = block_cg(apply, np.ones(count), right, tol, steps, self._solution)
+        width, ones = targets.shape[1], np.ones(count, like=factor[0])
+        right = -gradient(np.zeros((count, width), like=ones), targets)
+        self._solution = block_cg(apply, ones, right, tol, steps, self._solution)
         return cholesky_solve(factor, self._solution)
 
 
 def predictions(
     kernel: Kernel, landmarks: Matrix, coefficients: np.ndarray, points: Matrix
 ) -> np.ndarray:
-    """k(points, landmarks) · coefficients, in the points' dtype."""
-    return FeatureMap(kernel, landmarks, points.dtype, coefficients.T).transform(points)
+    """k(points, landmarks) · coefficients on the host, computed where and as the points are."""
+    features = FeatureMap(kernel, beside(points, landmarks), points.dtype, coefficients.T)
+    return to_host(features.transform(points))

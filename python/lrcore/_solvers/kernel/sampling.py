@@ -156,7 +156,7 @@ def row_entries(rows: Blocks) -> int:
 def _sketch(sample: Matrix, rng: np.random.Generator) -> np.ndarray:
     """Centred float32 coordinates of `sample` in a few dimensions that roughly keep distances."""
     if sample.shape[1] > _SKETCH_WIDTH:
-        if sp.issparse(sample) and sample.shape[1] > 1 << 15:
+        if isinstance(sample, sp.csr_array) and sample.shape[1] > 1 << 15:
             used, columns = np.unique(sample.indices, return_inverse=True)
             shape = (sample.shape[0], max(len(used), 1))
             sample = wrap(sample.data, columns.astype(np.int32), sample.indptr, shape)
@@ -181,7 +181,8 @@ def kmeans(problem: Problem, count: int, rng: np.random.Generator) -> Landmarks:
         raise ValueError("sampling='kmeans' needs the data itself, not a precomputed kernel")
     pool = np.sort(_subset(problem, _pool_size(count, row_entries(problem.rows)), rng))
     sample = problem.at(pool).points
-    if is_sparse := sp.issparse(sample):
+    is_sparse = sp.issparse(sample)
+    if isinstance(sample, sp.csr_array):
         sample = with_values(sample, sample.data.astype(problem.dtype, copy=False))
     else:
         sample = sample.astype(problem.dtype, copy=False)

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._ops.csr import Matrix
+from ..._ops.devices import to_device
 from ..._ops.products import squared_norms
 from ..._runtime.progress import progress
 from ..tuning.search import is_clear
@@ -59,6 +60,7 @@ class Given(NamedTuple):
     bandwidth: float | None = None
     ridge: float | None = None
     metric: Metric = "auto"
+    device: str = "cpu"
 
     @property
     def is_complete(self) -> bool:
@@ -131,11 +133,15 @@ class Stages:
             self.best = self._descend(start, last, self.sample if self.exact else self.training)
         return self.best if self.exact else self._for_landmarks(self.best)
 
+    def placed(self, settings: Settings, examples: Examples) -> Examples:
+        """Their points, on the device. Only the descents, of many small steps, stay on the host."""
+        return to_device(settings.embedded(examples), self.given.device)
+
     def held_errors(
         self, settings: Settings, landmarks: Matrix, coefficients: np.ndarray
     ) -> np.ndarray:
         """The held-out rows' weighted squared errors."""
-        points, targets, weights, _ = settings.embedded(self.held)
+        points, (_, targets, weights, _) = self.placed(settings, self.held).rows, self.held
         return weights * squared_norms(
             predictions(settings.kernel, landmarks, coefficients, points) - targets
         )
@@ -199,11 +205,12 @@ class Stages:
 
     def _judge(self, settings: Settings) -> np.ndarray:
         if self.exact:
-            judged = settings.embedded(self.sample.part(np.s_[:_JUDGED_EXACTLY]))
-            return judged.weights * squared_norms(
-                exact_ridge(settings.kernel, judged, settings.ridge)[1]
+            judged = self.sample.part(np.s_[:_JUDGED_EXACTLY])
+            _, residuals = exact_ridge(
+                settings.kernel, self.placed(settings, judged), settings.ridge
             )
-        judged = settings.embedded(self.training.part(np.s_[:_JUDGED_ON_LANDMARKS]))
+            return judged.weights * squared_norms(residuals)
+        judged = self.placed(settings, self.training.part(np.s_[:_JUDGED_ON_LANDMARKS]))
         count = _SPARSE_JUDGES if sp.issparse(self.sample.rows) else MOST_DIRECT
         ridge = self._for_landmarks(settings).ridge
         solver = LandmarkRidge(settings.kernel, judged.rows[:count], ridge)
