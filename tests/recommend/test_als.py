@@ -72,11 +72,18 @@ def test_explanations_add_up_to_the_score():
     assert_allclose(explained + model.item_biases_[top.item_codes[0]], top.scores[0], atol=0.01)
 
 
-@both
-def test_the_chosen_alpha_gives_the_same_model(cls):
-    model = cls(64).fit(DATA)
-    assert_array_equal(cls(64, model.alpha_).fit(DATA).user_factors_, model.user_factors_)
+def test_the_chosen_alpha_gives_the_same_model():
+    model = ALS(64).fit(DATA)
+    assert_array_equal(ALS(64, model.alpha_).fit(DATA).user_factors_, model.user_factors_)
     assert model.user_factors_.shape == (200, 64)
+
+
+def test_a_sample_of_the_users_tells_alpha(monkeypatch):
+    train, test = ratings_split("ml-1m")
+    monkeypatch.setattr("lrcore._solvers.als.ratings._SEARCHED_RATINGS", 0)
+    monkeypatch.setattr("lrcore._solvers.als.ratings._RATINGS_PER_ITEM", 0)
+    model = ALS().fit(train)
+    assert 0.62 < model.alpha_ < 0.76 and -model.score(test) <= 0.838
 
 
 @pytest.mark.parametrize(("signal", "noise", "most"), [(1, 0, 0.05), (1, 0.3, 0.45), (0, 1, 1.03)])
@@ -101,7 +108,7 @@ def test_extreme_ridges_give_finite_factors(cls, alpha):
 @both
 def test_stopping_short_warns_and_a_huge_rank_is_refused(cls):
     with pytest.warns(ConvergenceWarning):
-        assert cls(alpha=0.5, max_iter=2).fit(DATA).n_iter_ == 2
+        assert cls(64, 0.5, max_iter=2).fit(DATA).n_iter_ == 2
     with pytest.raises(MemoryError, match="GB"):
         cls(10**12).fit(DATA)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import lrcore
 from bench.catalogues import citeulike
@@ -33,13 +33,22 @@ def test_the_rank_grows_on_a_long_tail():
     assert model.score(test) > 1.15 * ImplicitALS(64).fit(train).score(test)
 
 
-def test_the_chosen_values_give_the_same_model():
-    train, _ = clubs(30, 500, everyone=0.9)
+def test_the_chosen_values_give_as_good_a_model_in_more_sweeps():
+    train, test = clubs(30, 500, everyone=0.9)
     model = ImplicitALS().fit(train)
     given = ImplicitALS(
         model.n_components_, model.alpha_, popularity_weight=model.popularity_weight_
-    )
-    assert_array_equal(given.fit(train).predict(train), model.predict(train))
+    ).fit(train)
+    assert model.loss_history_[-1] < 1.01 * given.loss_history_[-1]
+    assert model.score(test) > given.score(test) - 0.01 and model.n_iter_ < given.n_iter_
+
+
+@pytest.mark.parametrize(("counts", "searched"), [(False, False), (True, True)])
+def test_only_plain_clicks_on_a_large_catalogue_keep_the_typical_alpha(counts, searched):
+    train, _ = clubs(30, 34_000)
+    if counts:
+        train = train.with_values(1 + np.arange(len(train)) % 3)
+    assert (ImplicitALS(32).fit(train).alpha_ != 0.3) == searched
 
 
 def test_tiny_data_gets_the_rank_that_it_can_bear():

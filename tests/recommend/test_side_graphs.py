@@ -75,7 +75,7 @@ def test_a_user_known_only_from_the_graph_gets_their_friends_items(cls, tmp_path
 @both
 def test_solving_a_linked_row_again_repeats_the_fit(cls):
     model = cls(2, 0.3, graph_weight=2, tol=1e-8).fit(DATA, user_graph=EDGES, item_graph="knn")
-    for side, rows in zip(Side, (model._history, model._by_item), strict=True):
+    for side, rows in zip(Side, (model._history, model._activity.by_item), strict=True):
         factors, _ = model._scorer.fold_in.solve(side, rows, np.arange(rows.shape[0]))
         assert_allclose(factors, getattr(model, f"{side.noun}_factors_"), atol=0.01)
 

@@ -37,7 +37,10 @@ def test_a_warm_fit_is_short_as_good_and_keeps_its_axes(cls):
     before, cold = cls(warm_start=True).fit(EARLY), cls().fit(TRAIN)
     warm = copy.copy(before).fit(TRAIN)
     assert warm.alpha_ == pytest.approx(before.alpha_, rel=0.05)
-    assert warm.n_iter_ < cls(alpha=warm.alpha_).fit(TRAIN).n_iter_
+    assert (
+        warm.n_iter_
+        < cls(n_components=warm.item_factors_.shape[1], alpha=warm.alpha_).fit(TRAIN).n_iter_
+    )
     assert warm.score(TEST) > cold.score(TEST) - 0.01
     assert drift(before, warm) < 0.2
 

@@ -29,7 +29,7 @@ def grown(array: np.ndarray, n_rows: int) -> np.ndarray:
 
 def with_ones(factors: np.ndarray) -> np.ndarray:
     """The factors, and a column of ones that a bias multiplies."""
-    return np.column_stack([factors, np.ones(len(factors), np.float32)])
+    return np.column_stack([factors, np.ones(len(factors), np.float32, like=factors)])
 
 
 def rows_on(side: Side, history: Blocks, codes: np.ndarray) -> sp.csr_array:

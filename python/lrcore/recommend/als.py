@@ -2,13 +2,15 @@
 
 from typing import Literal
 
-from .._runtime.random import Seed
+from .._linalg.streamed import placed
+from .._runtime.random import Seed, generator, seed_from
 from .._runtime.rules import real
+from .._solvers.als.graphs import Graphs
 from .._solvers.als.ratings import RatingsSolver
 from ..base.estimator import derived
 from . import alternating
 from .base import Recommender
-from .parts.earlier import WARM_TEXT
+from .parts.earlier import WARM_TEXT, earlier_factors, earlier_model
 from .parts.factors import FactorScorer
 from .parts.history import News
 
@@ -36,6 +38,7 @@ class ALS(Recommender):
     max_iter, tol : int, float
         Sweeps stop once one lowers the objective by less than the share `tol`; 0 runs them all.
     $warm_start
+    $device
     random_state, n_jobs, verbose
         The seed, the threads (by default every usable core), and whether to show progress.
 
@@ -78,6 +81,7 @@ class ALS(Recommender):
         max_iter: int = 200,
         tol: float = 1e-3,
         warm_start: bool = False,
+        device: str = "cpu",
         random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -90,18 +94,24 @@ class ALS(Recommender):
         self.max_iter = max_iter
         self.tol = tol
         self.warm_start = warm_start
+        self.device = device
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
     fit = alternating.fit
 
-    def _fit(self, graphs: alternating.Graphs = (None, None)) -> None:
-        alternating.solve(self, graphs, RatingsSolver, self.concavity, self.rating_range_)
+    def _fit(self, graphs: Graphs = (None, None)) -> None:
+        earlier, seed = earlier_model(self), seed_from(generator(self.random_state))
+        options = alternating.options(vars(self), earlier and vars(earlier))
+        solver = RatingsSolver(options, graphs, seed, self.concavity, self.rating_range_)
+        fitted = solver.solve(placed(self._history, self.device), earlier_factors(self))
+        self.__dict__.update(alternating.fitted_state(fitted))
 
     def _update(self, news: News) -> None:
-        alternating.update(self, news)
+        solution = alternating.solution(vars(self), self._history)
+        self.__dict__.update(alternating.updated_state(solution, news.touched))
 
     @derived
     def _scorer(self) -> FactorScorer:
-        return FactorScorer(alternating.fold_in(self))
+        return FactorScorer(alternating.solution(vars(self), self._history))

@@ -4,14 +4,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._runtime.random import Seed
+from .._linalg.blocks import sum_blocks
+from .._linalg.streamed import placed
+from .._ops.csr import column_counts
+from .._runtime.random import Seed, generator, seed_from
 from .._runtime.rules import AUTO, NONE, integer, one_of, real
 from .._solvers.als.clicks import ClicksSolver, Weighting, usage_odds
+from .._solvers.als.graphs import Graphs
+from .._solvers.als.solution import Solution
 from .._solvers.biases import row_counts
 from ..base.estimator import derived
 from . import alternating
 from .base import Recommender
-from .parts.earlier import WARM_TEXT
+from .parts.earlier import WARM_TEXT, earlier_factors, earlier_model
 from .parts.factors import FactorScorer
 from .parts.history import News
 from .parts.recency import HalfLife
@@ -37,7 +42,7 @@ class ImplicitALS(Recommender):
         Rows below it count as seen, and teach nothing.
     $half_life
     confidence_scale : float or "auto"
-        The mean of c − 1. "auto" is 0.5 / √density, between 1 and 40.
+        The mean of c − 1. "auto" is the larger of 0.5 / √density and 0.025 / density, from 1 to 50.
     popularity_weight : float or "auto"
         A score gains this weight times the item's odds: the users who have it over those who lack
         it. "auto" is chosen along with `n_components` and `alpha`, and is 0 if both are given or
@@ -45,6 +50,7 @@ class ImplicitALS(Recommender):
     graph_weight, solver, max_iter, tol
         As for `ALS`.
     $warm_start
+    $device
     random_state, n_jobs, verbose
         The seed, the threads (by default every usable core), and whether to show progress.
 
@@ -106,6 +112,7 @@ class ImplicitALS(Recommender):
         max_iter: int = 200,
         tol: float = 5e-3,
         warm_start: bool = False,
+        device: str = "cpu",
         random_state: Seed = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -122,6 +129,7 @@ class ImplicitALS(Recommender):
         self.max_iter = max_iter
         self.tol = tol
         self.warm_start = warm_start
+        self.device = device
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -133,40 +141,47 @@ class ImplicitALS(Recommender):
         super()._from_format_1(parameters, state)
         state.update(n_components_=parameters["n_components"], popularity_weight_=0.0)
 
-    def _fit(self, graphs: alternating.Graphs = (None, None)) -> None:
-        weighting = Weighting.of(self._history, self.confidence)
+    def _fit(self, graphs: Graphs = (None, None)) -> None:
+        history = placed(self._history, self.device)
+        weighting = Weighting.of(history, self.confidence)
         if self._decay is not None:
             # Weights by age must show in the confidence, and old clicks must not set its unit.
             growth = "recent" if self.confidence == "binary" else weighting.growth
             weighting = Weighting("log" if growth == "binary" else growth, max(weighting.unit, 1))
-        objective = (
-            weighting,
-            self.confidence_scale,
-            alternating.settled(self, "popularity_weight"),
+        earlier, seed = earlier_model(self), seed_from(generator(self.random_state))
+        given = (vars(self), earlier and vars(earlier))
+        options, popularity = (
+            alternating.options(*given),
+            alternating.settled("popularity_weight", *given),
         )
-        solver = alternating.solve(self, graphs, ClicksSolver, *objective)
+        solver = ClicksSolver(options, graphs, seed, weighting, self.confidence_scale, popularity)
+        self.__dict__.update(alternating.fitted_state(solver.solve(history, earlier_factors(self))))
         self.n_components_ = self.user_factors_.shape[1]
         self.popularity_weight_ = 0.0 if solver.popularity == "auto" else float(solver.popularity)
         self.confidence_, self._typical_count = weighting
-        self.confidence_scale_ = solver.scale_for([row_counts(self._history), self._popularity])
+        self.confidence_scale_ = solver.scale_for(
+            [row_counts(history), sum_blocks(column_counts, history)]
+        )
         self._add_popularity()
 
     def _update(self, news: News) -> None:
-        alternating.update(self, news, self._weighting.weights)
+        self.__dict__.update(alternating.updated_state(self._solution(), news.touched))
         self._add_popularity()
 
-    @property
-    def _weighting(self) -> Weighting:
-        return Weighting(self.confidence_, self._typical_count)
+    def _solution(self) -> Solution:
+        weighting = Weighting(self.confidence_, self._typical_count)
+        return alternating.solution(vars(self), self._history, weighting.weights)
 
     @derived
     def _scorer(self) -> FactorScorer:
-        return FactorScorer(alternating.fold_in(self, self._weighting.weights))
+        return FactorScorer(self._solution())
 
     def _add_popularity(self) -> None:
         counts = row_counts(self._history)
         if self.popularity_weight_:
-            self.item_biases_ = self.popularity_weight_ * usage_odds(counts, self._recent_use)
+            self.item_biases_ = self.popularity_weight_ * usage_odds(
+                counts, self._activity.recent_use
+            )
         # Zero factors would tie every item. A trace of the mean user lists popular ones first.
         idle = np.flatnonzero(counts == 0)
         idle = idle[~self.user_factors_[idle].any(axis=1)]

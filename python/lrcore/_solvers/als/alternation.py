@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, collect_blocks, split_like, stacked
 from ..._ops import lapack
+from ..._ops.devices import beside
 from ..._ops.products import aligned_empty, gram, multiply
 from ..._ops.ratings.row_solves import (
     RowSystem,
@@ -74,24 +75,33 @@ class Alternation:
     def __init__(self, problem: Problem, rank: int, exact: bool, rng: np.random.Generator) -> None:
         self.problem, self.parties, self.exact, self.rng = problem, problem.parties, exact, rng
         self.rank, self.live = min(rank, *problem.rows[0].shape), 0
-        self.ridge_shape, self.sweeps = np.ones(0), 0
+        self.ridge_shape, self.sweeps = self._ones(0), 0
         # Both parties' penalty matrices, while they describe the present factors.
         self.penalties: tuple[np.ndarray, ...] = ()
+
+    def _ones(self, size: int) -> np.ndarray:
+        return np.ones(size, like=self.parties[USER].counts)
+
+    def factors(self) -> Factors:
+        """The model as it stands."""
+        vectors = [party.factors[:, : self.live] for party in self.parties]
+        return Factors(self.problem.mean, vectors, [party.biases for party in self.parties])
 
     def _set_width(self, live: int, rank: int) -> None:
         """Keep the first `live` components, and add zeros up to `rank`."""
         width = whole_registers(rank)
         for party in self.parties:
-            factors = aligned_empty((len(party.biases), width), np.float32)
+            factors = aligned_empty((len(party.biases), width), np.float32, like=party.biases)
             factors[:, :live], factors[:, live:] = party.factors[:, :live], 0
             party.factors = factors
-        self.live, self.ridge_shape = rank, np.r_[self.ridge_shape[:live], [1] * (width - live)]
+        self.live = rank
+        self.ridge_shape = np.append(self.ridge_shape[:live], self._ones(width - live))
 
     def resume(self, start: Factors, settings: Settings) -> None:
         """Take over an earlier model, in which new users and items are zero."""
         for party, factors in zip(self.parties, start.vectors, strict=True):
             party.factors = factors
-        self.ridge_shape = np.ones(live := min(self.rank, start.vectors[ITEM].shape[1]))
+        self.ridge_shape = self._ones(live := min(self.rank, start.vectors[ITEM].shape[1]))
         self._set_width(live, live)
         if self.problem.confidence is None:
             for party, biases in zip(self.parties, start.biases, strict=True):
@@ -110,7 +120,9 @@ class Alternation:
         if self.live != self.rank:
             self._set_width(live, self.rank)
         items = self.parties[ITEM]
-        noise = self.rng.random((len(items.counts), self.rank - live), np.float32)
+        noise = beside(
+            items.counts, self.rng.random((len(items.counts), self.rank - live), np.float32)
+        )
         noise -= 0.5
         sizes = size * self.problem.deviation * items.counts / (items.counts + 10) / self.rank
         noise *= 3 * np.sqrt(sizes, dtype=np.float32)[:, None]
@@ -144,28 +156,32 @@ class Alternation:
     def _concave_trace(self, matrix: np.ndarray) -> float:
         if not (concavity := self.problem.concavity):
             return np.trace(matrix)
-        return np.linalg.slogdet(np.eye(len(matrix)) + concavity * matrix)[1] / concavity
+        return (
+            np.linalg.slogdet(np.eye(len(matrix), like=matrix) + concavity * matrix)[1] / concavity
+        )
 
     def _balance(self, least: float) -> None:
         """Make both penalty matrices the same diagonal one, without components below `least`."""
         if not self.penalties:
             return
         users, items = (matrix[: self.live, : self.live] for matrix in self.penalties)
-        # Blocks invertible root leaves the scores unchanged, so a singular matrix may be lifted.
+        # Any invertible root leaves the scores unchanged, so a singular matrix may be lifted.
         root = np.linalg.cholesky(items + np.diag(1e-4 * np.diag(items) + 1e-20))
         squares, rotation = lapack.eigh(root.T @ users @ root)
         kept = np.flatnonzero(squares > max(least**2, 1e-12 * squares.max(initial=0)))[::-1]
         squares, change = squares[kept], root @ rotation[:, kept]
         self._change_basis(change * squares**-0.25, users @ change * squares**-0.75)
         # The concave penalty's tangent lies above it, so that lowering one lowers the other.
-        self.ridge_shape = np.ones(whole_registers(self.live))
+        self.ridge_shape = self._ones(whole_registers(self.live))
         self.ridge_shape[: self.live] /= 1 + self.problem.concavity * np.sqrt(squares)
         self.penalties = ()
 
     def _change_basis(self, for_users: np.ndarray, for_items: np.ndarray) -> None:
         self.live = for_users.shape[1]
         for party, change in zip(self.parties, (for_users, for_items), strict=True):
-            padded = np.zeros((party.factors.shape[1], whole_registers(self.live)), np.float32)
+            padded = np.zeros(
+                (party.factors.shape[1], whole_registers(self.live)), np.float32, like=change
+            )
             padded[: len(change), : self.live] = change
             party.factors = multiply(party.factors, padded)
 
@@ -174,7 +190,7 @@ class Alternation:
         values, rotation = lapack.eigh(gram(party.factors)[: self.live, : self.live])
         kept = np.flatnonzero(values > _LEAST_ENERGY * values.max(initial=0))[::-1]
         self._change_basis(rotation[:, kept], rotation[:, kept])
-        self.ridge_shape = np.ones(party.factors.shape[1])
+        self.ridge_shape = self._ones(party.factors.shape[1])
         return np.diag(np.pad(values[kept], (0, len(self.ridge_shape) - self.live)))
 
     def _solve(self, side: Side, settings: Settings, steps: int, relaxation: float) -> float:
@@ -190,7 +206,7 @@ class Alternation:
             confidence=problem.confidence,
             bias_ridge=own.bias_ridge,
         )
-        moments = weighted_squares(other.factors, other.counts / max(other.counts.sum(), 1))
+        moments = weighted_squares(other.factors, other.shares)
         rows, pulls = problem.rows[side], own.pulls(settings, self.ridge_shape)
         by_row = (
             None if array is None else split_like(rows, array)

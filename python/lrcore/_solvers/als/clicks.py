@@ -10,26 +10,32 @@ import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, collect_blocks, map_blocks, sum_blocks, transpose_blocks
 from ..._ops.csr import with_values
+from ..._ops.devices import beside
 from ..._ops.ratings.side import ITEM, USER
-from ..._ops.ratings.top_lists import TopLists, top_products
+from ..._ops.ratings.top_lists import top_products
 from ..._runtime.interrupts import long_call
 from ..._runtime.progress import progress
 from ..biases import row_counts
 from ..factors import with_ones
 from ..tuning.search import Scale, is_clear, line_search
-from ..tuning.validation import RankingJudge
+from ..tuning.validation import RankingJudge, ndcg_loss, search_split
 from .alternation import Alternation, Problem
 from .graphs import resolved
 from .party import Party, RidgeLaw, Settings
-from .solver import Solver
+from .solver import Choice, Solver
 
 # The rank starts here and doubles. A doubling is kept if it raises NDCG by the first share, and
 # after one that raises it by the second there is another: each gains about half of the last.
 _FIRST_RANK, _WORTH_KEEPING, _WORTH_DOUBLING = 64, 0.003, 0.03
+# Up to this many users and items, a wide rank can fit all that there is, and trials cost little.
+_SMALL_CATALOGUE = 1 << 15
 # The widest "auto" rank for up to so many users and items. It bounds the time, and then the memory.
-_WIDEST_RANKS = {512: 1 << 15, 256: 1 << 20, 128: 1 << 21}
+_WIDEST_RANKS = {512: _SMALL_CATALOGUE, 256: 1 << 20, 128: 1 << 21}
 # Alpha is searched at no more than this rank: its best value changes little beyond it.
 _MOST_SEARCHED_RANK = 128
+# The "auto" confidence grows as the root of the pairs per interaction, but leaves the interactions
+# at least this share of the other pairs' weight. Best on the validation rows of nine sets.
+_ROOT_SCALE, _LEAST_WEIGHT_SHARE, _SCALE_RANGE = 0.5, 0.025, (1, 50)
 # At the highest weight the lists are those of Popular.
 _POPULARITY_WEIGHTS = Scale(0.1, 4, 1e-3, 1e4)
 # Popularity is worth a search where it reaches this share of the factors' NDCG on its own, or
@@ -97,6 +103,7 @@ class ClicksSolver(Solver):
 
     name = "ImplicitALS"
     alphas = Scale(0.3, 1.5, 1e-2, 2)
+    trial_sweeps = 2
     weighting: Weighting
     scale: float | Literal["auto"]
     popularity: float | Literal["auto"]
@@ -110,7 +117,9 @@ class ClicksSolver(Solver):
         if not isinstance(self.scale, str):
             return float(self.scale)
         cells = np.prod([np.count_nonzero(count) for count in counts])
-        return float(np.clip(0.5 * np.sqrt(cells / counts[0].sum()), 1, 40))
+        sparsity = cells / counts[0].sum()
+        scale = max(_ROOT_SCALE * np.sqrt(sparsity), _LEAST_WEIGHT_SHARE * sparsity)
+        return float(np.clip(scale, *_SCALE_RANGE))
 
     def problem(self, history: Blocks) -> Problem:
         weights = map_blocks(self.weighting.weights, history)
@@ -126,8 +135,8 @@ class ClicksSolver(Solver):
         offsets, typical = total / sizes, threshold * (1 + scale * total / sizes.prod())
         users, items = (
             Party(
-                np.empty((len(count), 0)),
-                np.zeros(len(count), np.float32),
+                np.empty((len(count), 0), like=count),
+                np.zeros_like(count, np.float32),
                 count,
                 RidgeLaw(typical / 2 / offset, offset, 1),
                 None,
@@ -141,44 +150,58 @@ class ClicksSolver(Solver):
         strength = float(threshold**2 / (1 + scale))
         return Problem(rows, (users, items), 0.0, 1.0, strength, 0, float(confidence))
 
-    def search(self, training: Blocks, held: Blocks) -> tuple[int, Settings]:
-        rank, typical = self.typical_rank(training.shape), self._settings(None)
-        fit = self._start(training, min(rank, _MOST_SEARCHED_RANK))
-        judge = _Judge(fit, RankingJudge(training, held, self.seed, _JUDGED_USERS, _JUDGED_LENGTH))
-        given = self.popularity
+    def search(self, history: Blocks) -> Choice | None:
+        if (split := search_split(history, self.seed)) is None:
+            return None
+        rank, settings = self.typical_rank(history.shape), self._settings(None)
+        fit = self._start(split[0], min(rank, _FIRST_RANK))
+        judge = _Judge(fit, RankingJudge(*split, self.seed, _JUDGED_USERS, _JUDGED_LENGTH))
+        del split
 
-        def lists_at(settings: Settings) -> TopLists:
+        def gains_at(settings: Settings) -> np.ndarray:
             fit.sweeps = 0  # each trial is a fresh problem, for which quick sweeps do
             self._try(fit, settings)
-            if self.popularity == "auto":
-                self.popularity, lists = judge.best_popularity()
-                return lists
-            return judge.lists(self.popularity)
+            return judge.gains(0 if self.popularity == "auto" else self.popularity)
 
+        gains = gains_at(settings)
         if self.options.n_components == "auto":
-            rank = self._grow(fit, lambda: judge.ranking.gains(lists_at(typical)).mean())
-            fit.rank = min(fit.rank, _MOST_SEARCHED_RANK)
-        settings = self._settings(lambda trial: judge.ranking.loss(lists_at(trial)))
-        if given == "auto" and judge.has_rival:
-            self.popularity = given
-            lists_at(settings)
-        return rank, settings
+            rank, gains = self._grow(fit, gains, lambda: gains_at(settings))
+        if not self._is_typical(history.shape) or judge.has_rival(gains):
+            fit.rank = min(rank, _MOST_SEARCHED_RANK, *history.shape)
+            settings = self._settings(lambda trial: ndcg_loss(gains_at(trial)))
+            gains = gains_at(settings) if judge.has_rival(gains) else gains
+        if self.popularity == "auto":
+            self.popularity = judge.best_popularity(gains)
+        return Choice(rank, settings, fit.factors())
 
-    def _grow(self, fit: Alternation, ndcg: Callable[[], float]) -> int:
-        """The rank, which doubles while that pays. The widest is too costly to be tried first."""
+    def _is_typical(self, shape: tuple[int, int]) -> bool:
+        """Whether these are plain clicks on a large catalogue, for which the ridges are scaled.
+
+        Where they show clear tastes, NDCG is so flat around the typical alpha that a search would
+        follow its own noise.
+        """
+        is_plain = self.weighting.growth == "binary" and self.scale == "auto"
+        return is_plain and not self._has_graph and sum(shape) > _SMALL_CATALOGUE
+
+    def _grow(
+        self, fit: Alternation, gains: np.ndarray, trial: Callable[[], np.ndarray]
+    ) -> tuple[int, np.ndarray]:
+        """The rank, which doubles while that pays, and the gains of the last trial.
+
+        The widest is too costly to be tried first.
+        """
         shape = fit.problem.rows[USER].shape
         fitting = (rank for rank, most in _WIDEST_RANKS.items() if sum(shape) <= most)
-        widest, best = min(max(fitting, default=_FIRST_RANK), *shape), ndcg()
+        widest = min(max(fitting, default=_FIRST_RANK), *shape)
         for doublings in progress(itertools.count(), "Choosing the rank", self.options.verbose):
             narrow, wide = fit.rank, min(2 * fit.rank, widest)
             if wide == narrow or (doublings and wide == widest):
                 break
             fit.rank = wide
-            before, best = best, ndcg()
-            if best <= (1 + _WORTH_DOUBLING) * before:
-                fit.rank = wide if best > (1 + _WORTH_KEEPING) * before else narrow
-                return fit.rank
-        return wide
+            before, gains = gains.mean(), trial()
+            if gains.mean() <= (1 + _WORTH_DOUBLING) * before:
+                return wide if gains.mean() > (1 + _WORTH_KEEPING) * before else narrow, gains
+        return wide, gains
 
 
 class _Judge:
@@ -187,34 +210,30 @@ class _Judge:
     def __init__(self, fit: Alternation, ranking: RankingJudge) -> None:
         self.parties, self.ranking = fit.parties, ranking
         self.odds = usage_odds(*(party.counts for party in fit.parties))
-        ones = np.ones((len(ranking.users), 1), np.float32)
+        self.users = beside(self.odds, ranking.users)
+        ones = np.ones((len(self.users), 1), np.float32, like=self.odds)
         self.popular = ranking.gains(top_products(ones, self.odds[:, None], ranking.request))
-        self.has_rival = bool(self.odds.max() > _HIGH_ODDS)
 
-    def lists(self, popularity: float) -> TopLists:
-        queries, vectors = (
-            self.parties[USER].factors[self.ranking.users],
-            self.parties[ITEM].factors,
-        )
+    def gains(self, popularity: float) -> np.ndarray:
+        """Each user's NDCG."""
+        queries, vectors = self.parties[USER].factors[self.users], self.parties[ITEM].factors
         if popularity:
-            queries, vectors = (
-                with_ones(queries),
-                np.c_[vectors, np.float32(popularity) * self.odds],
-            )
-        return top_products(queries, vectors, self.ranking.request)
+            queries = with_ones(queries)
+            vectors = np.column_stack([vectors, np.float32(popularity) * self.odds])
+        return self.ranking.gains(top_products(queries, vectors, self.ranking.request))
 
-    def best_popularity(self) -> tuple[float, TopLists]:
-        """A weight and its lists. Neither popularity nor the factors count without evidence."""
-        lists = self.lists(0)
-        plain = self.ranking.gains(lists)
-        self.has_rival |= bool(self.popular.mean() > _POPULAR_RIVAL * plain.mean())
-        if not self.has_rival:
-            return 0.0, lists
-        weight = line_search(lambda x: self.ranking.loss(self.lists(x)), _POPULARITY_WEIGHTS)
-        blended = self.lists(weight)
-        gains = self.ranking.gains(blended)
+    def has_rival(self, gains: np.ndarray) -> bool:
+        """Whether popularity on its own comes near these gains, or may do so for some item."""
+        is_near = self.popular.mean() > _POPULAR_RIVAL * gains.mean()
+        return bool(is_near or self.odds.max() > _HIGH_ODDS)
+
+    def best_popularity(self, plain: np.ndarray) -> float:
+        """A weight, given the gains without one. It and the factors count only on evidence."""
+        if not self.has_rival(plain):
+            return 0.0
+        weight = line_search(lambda x: ndcg_loss(self.gains(x)), _POPULARITY_WEIGHTS)
+        gains = self.gains(weight)
         over = gains - self.popular
         if is_clear(-over) or (len(over) >= _TELLING_USERS and not is_clear(over)):
-            return _POPULARITY_WEIGHTS.highest, self.lists(_POPULARITY_WEIGHTS.highest)
-        needed = is_clear(gains - plain) or self.popular.mean() > plain.mean()
-        return (weight, blended) if needed else (0.0, lists)
+            return _POPULARITY_WEIGHTS.highest
+        return weight if is_clear(gains - plain) or self.popular.mean() > plain.mean() else 0.0

@@ -19,6 +19,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._ops.csr import entry_rows, from_pairs, identity, with_values
+from ..._ops.devices import beside
 from ..._ops.graph.weights import degrees, symmetrize
 from ..._ops.ratings.side import Side
 from ..._ops.ratings.top_lists import Request, top_sparse_products
@@ -45,7 +46,10 @@ def usage_graph(rows: sp.csr_array, columns: sp.csr_array) -> sp.csr_array:
 
 def resolved(graphs: Graphs, rows: Sequence[sp.csr_array]) -> list[sp.csr_array | None]:
     """Both graphs as matrices, given the history by user and by item."""
-    return [usage_graph(*s.first(rows)) if isinstance(graphs[s], str) else graphs[s] for s in Side]
+    return [
+        usage_graph(*side.first(rows)) if isinstance(graph, str) else beside(rows[side], graph)
+        for side, graph in zip(Side, graphs, strict=True)
+    ]
 
 
 def couplings(graph: sp.csr_array, ridges: np.ndarray | float) -> sp.csr_array:

@@ -51,6 +51,11 @@ class Party:
         return self.law.ridges(self.counts)
 
     @cached_property
+    def shares(self) -> np.ndarray:
+        """Each row's share of all entries."""
+        return (self.counts / max(self.counts.sum(), 1)).astype(np.float32)
+
+    @cached_property
     def _couplings(self) -> tuple[sp.csr_array, sp.csr_array]:
         return couplings(self.graph, self.ridges), couplings(self.graph, self.bias_ridge or 0)
 
@@ -63,7 +68,7 @@ class Party:
         links, bias_links = (
             matrix if codes is None else select_rows(matrix, codes) for matrix in self._couplings
         )
-        pulls = [multiply(links, self.factors) * np.float32(settings.alpha * ridge_shape)]
+        pulls = [multiply(links, self.factors) * (settings.alpha * ridge_shape).astype(np.float32)]
         if self.bias_ridge is not None:
             pulls.append(multiply(bias_links, self.biases[:, None]))
         return np.float32(settings.graph_share) * np.hstack(pulls)
@@ -78,10 +83,12 @@ class Party:
             on_factors = gram(self.factors * np.sqrt(ridges)[:, None])
         else:
             on_factors = np.diag(weighted_squares(self.factors, ridges))
-        on_biases = (self.bias_ridge or 0) * (biases @ biases)
+        on_biases = self.bias_ridge * (biases @ biases) if self.bias_ridge else 0.0
         if self.graph is not None:
             links, bias_links = self._couplings
             pulled = multiply(links, self.factors / np.float32(unit))
             on_factors -= settings.graph_share * cross(self.factors, pulled)
-            on_biases -= settings.graph_share * (biases @ (bias_links @ biases))
+            on_biases -= settings.graph_share * (
+                biases @ multiply(bias_links, biases[:, None])[:, 0]
+            )
         return on_factors, float(on_biases)

@@ -8,15 +8,19 @@ import scipy.sparse as sp
 from ..._linalg.blocks import Blocks, split_like, sum_blocks, transpose_blocks
 from ..._ops.csr import entry_rows
 from ..._ops.products import sampled_products
-from ..biases import fit_biases
+from ..biases import fit_biases, row_counts
 from ..tuning.search import Scale, error_loss
+from ..tuning.validation import Fold, search_split
 from .alternation import Problem
 from .graphs import resolved
 from .party import Party, RidgeLaw, Settings
-from .solver import Solver
+from .solver import Choice, Solver
 
 # Between a constant ridge and one in proportion to the count; best on validation data of five sets.
 _LAW = RidgeLaw(1, 50, 0.75)
+# Alpha has no units, so a sample of the users tells it, as long as that has this many ratings in
+# all and for each item. Below the least share, the search would save little of the whole fit.
+_SEARCHED_RATINGS, _RATINGS_PER_ITEM, _LEAST_SHARE, _MOST_SHARE = 1_000_000, 150, 1 / 6, 2 / 3
 
 
 def _squared_errors(
@@ -25,7 +29,7 @@ def _squared_errors(
     user_offsets: np.ndarray,
     item_factors: np.ndarray,
     item_biases: np.ndarray,
-    limits: np.ndarray,
+    limits: tuple[float, float],
 ) -> tuple[float, int]:
     offsets = user_offsets[entry_rows(held)] + item_biases[held.indices]
     errors = (
@@ -40,6 +44,7 @@ class RatingsSolver(Solver):
 
     name = "ALS"
     alphas = Scale(0.72, 1.13, 1e-3, 4)
+    trial_sweeps = 3
     concavity: float
     limits: np.ndarray
 
@@ -61,7 +66,14 @@ class RatingsSolver(Solver):
         threshold = deviation * np.sqrt(ratio * inverse[::-1]).sum()
         law = _LAW._replace(scale=threshold)
         users, items = (
-            Party(np.empty((len(count), 0)), biases.astype(np.float32), count, law, ridge, graph)
+            Party(
+                np.empty((len(count), 0), like=count),
+                biases.astype(np.float32),
+                count,
+                law,
+                ridge,
+                graph,
+            )
             for count, biases, ridge, graph in zip(
                 counts,
                 (start.users, start.items),
@@ -73,8 +85,17 @@ class RatingsSolver(Solver):
         strength = float(total * threshold**2 / ratio.prod())
         return Problem(rows, (users, items), start.mean, deviation, strength, self.concavity, None)
 
-    def search(self, training: Blocks, held: Blocks) -> tuple[int, Settings]:
-        rank = self.typical_rank(training.shape)
+    def search(self, history: Blocks) -> Choice | None:
+        total, n_items = int(row_counts(history).sum()), history.shape[1]
+        share = max(
+            max(_SEARCHED_RATINGS, _RATINGS_PER_ITEM * n_items) / max(total, 1), _LEAST_SHARE
+        )
+        # A graph's weight cannot be judged with most of the neighbours' ratings gone.
+        is_sampled = share <= _MOST_SHARE and not self._has_graph
+        sample = Fold(self.seed, 0, share).sample(history) if is_sampled else history
+        if (split := search_split(sample, self.seed)) is None:
+            return None
+        (training, held), rank = split, self.typical_rank(history.shape)
         fit = self._start(training, rank)
         problem, (users, items) = fit.problem, fit.parties
 
@@ -83,8 +104,9 @@ class RatingsSolver(Solver):
             offsets = users.biases.astype(np.float64) + problem.mean
             by_user = (split_like(held, array) for array in (users.factors, offsets))
             total, count = sum_blocks(
-                _squared_errors, held, *by_user, items.factors, items.biases, self.limits
+                _squared_errors, held, *by_user, items.factors, items.biases, tuple(self.limits)
             )
             return error_loss(total + 1e-12 * count * problem.deviation**2, count)
 
-        return rank, self._settings(loss)
+        # The fit starts afresh: these factors would save it only a sweep or two in seven.
+        return Choice(rank, self._settings(loss))

@@ -1,38 +1,33 @@
-"""A whole fit by alternating least squares: "auto" values, sweeps to convergence, and new rows."""
+"""A whole fit by alternating least squares: "auto" values, and then sweeps to convergence."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from ..._linalg.blocks import Blocks, sum_blocks
-from ..._ops.csr import column_counts
-from ..._ops.products import aligned_empty, gram
-from ..._ops.ratings.row_solves import RowSystem
-from ..._ops.ratings.side import ITEM, USER, Side
-from ..._runtime.memory import require_memory
+from ..._linalg.blocks import Blocks
+from ..._ops.devices import HOST, beside, device_of, require_room, to_host
+from ..._ops.products import aligned_empty
+from ..._ops.ratings.side import ITEM
 from ..._runtime.progress import progress, warn_unconverged
 from ..._runtime.random import generator
-from ..biases import row_counts
-from ..factors import Factors, RidgeFoldIn, turned, until_moved
+from ..factors import Factors, turned
 from ..tuning.search import Scale, choose
-from ..tuning.validation import search_split
 from .alternation import Alternation, Problem
 from .graphs import Graphs
-from .party import Party, RidgeLaw, Settings
+from .party import Settings
+from .solution import Penalty
 
 # The least is above 0, so that whoever is known only from the graph still gets factors.
 _GRAPH_WEIGHTS = Scale(1, 4, 1 / 16, 32)
-_TRIAL_SWEEPS = 3
 # A small alpha is reached by halving, since from a random start it converges slowly.
 _MOST_HALVINGS = 8
 # Components that join an earlier model start this small, so that they do not disturb it.
 _SEED_SIZE = 1e-2
-# From a ranker's counts to the weights of its interactions.
-Weights = Callable[[sp.csr_array], sp.csr_array] | None
+# What a factor of a row takes: on the host its copies, and on a device also the steps' vectors.
+_HOST_BYTES, _DEVICE_BYTES = 12, 56
 
 
 class Options(NamedTuple):
@@ -47,40 +42,20 @@ class Options(NamedTuple):
     verbose: bool | int = False
 
 
-@dataclass
-class Solution(RidgeFoldIn):
-    """The fitted factors, and the penalties under which each of their rows is optimal."""
+class Choice(NamedTuple):
+    """What a search found, and the factors of its last trial if the fit is to go on from them."""
 
-    history: Blocks
+    rank: int
     settings: Settings
-    laws: np.ndarray
-    ridge_shape: np.ndarray
-    bias_ridges: np.ndarray | None
-    confidence: float | None
-    graphs: Sequence[sp.csr_array | None]
-    weights: Weights = None
+    trial: Factors | None = None
 
-    @until_moved
-    def _shared(self, side: Side) -> RowSystem:
-        vectors = self.fit.vectors[side.other]
-        system = RowSystem(None, vectors, None, ridge_shape=self.ridge_shape)
-        if self.bias_ridges is not None:
-            return system._replace(offsets=self.offsets(side), bias_ridge=self.bias_ridges[side])
-        return system._replace(base=gram(vectors).astype(np.float32), confidence=self.confidence)
 
-    @until_moved
-    def _party(self, side: Side) -> Party:
-        history, (_, vectors, biases) = self.history, self.fit
-        counts = row_counts(history) if side == USER else sum_blocks(column_counts, history)
-        penalty = (RidgeLaw(*self.laws[side]), self._shared(side).bias_ridge, self.graphs[side])
-        return Party(vectors[side], biases[side], counts, *penalty)
+class Fitted(NamedTuple):
+    """On the host. `losses` has the objective after each sweep."""
 
-    def system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
-        ridges = self.settings.alpha * RidgeLaw(*self.laws[side]).ridges(row_counts(rows))
-        linked = codes is not None and self.graphs[side] is not None
-        pulls = self._party(side).pulls(self.settings, self.ridge_shape, codes) if linked else None
-        rows = rows if self.weights is None else self.weights(rows)
-        return self._shared(side)._replace(rows=rows, ridges=ridges, pulls=pulls)
+    factors: Factors
+    penalty: Penalty
+    losses: list[float]
 
 
 @dataclass
@@ -89,6 +64,7 @@ class Solver(ABC):
 
     name: ClassVar[str]
     alphas: ClassVar[Scale]
+    trial_sweeps: ClassVar[int]
     options: Options
     graphs: Graphs
     seed: int
@@ -98,42 +74,46 @@ class Solver(ABC):
         """The objective on this history."""
 
     @abstractmethod
-    def search(self, training: Blocks, held: Blocks) -> tuple[int, Settings]:
-        """The rank and the settings, with "auto" ones chosen along one warm fit to `training`."""
+    def search(self, history: Blocks) -> Choice | None:
+        """Chooses the "auto" values along one warm fit; None with too few entries to tell."""
 
     @abstractmethod
     def typical_rank(self, shape: tuple[int, int]) -> int:
         """The rank where there is no search."""
 
-    def solve(self, history: Blocks, start: Factors | None = None) -> tuple[Solution, list[float]]:
-        """The solution, and the objective after each sweep. It keeps the axes of any `start`."""
-        rank, settings = self.typical_rank(history.shape), self._settings(None)
-        _require_room(history.shape, rank)
-        unknown = "auto" in (self.options.n_components, *self._values().values())
-        if unknown and (split := search_split(history, self.seed)) is not None:
-            rank, settings = self.search(*split)
-            del split
-            _require_room(history.shape, rank)
+    def solve(self, history: Blocks, earlier: Factors | None = None) -> Fitted:
+        """Starts from any `earlier` model, and then keeps its axes."""
+        choice = Choice(self.typical_rank(history.shape), self._settings(None))
+        _require_room(history, choice.rank)
+        if "auto" in (self.options.n_components, *self._values().values()):
+            choice = self.search(history) or choice
+            _require_room(history, choice.rank)
+        rank, settings, start = choice
+        del choice  # a trial's factors are not kept through the fit
         fit = self._start(history, rank)
-        losses = self._converge(fit, settings, start)
-        problem, parties, live = fit.problem, fit.parties, fit.live
-        shape = np.append(fit.ridge_shape[:live], np.ones(rank - live))
-        if start is None:
-            vectors = [aligned_empty((size, rank), np.float32) for size in history.shape]
-            for factors, party in zip(vectors, parties, strict=True):
-                factors[:, :live], factors[:, live:] = party.factors[:, :live], 0
+        before = self._resume(fit, settings, beside(history, earlier) or start)
+        del start
+        losses = self._converge(fit, settings, before, is_refit=earlier is not None)
+        mean, vectors, biases = to_host(fit.factors())
+        shape = np.append(to_host(fit.ridge_shape)[: fit.live], np.ones(rank - fit.live))
+        if earlier is None:
+            vectors = [_widened(factors, rank) for factors in vectors]
         else:
-            vectors, turn = turned([party.factors[:, :live] for party in parties], start, rank)
+            vectors, turn = turned(vectors, earlier, rank)
             # The turn mixes only components of about one size, whose ridges are about equal.
             shape = shape @ turn**2
-        biases, laws, ridges, graphs = zip(
-            *((party.biases, party.law, party.bias_ridge, party.graph) for party in parties),
-            strict=True,
+        laws, ridges, graphs = zip(
+            *((party.law, party.bias_ridge, party.graph) for party in fit.parties), strict=True
         )
-        bias_ridges = None if None in ridges else np.array(ridges, np.float64)
-        penalty = (np.array(laws, np.float64), shape.astype(np.float32), bias_ridges)
-        model = Factors(problem.mean, vectors, biases)
-        return Solution(model, history, settings, *penalty, problem.confidence, graphs), losses
+        penalty = Penalty(
+            *settings,
+            np.array(laws, np.float64),
+            shape.astype(np.float32),
+            None if None in ridges else np.array(ridges, np.float64),
+            fit.problem.confidence,
+            *to_host(graphs),
+        )
+        return Fitted(Factors(mean, vectors, biases), penalty, losses)
 
     def _start(self, history: Blocks, rank: int) -> Alternation:
         exact = self.options.solver == "cholesky"
@@ -155,29 +135,35 @@ class Solver(ABC):
 
     def _try(self, fit: Alternation, settings: Settings) -> None:
         """Move the fit to these settings, closely enough to judge them."""
-        sweeps = (_TRIAL_SWEEPS + (fit.live == 0)) * (1 + self._has_graph)
+        sweeps = (self.trial_sweeps + (fit.live == 0)) * (1 + self._has_graph)
         fit.renew(settings)
         for left in reversed(range(sweeps)):
             fit.sweep(settings, last=not left)
 
-    def _converge(self, fit: Alternation, settings: Settings, start: Factors | None) -> list[float]:
-        max_iter, tol, path = self.options.max_iter, self.options.tol, []
+    def _resume(self, fit: Alternation, settings: Settings, start: Factors | None) -> float | None:
+        """Takes over any `start`, and returns the objective from which the sweeps go on."""
         if start is None:
+            return None
+        fit.resume(start, settings)
+        # Further components were asked for, and from a small seed they would not grow in time.
+        wider = fit.rank > start.vectors[ITEM].shape[1]
+        return fit.objective(fit.renew(settings, 1 if wider else _SEED_SIZE), settings)
+
+    def _converge(
+        self, fit: Alternation, settings: Settings, before: float | None, is_refit: bool
+    ) -> list[float]:
+        max_iter, tol, path = self.options.max_iter, self.options.tol, []
+        if before is None:
             halvings = min(_MOST_HALVINGS, max_iter // 2)
             alphas = [self.alphas.typical / 2 ** (k + 1) for k in range(halvings)]
             path = [settings._replace(alpha=alpha) for alpha in alphas if alpha > settings.alpha]
             fit.renew(path[0] if path else settings)
             before = np.inf
-        else:
-            fit.resume(start, settings)
-            # Further components were asked for, and from a small seed they would not grow in time.
-            wider = fit.rank > start.vectors[ITEM].shape[1]
-            before = fit.objective(fit.renew(settings, 1 if wider else _SEED_SIZE), settings)
         losses: list[float] = []
         converged, floor = False, 1e-6 * fit.problem.strength
         for sweep in progress(range(max_iter), self.name, self.options.verbose):
-            # The last sweep must not overshoot, and from a warm start any may be the last.
-            plain = converged or sweep + 1 == max_iter or start is not None
+            # The last sweep must not overshoot, and in a refit any may be the last.
+            plain = converged or sweep + 1 == max_iter or is_refit
             losses.append(fit.sweep(path[sweep] if sweep < len(path) else settings, plain))
             if sweep >= len(path) and tol:
                 converged |= before - losses[-1] <= tol * max(losses[-1], floor)
@@ -189,6 +175,17 @@ class Solver(ABC):
         return losses
 
 
-def _require_room(shape: tuple[int, int], rank: int) -> None:
-    purpose = f"{rank:,} factors for each of {sum(shape):,} users and items"
-    require_memory(12 * rank * (sum(shape) + rank), purpose)
+def _widened(factors: np.ndarray, rank: int) -> np.ndarray:
+    """The factors in one piece, with columns of zeros up to `rank`."""
+    if factors.shape[1] == rank and factors.flags.c_contiguous:
+        return factors
+    wide = aligned_empty((len(factors), rank), np.float32)
+    wide[:, : factors.shape[1]], wide[:, factors.shape[1] :] = factors, 0
+    return wide
+
+
+def _require_room(history: Blocks, rank: int) -> None:
+    n_rows, device = sum(history.shape), device_of(history)
+    purpose = f"{rank:,} factors for each of {n_rows:,} users and items"
+    n_bytes = _HOST_BYTES if device == HOST else _DEVICE_BYTES
+    require_room(device, n_bytes * rank * (n_rows + rank), purpose)

@@ -94,5 +94,9 @@ class RankingJudge:
         return hits @ discounts / discounts.cumsum().take(row_counts(relevant) - 1, mode="clip")
 
     def loss(self, lists: TopLists) -> float:
-        """On the scale of a negated log-likelihood, as `line_search` wants it."""
-        return -len(self.users) / 8 * np.log(self.gains(lists).mean() + 1e-3)
+        return ndcg_loss(self.gains(lists))
+
+
+def ndcg_loss(gains: np.ndarray) -> float:
+    """From each user's NDCG, on the scale of a negated log-likelihood as `line_search` wants it."""
+    return -len(gains) / 8 * np.log(gains.mean() + 1e-3)

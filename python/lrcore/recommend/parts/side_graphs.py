@@ -1,19 +1,36 @@
 """The caller's graphs among users or among items, read into the model's indices."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse as sp
 
+from ..._linalg.blocks import require_local
 from ..._ops.csr import as_csr, entry_rows, from_pairs
+from ..._ops.devices import require_host
 from ..._ops.graph.weights import symmetrize
+from ..._ops.ratings.side import Side
+from ..._solvers.als.graphs import Graphs
 from ...data.ids import IdIndex
 from ...data.pairs import Given, some_edges
+from .history import History
 
 
-def is_knn(graph: Given) -> bool:
-    return isinstance(graph, str) and graph == "knn"
+def read_graphs(known: History, given: Sequence[Given], device: str) -> tuple[History, Graphs]:
+    """The history with any ids that only the graphs name, and both graphs in its indices."""
+    graphs = list(given)
+    for side, graph in zip(Side, given, strict=True):
+        if isinstance(graph, str) and graph == "knn":
+            require_host(device, f'{side.noun}_graph="knn"')
+            reason = 'a "knn" graph needs the ratings on one machine; pass a table of edges'
+            require_local(known.matrix, reason)
+        elif graph is not None:
+            graphs[side], index = _read_graph(graph, known[:2][side], side.noun)
+            known = known.with_ids(*side.first((index, ())))
+    return known, graphs
 
 
-def read_graph(graph: Given, index: IdIndex, role: str) -> tuple[sp.csr_array, IdIndex]:
+def _read_graph(graph: Given, index: IdIndex, role: str) -> tuple[sp.csr_array, IdIndex]:
     """Symmetric weights without self edges, and `index` with any ids that only the graph has."""
     name = f"{role}_graph"
     if sp.issparse(graph):
