@@ -16,7 +16,9 @@ void column_sums(Dense<const T> matrix, Span<const double> origin, Dense<double>
   parallel_sum_with<char>(matrix.rows, tile, {out.data, 2 * cols},
                           [&](Index begin, Index end, double* sums, char&) {
                             const auto add = [&]<int Rows>(Index first) {
+#if !defined(__clang__)
 #pragma GCC ivdep
+#endif
                               for (Index j = 0; j < cols; ++j) {
                                 double sum = 0, squares = 0;
                                 for (int r = 0; r < Rows; ++r) {
