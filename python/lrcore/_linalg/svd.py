@@ -12,7 +12,7 @@ from numpy.random import Generator
 from .._ops import lapack
 from .._ops.devices import beside
 from .._ops.products import gram, multiply, squared_norms
-from .blocks import Blocks, map_blocks
+from .blocks import Blocks, map_blocks, sum_blocks
 from .operators import Operator
 from .qr import thin_qr
 
@@ -43,18 +43,25 @@ def product_svd(left: np.ndarray, right: np.ndarray) -> Svd:
     return factored_svd(basis, multiply(right, triangle.T))
 
 
-def full_svd(matrix: np.ndarray) -> Svd:
+def _squared_lengths(block: np.ndarray) -> np.ndarray:
+    return squared_norms(block.T)
+
+
+def _divided_columns(block: np.ndarray, kept: np.ndarray, divisors: np.ndarray) -> np.ndarray:
+    return block.take(kept, axis=1) / divisors.astype(block.dtype)
+
+
+def full_svd(matrix: Blocks) -> Svd:
     """Every triplet above rounding, through the Gram matrix: several times quicker than LAPACK's.
 
     Their product is `matrix`, but left vectors of the smallest values are only roughly orthogonal.
     """
-    right = lapack.eigh(gram(matrix))[1].astype(matrix.dtype)
-    left = multiply(matrix, right)
-    values = np.sqrt(squared_norms(left.T))
+    right = lapack.eigh(sum_blocks(gram, matrix))[1].astype(matrix.dtype)
+    left = map_blocks(multiply, matrix, right)
+    values = np.sqrt(sum_blocks(_squared_lengths, left))
     kept = np.argsort(-values, kind="stable")[: min(matrix.shape)]
     kept = kept[values[kept] > np.finfo(matrix.dtype).eps ** 0.75 * values.max()]
-    left = left.take(kept, axis=1) / values[kept].astype(matrix.dtype)
-    return Svd(left, values[kept], right[:, kept])
+    return Svd(map_blocks(_divided_columns, left, kept, values[kept]), values[kept], right[:, kept])
 
 
 def leading_signs(vectors: np.ndarray) -> np.ndarray:

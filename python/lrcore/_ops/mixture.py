@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._runtime.backend import kernels
+from .devices import two_forms
 from .products import row_major
 
 
@@ -17,6 +18,7 @@ class Mixture(NamedTuple):
     precisions: np.ndarray
 
 
+@two_forms
 def mixture_expectations(
     rows: np.ndarray, mixture: Mixture, *, moments: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -37,6 +39,7 @@ def mixture_expectations(
     return filled, sums
 
 
+@two_forms
 def solve_submatrices(matrix: np.ndarray, systems: sp.csr_array) -> np.ndarray:
     """For each row of `systems`, with the values b in the columns m, matrix[m, m]⁻¹ b.
 

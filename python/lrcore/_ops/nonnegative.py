@@ -1,13 +1,40 @@
-"""The compiled steps of non-negative factorisations."""
+"""The steps of non-negative factorisations."""
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._runtime.backend import kernels
+from .csr import MOST_ENTRIES, Matrix, wrap
+from .devices import two_forms
 from .passes import column_sums
 from .products import row_major
 
+# Below this share of non-zeros the sparse product is the quicker, unless the matrix is small.
+SPARSE_SHARE, _SMALL_SIZE = 0.3, 1 << 18
 
+
+def chosen_cells(chosen: np.ndarray, X: np.ndarray) -> sp.csr_array:
+    """The cells of a dense matrix where the mask `chosen` holds."""
+    positions = np.flatnonzero(chosen)
+    if len(positions) > MOST_ENTRIES:
+        raise ValueError(f"NMF's limit is {MOST_ENTRIES:,} counts, missing cells or observed ones")
+    starts = np.arange(X.shape[0] + 1, like=X) * X.shape[1]
+    indptr = np.searchsorted(positions, starts)
+    columns = positions - starts[:-1].repeat(np.diff(indptr))
+    return wrap(X.take(positions), columns.astype(np.int32), indptr.astype(np.int32), X.shape)
+
+
+@two_forms
+def compressed(X: Matrix) -> Matrix:
+    """`X`, or a CSR copy if it is dense and so empty that the copy multiplies faster."""
+    if sp.issparse(X) or X.size < _SMALL_SIZE:
+        return X
+    nonzero = X != 0
+    is_empty = np.count_nonzero(nonzero) < min(SPARSE_SHARE * X.size, MOST_ENTRIES)
+    return chosen_cells(nonzero, X) if is_empty else X
+
+
+@two_forms
 def nonnegative_sweeps(
     factors: np.ndarray,
     gram: np.ndarray,
@@ -31,6 +58,7 @@ def nonnegative_sweeps(
     return factors
 
 
+@two_forms
 def poisson_steps(
     factors: np.ndarray,
     counts: sp.csr_array,

@@ -20,6 +20,7 @@ from .._linalg.blocks import (
 )
 from .._linalg.operators import MatrixOperator
 from .._linalg.svd import Svd, block_svd, product_svd
+from .._ops.devices import beside, to_host
 from .._ops.products import multiply
 from .._ops.ratings.entries import residual_sums
 from .._ops.ratings.row_solves import RowSystem
@@ -50,8 +51,10 @@ def _fills(history: Blocks, mean: float, users: np.ndarray, items: np.ndarray) -
     if history is None:
         return np.zeros(len(items))
     by_item = transpose_blocks(history)
-    counts = row_counts(by_item)
-    sums = stack_blocks(residual_sums, by_item, users.astype(np.float64) + mean)[:, 0]
+    offsets = beside(history, users.astype(np.float64) + mean)
+    counts, sums = to_host(
+        (row_counts(by_item), stack_blocks(residual_sums, by_item, offsets)[:, 0])
+    )
     sums -= counts * items
     return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / counts.sum())
 
@@ -134,7 +137,10 @@ class Earlier(NamedTuple):
 
 
 class CompletedSvd:
-    """Solves at once. `fit` is the model, and `values` are those kept of its `rank` components."""
+    """Solves at once. `fit` is the model, and `values` are those kept of its `rank` components.
+
+    `history` may be on a device. The model is on the host.
+    """
 
     def __init__(
         self,
@@ -145,14 +151,14 @@ class CompletedSvd:
     ) -> None:
         self.history, self.options, self.rng = history, options, rng
         by_item = transpose_blocks(history)
-        counts = (row_counts(history), row_counts(by_item))
+        counts = to_host((row_counts(history), row_counts(by_item)))
         self.typical_counts = np.array([count.mean() + _EXTRA_COUNT for count in counts])
         biases = [np.zeros(size) for size in history.shape]
-        sums = stack_blocks(residual_sums, history, biases[ITEM]).T
+        sums = stack_blocks(residual_sums, history, beside(history, biases[ITEM])).T
         self.mean_rating, self.mean_square = (float(s.sum() / counts[USER].sum()) for s in sums)
         mean, self.bias_ridges = 0.0, np.zeros(2)
         if options.center:
-            mean, *biases, self.bias_ridges = fit_biases(history, by_item)[:4]
+            mean, *biases, self.bias_ridges = to_host(fit_biases(history, by_item)[:4])
         del by_item
         self.fit = Factors.of_biases(mean, *biases)
         self.alpha, self.factor_ridge, self.losses = 0.0, 0.0, np.empty(0)
@@ -165,8 +171,8 @@ class CompletedSvd:
 
     def _centred(self, fills: np.ndarray) -> Blocks:
         mean, _, (users, items) = self.fit
-        own = split_like(self.history, users)
-        return map_blocks(less_offsets, self.history, own, items + fills + mean)
+        own, offsets = beside(self.history, (users, items + fills + mean))
+        return map_blocks(less_offsets, self.history, split_like(self.history, own), offsets)
 
     def _filled(self) -> Svd:
         """The filled matrix is its rated cells' deviations, plus one row of fills repeated."""
@@ -175,12 +181,12 @@ class CompletedSvd:
         deviations = self._centred(fills)
         total = sum_blocks(squared_norm, deviations) + shape[USER] * fills @ fills
         rank = min(self.options.n_components or _MOST_UNCOMPLETED_COMPONENTS, *shape)
-        left, values, right = block_svd(
-            MatrixOperator(deviations, -fills), rank, self.rng, steps=10
-        )
+        operator = MatrixOperator(deviations, beside(deviations, -fills))
+        left, *others = block_svd(operator, rank, self.rng, steps=10)
+        left, values, right = to_host((stack_blocks(np.copy, left), *others))
         # Smaller values are the rounding of the ratings.
         real = values > 1e-6 * max(values[0], self.mean_square**0.5)
-        return self._truncated(Svd(stack_blocks(np.asarray, left), values[real], right), total)
+        return self._truncated(Svd(left, values[real], right), total)
 
     def _complete(self, problem: Problem) -> tuple[Svd, np.ndarray]:
         """The truncated SVD of the completion, and the values that were dropped."""
@@ -196,8 +202,9 @@ class CompletedSvd:
         )
         self.alpha, self.factor_ridge, self.losses = done.alpha, done.alpha, done.losses
         if options.alpha != 0:
-            self.fit = Factors.of_biases(self.fit.mean, done.row_biases, done.column_biases)
-        whole = product_svd(done.left, done.right)
+            biases = to_host((done.row_biases, done.column_biases))
+            self.fit = Factors.of_biases(self.fit.mean, *biases)
+        whole = to_host(product_svd(done.left, done.right))
         kept = self._truncated(whole, whole.values @ whole.values)
         return kept, whole.values[len(kept.values) :]
 

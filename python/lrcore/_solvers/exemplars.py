@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._linalg.blocks import take_rows
 from .._linalg.moments import Moments, column_moments
 from .._linalg.principal import principal_axes
 from .._linalg.qr import range_basis
@@ -46,7 +47,7 @@ def cluster_centers(rows: np.ndarray, count: int, rng: np.random.Generator) -> n
     """k-means: the best of several runs on a sample, refined on all rows."""
     mean = column_moments(rows).means.astype(rows.dtype)
     rows = rows - mean
-    sample = rows[rng.permutation(len(rows))[: _SEEDING_ROWS_PER_CLUSTER * count]]
+    sample = take_rows(rows, rng.permutation(len(rows))[: _SEEDING_ROWS_PER_CLUSTER * count])
     starts = (spread_centers(sample, count, rng) for _ in range(_RESTARTS))
     best = min((lloyd(sample, each, _LLOYD_STEPS) for each in starts), key=lambda run: run.inertia)
     return lloyd(rows, best.centers, _LLOYD_STEPS).centers + mean

@@ -21,8 +21,9 @@ _ROWS_PER_COLUMN = 4
 
 
 class CUR(Decomposition):
-    """X ≈ C U R, where C holds columns of X, R holds rows, and U minimises ‖X − C U R‖.
+    """Summarises a matrix by a few of its own columns and rows.
 
+    X ≈ C U R, where C holds columns of X, R holds rows, and U minimises ‖X − C U R‖.
     Columns and rows are drawn by their leverage on the top `n_components` singular vectors
     (Mahoney and Drineas 2009). `transform` selects the chosen columns, and `inverse_transform`
     predicts all columns from them.

@@ -26,8 +26,9 @@ _EXEMPLARS_PER_CLUSTER, _FEWEST_EXEMPLARS = 4, 32
 
 
 class EMD(Decomposition):
-    """Minimises ½‖X − G F‖² over indicators G ≥ 0 and centroids F in the span of exemplar rows.
+    """Clusters and factorises the rows in terms of a few exemplars among them.
 
+    Minimises ½‖X − G F‖² over indicators G ≥ 0 and centroids F in the span of exemplar rows.
     The exemplar-based decomposition of Wang and Dong, with exemplars chosen by pivoted QR. G is
     first held to a single 1 per row, which is k-means and gives the clusters; it is then freed.
 

@@ -11,9 +11,10 @@ from sklearn.utils import Tags
 
 from .._linalg.moments import checked_moments
 from .._ops.csr import Matrix, as_csr, filled, with_values
+from .._ops.devices import beside, require_room
 from .._ops.graph.weights import degrees, heat_weights, local_scales, symmetrize
+from .._ops.nonnegative import chosen_cells
 from .._ops.products import multiply, row_major
-from .._runtime.memory import require_memory
 from .._runtime.progress import progress, warn_unconverged
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, integer, one_of, real
@@ -36,12 +37,13 @@ _TOLERANCES = {"frobenius": 2e-5, "kullback-leibler": 1e-4}
 def _counts(data: Observations) -> sp.csr_array:
     if data.mask:
         raise ValueError('X contains NaN, which beta_loss="kullback-leibler" does not take')
-    return as_csr(sp.csr_array(data.known))
+    return data.known if sp.issparse(data.known) else chosen_cells(data.known != 0, data.known)
 
 
 class NMF(Decomposition):
-    """Minimises ½‖X − W H‖² + ½ λ tr(Wᵀ L W) over W ≥ 0 and H ≥ 0 with unit rows.
+    """Writes non-negative data as sums of non-negative parts, such as the topics of texts.
 
+    Minimises ½‖X − W H‖² + ½ λ tr(Wᵀ L W) over W ≥ 0 and H ≥ 0 with unit rows.
     NaNs are missing cells; a sparse matrix's absent cells are zeros.
     L is the Laplacian of the rows' neighbour graph (GNMF: Cai, He, Han and Huang 2011).
     Solved by HALS (Cichocki and Phan 2009) with extrapolation (Ang and Gillis 2019).
@@ -71,6 +73,7 @@ class NMF(Decomposition):
         Seeds the start.
     $verbose
     $n_jobs
+    $device
 
     Attributes
     ----------
@@ -130,6 +133,7 @@ class NMF(Decomposition):
         random_state: Seed = 0,
         verbose: bool = False,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.n_components = n_components
         self.graph_weight = graph_weight
@@ -142,6 +146,7 @@ class NMF(Decomposition):
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
+        self.device = device
 
     @fitting
     def fit(self, X: MatrixLike, y: None = None, *, graph: sp.sparray | None = None) -> Self:
@@ -201,9 +206,11 @@ class NMF(Decomposition):
         def extend(_: Matrix, distances: sp.csr_array) -> np.ndarray:
             scales = local_scales(distances, self.scales_.min())
             edges = as_csr(self._edges(heat_weights(distances, scales, self.scales_)), X.dtype)
-            return problems.pulled(degrees(edges), multiply(edges, self.embedding_)).solve()
+            pulls = beside(X, (degrees(edges), multiply(edges, self.embedding_)))
+            return problems.pulled(*pulls).solve()
 
-        return self._training.place(filled(X, self.column_means_), self.embedding_, extend)
+        rows = filled(X, beside(X, self.column_means_))
+        return self._training.place(rows, self.embedding_, extend)
 
     @using
     def top_features(
@@ -245,8 +252,9 @@ class NMF(Decomposition):
         return TrainingRows(self.training_rows_, self.n_neighbors_, self._graph_unit, self.metric)
 
     def _problems(self, data: Observations, missing_weight: float) -> RowProblems:
-        operator, mask = data.weighted(self.column_means_, missing_weight)
-        basis = row_major(self.components_.T, operator.dtype)
+        means, components = beside(data.known, (self.column_means_, self.components_))
+        operator, mask = data.weighted(means, missing_weight)
+        basis = row_major(components.T, operator.dtype)
         return RowProblems.of(basis, operator.matmat(basis), mask)
 
     def _edges(self, weights: sp.csr_array) -> sp.csr_array:
@@ -260,7 +268,7 @@ class NMF(Decomposition):
         X = checked_matrix(self, X, reset=True)
         rank, rng = self._fit_rank(X), generator(self.random_state)
         purpose = f"{rank:,} components of a matrix of shape {X.shape}"
-        require_memory(4 * X.dtype.itemsize * rank * sum(X.shape), purpose)
+        require_room(self.device, 4 * X.dtype.itemsize * rank * sum(X.shape), purpose)
         data = Observations.of(X).nonnegative().compressed()
         moments = checked_moments(data.known, squared=True)
         self.column_means_ = data.means(moments)
@@ -278,7 +286,7 @@ class NMF(Decomposition):
             start = alternation.start(rank, self.max_iter, tol, rng)
             factors, self.loss_history_, settled = alternation.run(start, steps, tol, rng)
             loadings, lengths = unit_columns(factors.loadings)
-            self.components_, weights = np.ascontiguousarray(loadings.T), factors.weights * lengths
+            self.components_, weights = loadings.T.copy(), factors.weights * lengths
             if edges is None:
                 self._problems(data, weight).solve(weights)
             else:
@@ -301,7 +309,7 @@ class NMF(Decomposition):
         kept, distances = TrainingRows.with_graph(rows, self.n_neighbors, self.metric, graph)
         self.training_rows_, self.n_neighbors_, self._graph_unit = kept.state
         self.scales_ = local_scales(distances)
-        return self._edges(symmetrize(heat_weights(distances, self.scales_)))
+        return beside(X, self._edges(symmetrize(heat_weights(distances, self.scales_))))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

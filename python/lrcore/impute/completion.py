@@ -1,5 +1,6 @@
 """An imputer that fills a table's gaps from Gaussian models or from a low-rank fit."""
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,15 +9,17 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
+from .._linalg.streamed import placed
 from .._linalg.svd import Svd, full_svd, product_svd
 from .._ops import csr
 from .._ops.csr import Matrix, observed_entries, with_values
+from .._ops.devices import HOST, to_device, to_host
 from .._ops.products import pair_products
 from .._runtime.memory import require_memory
 from .._runtime.progress import warn
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, one_of, real
-from .._solvers.alm.iteration import Axis, Problem, require_room
+from .._solvers.alm.iteration import WORKING_COPIES, Axis, Problem, require_block
 from .._solvers.alm.schedule import Completion, complete
 from .._solvers.imputation.choice import Fitted, fit_gaussians, suits_gaussians, with_gaps
 from .._solvers.imputation.conditioning import Ensemble, regressed_rows
@@ -72,6 +75,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
         Show progress.
     n_jobs : int, optional
         Threads; by default every usable core.
+    $device
 
     Attributes
     ----------
@@ -151,6 +155,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
         random_state: Seed = 0,
         verbose: bool = False,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.alpha = alpha
         self.standardize = standardize
@@ -160,6 +165,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
+        self.device = device
 
     @fitting
     def fit(self, X: MatrixLike, y: None = None) -> Self:
@@ -238,7 +244,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
             elif self._encoding is None and encoding.n_levels.any():
                 raise ValueError("X has text or categories, but the model was fitted on numbers")
             return self._indicators.spread(codes)
-        numbers = checked_matrix(self, X, reset=reset)
+        numbers = checked_matrix(self, X, reset=reset, device=HOST)
         if reset:
             self._sources = np.arange(numbers.shape[1])
         elif self._indicators.groups:
@@ -297,7 +303,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
             self._bounds = np.where(too_tight, ends, extremes)
             filled = self._filled(X)
         tame = np.where(self._is_wild(filled), self.mean_, filled)
-        self._keep(full_svd(self._standardized(tame).astype(X.dtype)))
+        self._keep(full_svd(placed(self._standardized(tame).astype(X.dtype), self.device)))
         return filled
 
     def _solve(self, targets: sp.csr_array, try_gaussians: bool) -> Fitted | Completion:
@@ -306,14 +312,21 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
         def low_rank(entries: sp.csr_array, max_rank: int | None = None) -> Completion:
             rows, columns = map(Axis.plain, entries.shape)
-            problem = Problem(entries, rows, columns, max_rank=max_rank)
+            problem = Problem(
+                placed(entries, self.device, copies=WORKING_COPIES),
+                rows,
+                columns,
+                max_rank=max_rank,
+            )
             return complete(problem, self.alpha, rng, tol=self.tol, name=name, **limits)
 
         if not try_gaussians:
             return low_rank(targets)
         rival = low_rank if self.method == "auto" else None
         tol = _EM_TOL if self.tol == "auto" else self.tol
-        fitted = fit_gaussians(targets, self._sources, rival, rng, tol=tol, **limits)
+        fitted = fit_gaussians(
+            targets, self._sources, rival, rng, tol=tol, device=self.device, **limits
+        )
         return fitted or low_rank(targets)
 
     def _is_wild(self, values: np.ndarray, at: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -326,7 +339,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
         observed = observed_entries(X)
         if not observed.nnz:
             raise ValueError("cannot fit MatrixCompletion: every cell of X is missing")
-        require_room(observed.shape)
+        require_block(observed.shape)
         counts = {"rows": np.diff(observed.indptr), "columns": csr.column_counts(observed)}
         for kind, sizes in counts.items():
             if empty := np.count_nonzero(sizes == 0):
@@ -349,25 +362,26 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _filled(self, X: Matrix) -> np.ndarray:
         purpose = f"a completed matrix of {X.shape[0]:,} × {X.shape[1]:,}"
         require_memory(X.shape[0] * X.shape[1] * X.dtype.itemsize, purpose)
-        out = np.empty(X.shape, X.dtype)
+        out, estimate = np.empty(X.shape, X.dtype), self._estimator(X.dtype)
         for span in csr.spans(*X.shape):
             batch = out[span]
             batch[:] = with_gaps(X[span], X.dtype) if sp.issparse(X) else X[span]
             missing = np.isnan(batch)
             if (incomplete := missing.any(axis=1)).any():
-                batch[missing] = self._estimates(batch[incomplete])[missing[incomplete]]
+                rows = batch[incomplete]
+                rows[self._is_wild(rows)] = np.nan
+                standard = to_host(estimate(to_device(self._standardized(rows), self.device)))
+                batch[missing] = self._in_units(standard)[missing[incomplete]]
         return out
 
-    def _estimates(self, rows: np.ndarray) -> np.ndarray:
-        """Values for the missing cells of `rows`, which it overwrites; the others are arbitrary."""
-        rows[self._is_wild(rows)] = np.nan
-        standard = self._standardized(rows)
+    def _estimator(self, dtype: np.dtype) -> Callable[[np.ndarray], np.ndarray]:
+        """From standardised rows on the device to rows whose missing cells have their values."""
         if self.method_ == "gaussian":
             parts = (self._shares, self._members, self._offsets, self._means, self._precisions)
-            return self._in_units(Ensemble(*parts).filled(standard))
-        observed = observed_entries(standard.astype(rows.dtype, copy=False))
-        return self._in_units(
-            regressed_rows(observed, self.singular_values_, self.Vt_, self.alpha_)
+            return to_device(Ensemble(*parts), self.device).filled
+        values, right = to_device((self.singular_values_, self.Vt_), self.device)
+        return lambda rows: regressed_rows(
+            observed_entries(rows.astype(dtype, copy=False)), values, right, self.alpha_
         )
 
     @classmethod

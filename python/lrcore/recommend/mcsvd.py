@@ -4,8 +4,10 @@ from typing import Literal
 
 import numpy as np
 
+from .._linalg.streamed import placed
 from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, NONE, integer, one_of, real
+from .._solvers.alm.iteration import WORKING_COPIES
 from .._solvers.completed_svd import CompletedSvd, Earlier, Options, Projection, Regression
 from ..base.estimator import derived
 from ..base.matrix import clamp
@@ -16,8 +18,9 @@ from .parts.history import News
 
 
 class MCSVD(Recommender):
-    """Completes the ratings by nuclear-norm minimisation (ALM), then truncates their SVD.
+    """Predicts ratings from a low-rank completion of their matrix, whose rank it finds itself.
 
+    It completes the ratings by nuclear-norm minimisation (ALM), and then truncates their SVD.
     With s = ((count + 10) / its mean)^¼ for each user and item, the completion A minimises
 
         α ‖diag(s_u) A diag(s_i)‖_* + ½ Σ (r − mean − b_u − b_i − A_ui)² + a ridge on the biases
@@ -54,6 +57,7 @@ class MCSVD(Recommender):
         Show progress.
     n_jobs : int, optional
         Threads; by default every usable core.
+    $device
 
     Attributes
     ----------
@@ -118,6 +122,7 @@ class MCSVD(Recommender):
         random_state: Seed = 0,
         verbose: bool = False,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.completion = completion
         self.energy = energy
@@ -131,6 +136,7 @@ class MCSVD(Recommender):
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
+        self.device = device
 
     def _fit(self) -> None:
         options = Options(*(getattr(self, name) for name in Options._fields))
@@ -143,7 +149,8 @@ class MCSVD(Recommender):
         before, factors, earlier = self._earlier, earlier_factors(self), None
         if before and factors and before.alpha_ and before.n_components_:
             earlier = Earlier(factors, before.alpha_, before._typical_counts)
-        done = CompletedSvd(self._history, options, generator(self.random_state), earlier)
+        ratings = placed(self._history, self.device, copies=WORKING_COPIES)
+        done = CompletedSvd(ratings, options, generator(self.random_state), earlier)
         keep_factors(self, done.fit)
         self.singular_values_, self.rank_, self.alpha_ = done.values, done.rank, done.alpha
         self.n_components_, self.n_iter_, self.loss_history_ = (

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._runtime.backend import kernels
+from ..devices import two_forms
 from ..products import aligned_empty, gram, multiply
 
 
@@ -28,8 +29,10 @@ class Rows(NamedTuple):
     basis: np.ndarray  # spans the left singular vectors
     biases: np.ndarray
     sums: tuple[np.ndarray, ...] = ()  # basisᵀ basis, Sᵀ basis, sums by column, sums of squares
+    by_column: sp.csr_array | None = None  # the PyTorch form's own
 
 
+@two_forms
 def alm_pass(
     data: sp.csr_array, weights: np.ndarray, rows: Rows, rotation: np.ndarray, shared: Shared
 ) -> Rows:

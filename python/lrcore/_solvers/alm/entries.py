@@ -1,17 +1,17 @@
 """What the ALM solver does to each block of rows between its passes over their entries."""
 
 import numpy as np
-import scipy.linalg as la
 import scipy.sparse as sp
 
 from ..._ops.csr import with_values
+from ..._ops.products import squared_norms
 from ..._ops.ratings.alm import Rows
 from ..tuning.validation import Fold
 
 
 def first_rows(data: sp.csr_array, first_row: int, fold: Fold | None) -> Rows:
     """The state at B = 0, with the entries of `fold` held out."""
-    multipliers, biases = np.zeros(data.nnz, data.dtype), np.zeros(data.shape[0], data.dtype)
+    multipliers, biases = np.zeros_like(data.data), np.zeros_like(data.data, shape=data.shape[0])
     if fold is not None:
         multipliers[fold.holds_entries(data, first_row)] = np.nan
     return Rows(multipliers, biases[:, None], biases)
@@ -43,4 +43,4 @@ def shifted(
 def squared_norm(data: sp.csr_array, less: sp.csr_array | None = None) -> float:
     """The sum of the squared entries, of `data` − `less` if that is given."""
     values = data.data if less is None else data.data - less.data
-    return float(la.norm(values, check_finite=False)) ** 2 if len(values) else 0.0
+    return float(squared_norms(values[None])[0])

@@ -21,9 +21,9 @@ from ..._linalg.qr import extend_basis
 from ..._linalg.svd import product_svd
 from ..._linalg.whitening import whiten
 from ..._ops import lapack
+from ..._ops.devices import HOST, beside, device_of, model_array, require_room, to_host
 from ..._ops.products import aligned_empty, cross, gram, multiply
 from ..._ops.ratings.alm import Shared, alm_pass
-from ..._runtime.memory import require_memory
 from ..tuning.validation import Fold
 from . import entries
 
@@ -35,6 +35,8 @@ _SLACK_STEP, _IMBALANCE, _LEAST_BALANCED_SLACK = 0.7, 3, 0.1
 _DAMPING_STEP = 1.4  # undoes about one such step
 # Singular values come from their squares, which resolves them down to this share of the first.
 _RESOLUTION = 1e-7
+# A pass holds several numbers per entry, so a device needs room for this many times the entries.
+WORKING_COPIES = 4
 _TINY = 1e-30  # keeps divisions finite in float32
 
 
@@ -64,11 +66,14 @@ class Problem(NamedTuple):
         return Problem(blocks.transpose_blocks(self.data), self.columns, self.rows, *self[3:])
 
 
-def require_room(shape: tuple[int, int], width: int = _FIRST_WIDTH, itemsize: int = 4) -> None:
+def require_block(
+    shape: tuple[int, int], width: int = _FIRST_WIDTH, itemsize: int = 4, device: str = HOST
+) -> None:
     """Raise MemoryError unless a block of `width` components fits."""
     width = min(width, *shape)
     purpose = f"a completion of {shape[0]:,} × {shape[1]:,} with {width:,} components"
-    require_memory(width * (itemsize * (3 * max(shape) + 8 * min(shape)) + 64 * width), purpose)
+    n_bytes = width * (itemsize * (3 * max(shape) + 8 * min(shape)) + 64 * width)
+    require_room(device, n_bytes, purpose)
 
 
 def _next_width(rank: int, width: int) -> int:
@@ -104,8 +109,9 @@ class Alm:
         self.row_weights = blocks.split_like(data, problem.rows.weights.astype(self.dtype))
         self.column_weights = problem.columns.weights.astype(self.dtype)
         self.column_biases = problem.columns.biases / self.scale
-        self.values = np.empty(0)
-        self._set_block(np.empty((data.shape[1], 0), self.dtype), np.empty((1, 0)), _FIRST_WIDTH)
+        self.values = np.empty(0, like=model_array(data))
+        vectors = np.empty((data.shape[1], 0), self.dtype, like=self.values)
+        self._set_block(vectors, self.values[None], _FIRST_WIDTH)
 
     def resume(self, alpha: float) -> None:
         """Move to the product of the axes' factors, with the multipliers that go with it."""
@@ -130,12 +136,14 @@ class Alm:
         projected += pull
         squares, turn = lapack.eigh(gram(projected))
         values, turn = np.sqrt(np.maximum(squares[::-1], _TINY**2)), turn[:, ::-1]
-        threshold = max(alpha / self.slack, _TINY, _RESOLUTION * values[0])
+        self.top = float(values[0])
+        least = max(_RESOLUTION * self.top, _TINY)
+        threshold = max(alpha / self.slack, least)
         rank = int(np.count_nonzero(values > threshold))
-        self.top, self.values = float(values[0]), values[:rank] - threshold
+        self.values = values[:rank] - threshold
         width = _next_width(rank, self.right.shape[1])
-        known = min(width, int(np.count_nonzero(values > max(_RESOLUTION * values[0], _TINY))))
-        turn = np.ascontiguousarray(turn[:, :known])
+        known = min(width, int(np.count_nonzero(values > least)))
+        turn = turn[:, :known].copy()
         vectors = multiply(projected, turn / values[:known])
         # B gains S and loses what the threshold clips. Taken this way, nothing large cancels.
         clipped = vectors * np.minimum(values[:known], threshold).astype(self.dtype)
@@ -152,7 +160,7 @@ class Alm:
         own = (self.targets, self.row_weights, self.rows)
         self.rows = map_blocks(alm_pass, *own, self.rotation, shared)
         products, pull, by_column, squares = sum_blocks(attrgetter("sums"), self.rows)
-        self.training, self.held_out, moved = squares.tolist()
+        self.training, self.held_out, moved = to_host(squares).tolist()
         if (ridge := problem.columns.ridge * self.ridge_factor) < np.inf:
             sums, counts = by_column.T
             self.column_biases += (sums - ridge * self.column_biases) / (counts + ridge)
@@ -162,15 +170,15 @@ class Alm:
         """Make B = basis · rotation · vectorsᵀ, and fill the block up with random directions."""
         n_columns, known = vectors.shape
         width = min(width, self.max_rank or width, *self.targets.shape)
-        require_room((self._rows_held, n_columns), width, self.dtype.itemsize)
-        self.rotation = np.zeros((len(rotation), width))
+        require_block((self._rows_held, n_columns), width, self.dtype.itemsize, device_of(vectors))
+        self.rotation = np.zeros((len(rotation), width), like=vectors)
         self.rotation[:, : rotation.shape[1]] = rotation
         self.right = vectors
         if known < width:
-            self.right = aligned_empty((n_columns, width), self.dtype)
+            self.right = aligned_empty((n_columns, width), self.dtype, like=vectors)
             fresh = (self.rng.random((n_columns, width - known)) - 0.5).astype(self.dtype)
-            fresh = extend_basis(vectors, fresh, self.rng, rough=True)
-            np.concatenate([vectors, fresh], axis=1, out=self.right)
+            fresh = extend_basis(vectors, beside(vectors, fresh), self.rng, rough=True)
+            self.right[:, :known], self.right[:, known:] = vectors, fresh
 
     @property
     def movement(self) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from ..._linalg.blocks import map_blocks, sum_blocks
+from ..._ops.devices import beside
 from ..._runtime.progress import progress, warn_unconverged
 from ..._runtime.random import seed_from
 from ..tuning.validation import folds
@@ -157,12 +158,12 @@ def complete(
 ) -> Completion:
     """Solve `problem` at `alpha`, a number in the data's units or "auto". Warns as `name`.
 
-    At `alpha=0` the axes must have no biases.
+    At `alpha=0` the axes must have no biases. The result is on the data's device.
     """
     goal = (_EXACT_TOL if alpha == 0 else _PENALISED_TOL) if isinstance(tol, str) else tol
     # The shorter side is the cheaper one to hold in cache and to orthogonalise.
     is_wide = problem.data.shape[0] < problem.data.shape[1]
-    problem = problem.transposed() if is_wide else problem
+    problem = beside(problem.data, problem.transposed() if is_wide else problem)
     if isinstance(alpha, str):
         n_entries = sum_blocks(attrgetter("nnz"), problem.data)
         parts = folds(seed_from(rng), _HELD_OUT_SHARE, n_entries, _ENOUGH_HELD_OUT, _MOST_FOLDS)

@@ -12,8 +12,8 @@ import scipy.sparse as sp
 
 from ..._linalg.krylov import leading_eigenpairs
 from ..._ops.csr import column_counts, entry_rows, observed_entries, reduce_rows, with_values
+from ..._ops.devices import require_room, to_device
 from ..._ops.products import sampled_products
-from ..._runtime.memory import require_memory
 from ..._runtime.progress import progress, warn_unconverged
 from ..._runtime.random import seed_from
 from ..alm.schedule import Completion
@@ -54,7 +54,7 @@ class Fitted(NamedTuple):
 
 def with_gaps(observed: sp.csr_array, dtype: type | np.dtype) -> np.ndarray:
     """A dense array with NaN wherever nothing is stored."""
-    rows = np.full(observed.shape, np.nan, dtype)
+    rows = np.full(observed.shape, np.nan, dtype, like=observed.data)
     rows[entry_rows(observed), observed.indices] = observed.data
     return rows
 
@@ -117,18 +117,22 @@ def fit_gaussians(
     max_iter: int,
     tol: float,
     verbose: int,
+    device: str,
 ) -> Fitted | None:
     """Gaussians for the standardised entries; None if rival(entries, max_rank) predicts better.
 
-    Columns with the same one of `sources`, a column's number, are held out together.
+    Columns with the same one of `sources`, a column's number, are held out together. The entries
+    are on the host, and a sample of their rows goes to `device`.
     """
     sample = _sample(observed, rng)
     n_rows, size = sample.shape
-    require_memory(size * (32 * n_rows + 48 * size), f"a Gaussian model of {size:,} columns")
+    purpose = f"a Gaussian model of {size:,} columns"
+    require_room(device, size * (32 * n_rows + 48 * size), purpose)
+    sample, sources = to_device((sample, sources), device)
     rows = with_gaps(sample, np.float64 if size <= NARROW else np.float32)
-    held = ~np.isnan(rows)
-    held[held] = Fold(seed_from(rng), 0, _HELD_OUT_SHARE).holds_entries(sample)
-    held = held[:, sources] & ~np.isnan(rows)
+    held, observes = np.zeros_like(rows, bool), ~np.isnan(rows)
+    held[observes] = Fold(seed_from(rng), 0, _HELD_OUT_SHARE).holds_entries(sample)
+    held = held[:, sources] & observes
     training, truth = np.where(held, np.nan, rows), rows[held]
 
     whole, losses = Gaussian(training), []
@@ -144,7 +148,8 @@ def fit_gaussians(
     if mixtures := [Clusters(whole, count, rng) for count in _mixture_sizes(sample)]:
         for mixture in progress(mixtures * _MIXTURE_STEPS, "Mixtures", verbose):
             mixture.step()
-        changes = np.mean([expected_rows(training, m.mixture)[held] for m in mixtures], 0) - guesses
+        fills = [expected_rows(training, mixture.mixture)[held] for mixture in mixtures]
+        changes = np.stack(fills).mean(axis=0) - guesses
         share = _best_share(errors, changes, _USUAL_SHARE)
         errors += share * changes
         shares = np.array([1 - share] + [share / len(mixtures)] * len(mixtures))

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.cg import block_cg
-from ..._ops.csr import observed_entries, spans, with_values
+from ..._ops.csr import densified, observed_entries, spans, with_values
+from ..._ops.devices import beside
 from ..._ops.mixture import Mixture, mixture_expectations, solve_submatrices
 from ..._ops.products import multiply, sampled_products
 from ..._ops.ratings.row_solves import RowSystem, solve_rows
@@ -38,11 +39,12 @@ class Ensemble(NamedTuple):
         """Of those `mixtures` that have a share."""
         kept = [mixtures[place] for place in np.flatnonzero(shares)]
         members = np.arange(len(kept)).repeat([len(mixture.means) for mixture in kept])
-        return cls(shares[shares > 0], members, *map(np.concatenate, zip(*kept, strict=True)))
+        own = beside(kept[0].means, (shares[shares > 0], members))
+        return cls(*own, *map(np.concatenate, zip(*kept, strict=True)))
 
     def filled(self, rows: np.ndarray) -> np.ndarray:
         """`rows`, with each NaN at its expected value."""
-        total = np.zeros(rows.shape)
+        total = np.zeros(rows.shape, like=rows)
         for member, share in enumerate(self.shares):
             mixture = Mixture(*(part[self.members == member] for part in self[2:]))
             total += share * expected_rows(rows, mixture)
@@ -92,7 +94,7 @@ def refill(
 
 def _regress_by_cholesky(targets: sp.csr_array, vectors: np.ndarray, ridge: float) -> np.ndarray:
     ridges = np.maximum(ridge, _LEAST_RIDGE * np.diff(targets.indptr) / targets.shape[1])
-    factors, residuals = np.zeros((targets.shape[0], vectors.shape[1])), targets.data
+    factors, residuals = np.zeros((targets.shape[0], vectors.shape[1]), like=vectors), targets.data
     # Solving again for the residual takes out both the larger ridge and float32's rounding.
     for remaining in reversed(range(1 if ridge >= _LEAST_RIDGE else _REFINEMENTS)):
         rows = with_values(targets, residuals.astype(np.float32))
@@ -107,7 +109,7 @@ def _regress_by_cg(
 ) -> np.ndarray:
     """The same with every row as one column of a block, so that each step is two GEMMs."""
     n_rows, transposed = targets.shape[0], vectors.T.copy()
-    observed = with_values(targets, np.ones(targets.nnz, bool)).T.toarray(order="C")
+    observed = densified(with_values(targets, np.ones_like(targets.data))).T.copy()
 
     def apply(block: np.ndarray, out: np.ndarray) -> None:
         cells = multiply(vectors, block)
@@ -124,9 +126,9 @@ def regressed_rows(
 ) -> np.ndarray:
     """Every cell of these rows, by a regression on V Σ^½ with the ridge α; `right` is Vᵀ."""
     if not len(values):
-        return np.zeros(observed.shape)
+        return np.zeros(observed.shape, like=values)
     top = np.float64(values[0])
-    vectors = np.multiply(right.T, np.sqrt(values / top), order="C")
+    vectors = right.T.copy() * np.sqrt(values / top)
     targets, ridge = with_values(observed, observed.data / top), float(alpha / top)
     density = observed.nnz / observed.shape[0] / observed.shape[1]
     if density * len(values) > _CG_PRODUCTS and ridge >= _LEAST_RIDGE:

@@ -10,6 +10,7 @@ spread as all components do. The constants were chosen on ten tables of 4 to 49 
 import numpy as np
 
 from ..._ops import lapack
+from ..._ops.devices import to_host
 from ..._ops.mixture import Mixture, mixture_expectations
 from ..._ops.products import gram
 from ..kmeans import lloyd, spread_centers
@@ -44,9 +45,8 @@ def _moments(rows: np.ndarray, mixture: Mixture) -> tuple[np.ndarray, ...]:
     return filled, counts, mixture.means + shifts, scatters
 
 
-def _scatter(filled: np.ndarray, mean: np.ndarray, unknown: np.ndarray) -> np.ndarray:
-    """Around `mean`, where the fills add the `unknown` sums of variances to the diagonal."""
-    return gram(filled - mean.astype(filled.dtype)) + np.diag(unknown)
+def _raise_diagonal(matrix: np.ndarray, by: np.ndarray | float) -> None:
+    np.fill_diagonal(matrix, matrix.diagonal() + by)
 
 
 def _ridges(unexplained: np.ndarray) -> np.ndarray:
@@ -68,7 +68,7 @@ def _adopt_regression(
     mean: np.ndarray, covariance: np.ndarray, column: int, own_mean: np.ndarray, own: np.ndarray
 ) -> None:
     """Makes `column` depend on the others as it does under `own_mean` and `own`, in place."""
-    line = np.linalg.solve(own, np.arange(len(own)) == column)
+    line = np.linalg.solve(own, np.arange(len(own), like=own) == column)
     weights = -line / line[column]
     weights[column] = 0
     mean[column] = own_mean[column] + weights @ (mean - own_mean)
@@ -88,11 +88,11 @@ class Gaussian:
         self.rows, self.filled = rows, np.nan_to_num(rows)
         self.is_wide, self.steps = rows.shape[1] > NARROW, 0
         self._least = _LEAST_WIDE_VARIANCE if self.is_wide else _LEAST_VARIANCE
-        self.unexplained = self._ahead = np.full(rows.shape[1], _FIRST_UNEXPLAINED)
+        self.unexplained = self._ahead = np.full(rows.shape[1], _FIRST_UNEXPLAINED, like=rows)
 
     def step(self) -> float:
         """One iteration. Returns the mean deviation of a column that the others leave."""
-        size, missing = self.rows.shape[1], np.isnan(self.rows)
+        missing = np.isnan(self.rows)
         if self.steps and self.is_wide:
             start = np.where(missing, self.filled, self.rows)
             self.filled = refill(start, missing, self.mixture, 0, _CG_STEPS)
@@ -101,9 +101,9 @@ class Gaussian:
             _adopt_regression(mean, self.covariance, column, *self._estimate(~missing[:, column]))
         least = self._least
         while (factor := lapack.cholesky(self.covariance)) is None:  # float32's rounding won
-            self.covariance.flat[:: size + 1] += (least := 10 * least)
+            _raise_diagonal(self.covariance, least := 10 * least)
         precision = gram(lapack.invert_lower(factor))
-        self.mixture = Mixture(np.zeros(1), mean[None], precision[None])
+        self.mixture = Mixture(np.zeros(1, like=mean), mean[None], precision[None])
         before, self.unexplained = self.unexplained, 1 / precision.diagonal()
         trend = np.clip(self.unexplained / before, *_FACTORS) if self.steps else 1
         self._ahead, self.steps = self.unexplained * trend**_MOMENTUM, self.steps + 1
@@ -116,9 +116,10 @@ class Gaussian:
             self.filled[chosen], _, (mean,), (scatter,) = _moments(rows, self.mixture)
         else:
             mean = self.filled[chosen].mean(axis=0, dtype=np.float64)
-            scatter = _scatter(self.filled[chosen], mean, np.isnan(rows).sum(axis=0) * self._ahead)
+            scatter = gram(self.filled[chosen] - mean.astype(self.filled.dtype))
+            _raise_diagonal(scatter, np.isnan(rows).sum(axis=0) * self._ahead)
         extra = _RIDGE_ROWS * len(mean)
-        scatter.flat[:: len(mean) + 1] += extra * _ridges(self._ahead) + len(rows) * self._least
+        _raise_diagonal(scatter, extra * _ridges(self._ahead) + len(rows) * self._least)
         return mean, scatter / (len(rows) + extra)
 
 
@@ -127,23 +128,30 @@ class Clusters:
 
     def __init__(self, whole: Gaussian, count: int, rng: np.random.Generator) -> None:
         self.rows, self.overall = whole.rows, whole.covariance
+        self._identity = np.eye(len(self.overall), like=self.overall)
         points = np.clip(whole.filled, -_CLIPPED_AT, _CLIPPED_AT)
         labels = lloyd(points, spread_centers(points, count, rng), _LLOYD_STEPS).labels
-        groups = [labels == label for label in np.unique(labels)]
-        means = np.array([whole.filled[group].mean(axis=0) for group in groups])
-        unknown = np.array(groups) @ (np.isnan(self.rows) * whole.unexplained)
-        scatters = np.array([*map(_scatter, (whole.filled[g] for g in groups), means, unknown)])
-        self._update(np.sum(groups, axis=1), means, scatters, whole.unexplained)
+        _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        members = (labels == np.arange(len(counts), like=labels)[:, None]).astype(np.float64)
+        means = members @ whole.filled / counts[:, None]
+        centred = (whole.filled - means[labels])[np.argsort(labels, kind="stable")]
+        groups = np.split(centred, to_host(counts).cumsum()[:-1].tolist())
+        # The fills add what they leave unknown to the diagonal.
+        unknown = members @ (np.isnan(self.rows) * whole.unexplained)
+        scatters = np.stack([own.T @ own for own in groups]) + self._identity * unknown[..., None]
+        self._update(counts, means, scatters, whole.unexplained)
 
     def step(self) -> None:
         """One iteration."""
         _, counts, means, scatters = _moments(self.rows, self.mixture)
-        self._update(counts, means, scatters, 1 / self.mixture.precisions.diagonal(0, 1, 2))
+        self._update(
+            counts, means, scatters, 1 / self.mixture.precisions.diagonal(axis1=1, axis2=2)
+        )
 
     def _update(
         self, counts: np.ndarray, means: np.ndarray, scatters: np.ndarray, unexplained: np.ndarray
     ) -> None:
-        (n_rows, size), identity = self.rows.shape, np.eye(self.rows.shape[1])
+        (n_rows, size), identity = self.rows.shape, self._identity
         pooled = (1 - _OVERALL_SHARE) / n_rows * scatters.sum(0) + _OVERALL_SHARE * self.overall
         ridges = identity * _ridges(unexplained)[..., None]
         totals = counts + (_POOLED_ROWS + _RIDGE_ROWS) * size

@@ -14,17 +14,19 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ..._linalg.blocks import take_rows
 from ..._linalg.moments import Moments, column_moments
 from ..._linalg.operators import FactoredOperator, Operator
 from ..._linalg.principal import principal_axes
-from ..._ops.csr import Matrix, observed_entries, transpose, with_values
+from ..._ops.csr import Matrix, transpose
+from ..._ops.devices import beside
 from ..._ops.graph.weights import degrees
 from ..._ops.products import multiply, sampled_products
 from ..._runtime.random import seed_from
 from ..convergence import descend
 from ..tuning.search import Scale, error_loss, line_search
 from ..tuning.validation import Fold
-from .missing import Observations, product_cost
+from .missing import Observations, hidden, product_cost
 from .rows import RowProblems
 
 # Sweeps cost less than the products that set them up, the more so over H, the shorter factor.
@@ -111,7 +113,7 @@ class Alternation:
             ahead = np.maximum(best.loadings + streak / (streak + 3) * velocity, 0)
             # A component that has died gets another direction to try.
             if (dead := ~ahead.any(axis=0)).any():
-                draws = rng.random((len(ahead), dead.sum())) ** 4
+                draws = beside(ahead, rng.random((len(ahead), dead.sum())) ** 4)
                 ahead[:, dead], best.weights[:, dead] = draws * self.used_columns[:, None], 0
             trial = self(best.weights, ahead, _W_SWEEPS)
             if trial.loss > best.loss and streak:
@@ -144,9 +146,9 @@ class Alternation:
 
 def choose_missing_weight(X: Matrix, rank: int, rng: np.random.Generator) -> float:
     """The weight under which a tenth of the observed cells, once hidden, are predicted best."""
-    sample = X[np.sort(rng.permutation(X.shape[0])[: max(_VALIDATION_ROWS, rank)])]
-    held = Fold(seed_from(rng), 0, _HELD_OUT_SHARE).split(observed_entries(sample))[1]
-    data = Observations.of(sample + with_values(held, held.data * np.nan)).compressed()
+    sample = take_rows(X, np.sort(rng.permutation(X.shape[0])[: max(_VALIDATION_ROWS, rank)]))
+    training, held = hidden(sample, Fold(seed_from(rng), 0, _HELD_OUT_SHARE))
+    data = Observations.of(training).compressed()
     moments = column_moments(data.known)
     weights, loadings, _ = Alternation(data, moments, 0).start(rank, _TRIAL_STEPS, _TRIAL_TOL, rng)
 

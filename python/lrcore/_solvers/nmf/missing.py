@@ -12,35 +12,35 @@ import scipy.sparse as sp
 from ..._linalg.moments import Moments
 from ..._linalg.operators import MatrixOperator
 from ..._ops import csr
-from ..._ops.csr import MOST_ENTRIES, Matrix, with_values
+from ..._ops.csr import Matrix, with_values
+from ..._ops.devices import model_array, to_host
+from ..._ops.nonnegative import SPARSE_SHARE, chosen_cells, compressed
+from ..tuning.validation import Fold
 from .rows import Mask
-
-# Below this share of non-zeros the sparse product is the quicker, unless the matrix is small.
-_SPARSE_SHARE, _SMALL_SIZE = 0.3, 1 << 18
-
-
-def _cells(chosen: np.ndarray, X: np.ndarray) -> sp.csr_array:
-    positions = np.flatnonzero(chosen)
-    if len(positions) > MOST_ENTRIES:
-        raise ValueError(f"NMF's limit is {MOST_ENTRIES:,} missing cells, or as many observed ones")
-    starts = np.arange(X.shape[0] + 1) * X.shape[1]
-    indptr = np.searchsorted(positions, starts)
-    columns = positions - starts[:-1].repeat(np.diff(indptr))
-    return csr.wrap(X.take(positions), columns.astype(np.int32), indptr.astype(np.int32), X.shape)
 
 
 def _values(X: Matrix) -> np.ndarray:
-    return X if isinstance(X, np.ndarray) else X.data
+    return X.data if isinstance(X, sp.csr_array) else X
 
 
 def product_cost(X: Matrix) -> float:
     """The size of a dense matrix that takes as long to multiply."""
-    return X.nnz / _SPARSE_SHARE if isinstance(X, sp.csr_array) else X.size
+    return X.nnz / SPARSE_SHARE if isinstance(X, sp.csr_array) else X.size
+
+
+def hidden(X: Matrix, fold: Fold) -> tuple[Matrix, sp.csr_array]:
+    """A copy of `X` with NaN in the fold's share of its observed cells, and those cells."""
+    observed, values = csr.observed_entries(X), _values(X).copy()
+    is_held = fold.holds_entries(observed)
+    values[~np.isnan(values)] = np.where(is_held, np.nan, observed.data)
+    rest = with_values(X, values) if sp.issparse(X) else values
+    return rest, csr.select_entries(observed, is_held)
 
 
 class Observations(NamedTuple):
-    """`known` has zeros in place of the missing cells, and `mask` says where those are."""
+    """`known` is `given` with zeros for its missing cells, and `mask` says where those are."""
 
+    given: Matrix
     known: Matrix
     mask: Mask | None
 
@@ -49,37 +49,34 @@ class Observations(NamedTuple):
         """Of a dense or CSR matrix whose NaNs are missing."""
         values = _values(X)
         if not np.isnan(values.min(initial=0)):
-            return cls(X, None)
+            return cls(X, X, None)
         missing = np.isnan(values)
         if sp.issparse(X):
-            cells = csr.select_entries(X, missing)
-            return cls(with_values(X, np.where(missing, 0, values)), Mask(cells, observed=False))
+            mask = Mask(csr.select_entries(X, missing), observed=False)
+            return cls(X, with_values(X, np.where(missing, 0, values)), mask)
         if 2 * np.count_nonzero(missing) > missing.size:
-            observed = _cells(~missing, X)
-            return cls(observed, Mask(observed, observed=True))
-        return cls(np.where(missing, 0, X), Mask(_cells(missing, X), observed=False))
+            observed = chosen_cells(~missing, X)
+            return cls(X, observed, Mask(observed, observed=True))
+        return cls(X, np.where(missing, 0, X), Mask(chosen_cells(missing, X), observed=False))
 
     def nonnegative(self) -> "Observations":
         """The same, or a ValueError that names a negative cell."""
         if _values(self.known).min(initial=0) < 0:
-            row, column = divmod(int(self.known.argmin()), self.known.shape[1])
-            cell = f"X[{row}, {column}] is {self.known[row, column]:g}"
+            known = to_host(self.known)
+            row, column = divmod(int(known.argmin()), known.shape[1])
+            cell = f"X[{row}, {column}] is {known[row, column]:g}"
             raise ValueError(f"Negative values in data passed to NMF: {cell}")
         return self
 
     def compressed(self) -> "Observations":
-        """With a CSR copy of dense values that are so empty that the copy multiplies faster."""
-        if sp.issparse(self.known) or self.known.size < _SMALL_SIZE:
-            return self
-        nonzero = self.known != 0
-        empty = np.count_nonzero(nonzero) < min(_SPARSE_SHARE * nonzero.size, MOST_ENTRIES)
-        return self._replace(known=_cells(nonzero, self.known)) if empty else self
+        """With the known values in the form that multiplies fastest."""
+        return self._replace(known=compressed(self.known))
 
     def missing_counts(self) -> np.ndarray:
         """Per column."""
         n_rows, n_columns = self.known.shape
         if self.mask is None:
-            return np.zeros(n_columns)
+            return np.zeros(n_columns, like=model_array(self.known))
         listed = csr.column_counts(self.mask.cells)
         return n_rows - listed if self.mask.observed else listed
 
@@ -97,5 +94,5 @@ class Observations(NamedTuple):
         if mask.observed:
             excess = with_values(cells, cells.data - guesses[cells.indices])
             return MatrixOperator(excess, -guesses), mask
-        whole = self.known + with_values(cells, guesses[cells.indices])
-        return MatrixOperator(csr.as_csr(whole) if sp.issparse(whole) else whole), mask
+        whole = csr.filled(self.given, guesses)
+        return MatrixOperator(compressed(whole) if sp.issparse(self.known) else whole), mask

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import xlogy
 
 from ..._linalg.moments import column_moments
 from ..._linalg.operators import project
 from ..._linalg.principal import principal_axes
 from ..._ops import csr
+from ..._ops.devices import beside
 from ..._ops.kernel_tiles import nearest
 from ..._ops.nonnegative import poisson_steps
 from ..._ops.products import multiply, squared_norms
@@ -33,6 +33,11 @@ _ROW_TOL, _MOST_ROW_STEPS = 2e-4, 1000
 
 def _scaled(values: np.ndarray, by: np.ndarray) -> np.ndarray:
     return values / np.where(by > 0, by, 1).astype(values.dtype)
+
+
+def _x_log_x(values: np.ndarray) -> float:
+    """Summed over the values, where 0 log 0 is 0."""
+    return float((values * np.log(values + (values == 0))).sum())
 
 
 def _in_unit(counts: sp.csr_array) -> tuple[sp.csr_array, float]:
@@ -58,8 +63,9 @@ def _start(
     points = project(rows, axes, moments.means)
     points = _scaled(points, np.sqrt(squared_norms(points))[:, None])
     labels = nearest(points, cluster_centers(points, rank, rng))[0]
-    sums = multiply(by_column, np.eye(rank)[labels])
-    overall = sums.sum(axis=1, keepdims=True) * rng.uniform(1 - _JITTER, 1 + _JITTER, sums.shape)
+    sums = multiply(by_column, np.eye(rank, like=points)[labels])
+    jitter = beside(sums, rng.uniform(1 - _JITTER, 1 + _JITTER, sums.shape))
+    overall = sums.sum(axis=1, keepdims=True) * jitter
     own, overall = (_scaled(part, part.sum(axis=0)) for part in (sums, overall))
     return ((1 - _BACKGROUND) * own + _BACKGROUND * overall).astype(counts.dtype)
 
@@ -67,7 +73,7 @@ def _start(
 def _iterate(
     counts: sp.csr_array, by_column: sp.csr_array, loadings: np.ndarray
 ) -> Iterator[tuple[np.ndarray, float]]:
-    weights = np.ones((counts.shape[0], loadings.shape[1]), counts.dtype)
+    weights = np.ones((counts.shape[0], loadings.shape[1]), counts.dtype, like=loadings)
     while True:
         poisson_steps(weights, counts, loadings)
         # That step has made Σ y equal to Σ x, so the logarithms are all of the loss.
@@ -81,20 +87,21 @@ def fit_poisson(
     counts, unit = _in_unit(counts)
     by_column = csr.transpose(counts)
     # The loss at rank 1, where rows and columns are independent, is what there is to explain.
-    margins = [each @ np.ones(each.shape[1]) for each in (counts, by_column)]
-    parts = (counts.data.astype(np.float64), margins[0].sum(), *margins)
-    cells, total, rows, columns = (xlogy(part, part).sum() for part in parts)
+    exact = [csr.with_values(each, each.data.astype(np.float64)) for each in (counts, by_column)]
+    margins = [csr.reduce_rows(np.add, each) for each in exact]
+    cells, total, rows, columns = map(_x_log_x, (exact[0].data, margins[0].sum(), *margins))
+    del exact
     energy = 2 * max(cells + total - rows - columns, 0)
     iterates = _iterate(counts, by_column, _start(counts, by_column, rank, rng))
     loadings, losses, settled = descend(iterates, steps, tol, energy, counts.dtype, _WINDOW)
     components = _scaled(loadings, loadings.sum(axis=0, dtype=np.float64)).T
-    return np.ascontiguousarray(components), losses * unit, settled
+    return components.copy(), losses * unit, settled
 
 
 def poisson_weights(counts: sp.csr_array, components: np.ndarray) -> tuple[np.ndarray, float]:
     """The best W for a given H, and the loss; columns that H lacks are left out."""
     counts, unit = _in_unit(counts)
-    basis = np.ascontiguousarray(components.T, counts.dtype)
-    weights = np.ones((counts.shape[0], len(components)), counts.dtype)
+    basis = beside(counts, components).T.astype(counts.dtype, order="C")
+    weights = np.ones((counts.shape[0], len(components)), counts.dtype, like=basis)
     loss = poisson_steps(weights, counts, basis, _MOST_ROW_STEPS, _ROW_TOL, with_loss=True)
     return weights * unit, max(loss, 0) * unit

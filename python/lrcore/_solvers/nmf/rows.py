@@ -59,7 +59,7 @@ class RowProblems:
 
     def solve(self, start: np.ndarray | None = None) -> np.ndarray:
         """The solutions, from zero or, in place, from `start`."""
-        factors = np.zeros(self.targets.shape, self.basis.dtype) if start is None else start
+        factors = np.zeros_like(self.targets, self.basis.dtype) if start is None else start
         return self.improve(factors, _MOST_SWEEPS, np.finfo(factors.dtype).eps ** 0.5 / 10)
 
     def value(self, factors: np.ndarray) -> float:
