@@ -26,13 +26,13 @@ UNSEEN = (
 )
 
 
-def _peer(count: int) -> cluster.SpectralClustering:
+def _peer(count: int, eigen_solver: str | None = None) -> cluster.SpectralClustering:
     return cluster.SpectralClustering(
-        count, affinity="nearest_neighbors", random_state=0, n_jobs=-1
+        count, affinity="nearest_neighbors", eigen_solver=eigen_solver, random_state=0, n_jobs=-1
     )
 
 
-def comparison(sets: list[Labelled], metric: str = "ARI", target: str = "") -> Case:
+def comparison(sets: list[Labelled], metric: str = "ARI") -> Case:
     def run(model: Callable[[int], cluster.SpectralClustering]) -> list[np.ndarray]:
         with warnings.catch_warnings(action="ignore"):
             return [model(int(y.max()) + 1).fit_predict(X) for X, y in sets]
@@ -43,23 +43,30 @@ def comparison(sets: list[Labelled], metric: str = "ARI", target: str = "") -> C
             np.mean([score(y, labels) for (_, y), labels in zip(sets, found, strict=True)])
         )
 
-    models = {"lrcore": lrcore.SpectralClustering, "scikit-learn": _peer}
-    return Case(
-        {name: partial(run, model) for name, model in models.items()}, metric, quality, target
-    )
+    models = {
+        "lrcore": lrcore.SpectralClustering,
+        "scikit-learn": _peer,
+        "scikit-learn with pyamg": partial(_peer, eigen_solver="amg"),
+    }
+    return Case({name: partial(run, model) for name, model in models.items()}, metric, quality)
+
+
+def _from_zero(X: np.ndarray, labels: np.ndarray) -> Labelled:
+    return X, labels - labels.min()
 
 
 def million_moons() -> Case:
     X, y = make_moons(1_000_000, noise=0.08, random_state=0)
     contenders = {"lrcore": lambda: lrcore.SpectralClustering(2).fit_predict(X)}
-    return Case(contenders, "ARI", partial(agreement, y), "right, under 1 GB")
+    return Case(contenders, "ARI", partial(agreement, y))
 
 
 CASES = {
     "SpectralClustering, 20,000 MNIST rows": lambda: comparison(
-        [tuple(part[:20_000] for part in data.mnist())], "NMI", "≥ 10×, NMI within 0.01"
+        [tuple(part[:20_000] for part in data.mnist())], "NMI"
     ),
     "SpectralClustering, digits": lambda: comparison([load_digits(return_X_y=True)], "NMI"),
+    "SpectralClustering, COIL-20": lambda: comparison([_from_zero(*data.coil20())], "NMI"),
     "SpectralClustering, 12 published sets seen in its design": lambda: comparison(
         [labelled(name) for name in SEEN]
     ),

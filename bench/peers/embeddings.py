@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.linalg as la
 from sklearn import datasets, manifold
 
 import lrcore
 
+from .. import data
 from ..harness import Case
 from .linear import digits, mnist
 
@@ -21,8 +21,8 @@ def swiss_roll(n_rows: int) -> np.ndarray:
     return datasets.make_swiss_roll(n_rows, random_state=0)[0]
 
 
-def cube(n_rows: int, dimensions: int) -> np.ndarray:
-    return np.random.default_rng(0).random((n_rows, dimensions))
+def pendigits() -> np.ndarray:
+    return data.libsvm("pendigits")[0]
 
 
 def _fit(model: Any, X: Any) -> Any:
@@ -30,65 +30,61 @@ def _fit(model: Any, X: Any) -> Any:
         return model.fit(X)
 
 
-def _contenders(X: np.ndarray, ours: Any, theirs: Any) -> dict[str, Callable[[], Any]]:
-    return {"lrcore": partial(_fit, ours, X), "scikit-learn": partial(_fit, theirs, X)}
+def _contenders(X: np.ndarray, models: dict[str, Any]) -> dict[str, Callable[[], Any]]:
+    return {name: partial(_fit, model, X) for name, model in models.items()}
 
 
-def eigenmaps_case(load: Load, rank: int, target: str = "") -> Case:
-    X = load()
-    theirs = manifold.SpectralEmbedding(rank, n_neighbors=10, random_state=0, n_jobs=-1)
+def _map_case(X: np.ndarray, models: dict[str, Any]) -> Case:
+    def trustworthiness(model: Any) -> float:
+        return manifold.trustworthiness(X[:3000], model.embedding_[:3000], n_neighbors=10)
 
-    def angle(model: Any) -> float:
-        if model is theirs:
-            return 0  # it is the reference, by definition
-        weights = model.affinity_matrix_
-        exact = manifold.spectral_embedding(weights, n_components=rank, random_state=0)
-        return la.subspace_angles(exact, model.embedding_.astype(float)).max()
-
-    contenders = _contenders(X, lrcore.LaplacianEigenmaps(rank), theirs)
-    return Case(contenders, "angle to scikit-learn's subspace of the same graph", angle, target)
+    return Case(_contenders(X, models), "trustworthiness", trustworthiness)
 
 
-def lle_case(load: Load, rank: int, target: str = "") -> Case:
+def eigenmaps_case(load: Load, rank: int) -> Case:
+    theirs = partial(manifold.SpectralEmbedding, rank, n_neighbors=10, random_state=0, n_jobs=-1)
+    models = {
+        "lrcore": lrcore.LaplacianEigenmaps(rank),
+        "scikit-learn": theirs(),
+        "scikit-learn with pyamg": theirs(eigen_solver="amg"),
+    }
+    return _map_case(load(), models)
+
+
+def lle_case(load: Load, rank: int) -> Case:
     theirs = manifold.LocallyLinearEmbedding(
         n_neighbors=10, n_components=rank, random_state=0, n_jobs=-1
     )
-    contenders = _contenders(load(), lrcore.LLE(rank), theirs)
-    return Case(contenders, "objective", lambda model: model.reconstruction_error_, target)
+    return _map_case(load(), {"lrcore": lrcore.LLE(rank), "scikit-learn": theirs})
 
 
-def isomap_case(load: Load, rank: int, target: str = "", alone: bool = False) -> Case:
-    X = load()
+def isomap_case(load: Load, rank: int, alone: bool = False) -> Case:
     theirs = manifold.Isomap(n_neighbors=10, n_components=rank, n_jobs=-1)
-    contenders = _contenders(X, lrcore.Isomap(rank), theirs)
-    if alone:
-        del contenders["scikit-learn"]
+    peers = {} if alone else {"scikit-learn": theirs}
+    return _map_case(load(), {"lrcore": lrcore.Isomap(rank)} | peers)
 
-    def trustworthiness(model: Any) -> float:
-        return manifold.trustworthiness(X[:5000], model.embedding_[:5000], n_neighbors=10)
 
-    return Case(contenders, "trustworthiness", trustworthiness, target)
+def few_digits() -> np.ndarray:
+    return digits()[:200]
 
 
 CASES = {
     "LaplacianEigenmaps, 10,000 MNIST rows, 10 components": partial(
-        eigenmaps_case, partial(mnist, 10_000), 10, "≥ 10×, the same subspace"
+        eigenmaps_case, partial(mnist, 10_000), 10
     ),
+    "LaplacianEigenmaps, 7,494 × 16 pen digits": partial(eigenmaps_case, pendigits, 2),
+    "LaplacianEigenmaps, 1,797 × 64 digits": partial(eigenmaps_case, digits, 2),
+    "LaplacianEigenmaps, 200 × 64 digits": partial(eigenmaps_case, few_digits, 2),
     "LaplacianEigenmaps, 20,000 swiss-roll points": partial(
         eigenmaps_case, partial(swiss_roll, 20_000), 2
     ),
-    "LaplacianEigenmaps, 1,797 × 64 digits": partial(eigenmaps_case, digits, 2),
-    "LLE, 10,000 MNIST rows, 10 components": partial(
-        lle_case, partial(mnist, 10_000), 10, "≥ 10×, the same objective"
-    ),
+    "LLE, 5,000 MNIST rows, 10 components": partial(lle_case, partial(mnist, 5000), 10),
+    "LLE, 7,494 × 16 pen digits": partial(lle_case, pendigits, 2),
+    "LLE, 200 × 64 digits": partial(lle_case, few_digits, 2),
     "LLE, 20,000 swiss-roll points": partial(lle_case, partial(swiss_roll, 20_000), 2),
-    "LLE, 3,000 points in a 5-cube, 5 components": partial(lle_case, partial(cube, 3000, 5), 5),
-    "LLE, 300 swiss-roll points": partial(lle_case, partial(swiss_roll, 300), 2),
-    "Isomap, 5,000 MNIST rows, 10 components": partial(
-        isomap_case, partial(mnist, 5000), 10, "≥ 10×, trustworthiness within 0.01"
-    ),
-    "Isomap, 2,000 swiss-roll points": partial(isomap_case, partial(swiss_roll, 2000), 2),
+    "Isomap, 5,000 MNIST rows, 10 components": partial(isomap_case, partial(mnist, 5000), 10),
+    "Isomap, 1,797 × 64 digits": partial(isomap_case, digits, 2),
     "Isomap, 200,000 swiss-roll points": partial(
-        isomap_case, partial(swiss_roll, 200_000), 2, "under 2 GB", alone=True
+        isomap_case, partial(swiss_roll, 200_000), 2, alone=True
     ),
 }

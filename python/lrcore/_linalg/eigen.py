@@ -4,7 +4,8 @@ A block a little wider than the number of pairs is filtered, orthonormalised and
 Ritz vectors until their residuals are small. The filter is a Chebyshev polynomial, whose degree
 must grow as the inverse root of the spectral gap. Where that would cost more than a sparse
 factorisation, as on graphs of low-dimensional data, the filter becomes the matrix's inverse.
-Being a block method, it finds every copy of a repeated eigenvalue.
+Being a block method, it finds every copy of a repeated eigenvalue. A device has no sparse
+factorisation, and keeps to the polynomial.
 """
 
 import math
@@ -34,7 +35,9 @@ _EPS = np.finfo(np.float64).eps
 _MOST_ROUNDS = 100
 _MOST_DEGREE = 20_000
 # Up to this size LAPACK's dense solver is the quickest.
-_DENSE_SIZE = 320
+_DENSE_SIZE = 256
+# One pass of Cholesky QR is orthogonal to rounding times the square of the block's condition.
+_ONE_PASS_CONDITION = 30
 # The overhead of one product, in its multiply-adds.
 _CALL_WORK = 50_000
 # Float32 moves eigenvalues by 1e-7 of the largest, and ends at e⁸⁸. So it filters only if the cut
@@ -44,11 +47,14 @@ _LEAST_FLOAT32_CUT, _MOST_FLOAT32_GROWTH = 2e-5, 60
 
 def _rayleigh_ritz(matrix: sp.csr_array, block: np.ndarray) -> tuple[Eigenpairs, np.ndarray]:
     """The Ritz pairs of the block's span, and their residuals."""
-    basis, _ = thin_qr(block)
+    basis, triangle = thin_qr(block, 1)
+    spread = lapack.svdvals(triangle / (np.linalg.norm(triangle, axis=0) + _EPS))
+    if spread[-1] * _ONE_PASS_CONDITION < spread[0]:
+        basis, _ = thin_qr(basis, 1)
     image = multiply(matrix, basis)
     values, rotation = lapack.eigh(cross(basis, image))
-    residuals = multiply(basis, rotation * -values, multiply(image, rotation), keep=1)
-    return Eigenpairs(values, multiply(basis, rotation)), residuals
+    vectors = multiply(basis, rotation)
+    return Eigenpairs(values, vectors), multiply(image, rotation, vectors * values, keep=-1)
 
 
 def _chebyshev_filter(
@@ -176,7 +182,8 @@ def _iterate(
 ) -> Eigenpairs:
     upper, factoring = _upper_bound(matrix), _Factoring(matrix, block.shape[1])
     entries = sum(len(factor.data) + 8 * len(block) for factor in factors)
-    work_per_degree = entries * block.shape[1] + _CALL_WORK
+    # The filter's multiply-adds are in float32, at half the cost.
+    work_per_degree = (entries * block.shape[1] + _CALL_WORK) / 2
     solve, degree, spent, rounds_at_floor = None, 8, 0, 0
     for _ in range(_MOST_ROUNDS):
         pairs, residuals = _rayleigh_ritz(matrix, block)

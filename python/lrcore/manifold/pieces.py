@@ -39,7 +39,8 @@ class Pieces:
 
     def split(self, matrix: sp.csr_array) -> Iterator[tuple[np.ndarray, sp.csr_array]]:
         """Each piece's rows, and its diagonal block of `matrix` in that order."""
-        ordered = as_csr(matrix[self.order][:, self.order])
+        rows, places = matrix[self.order], np.argsort(self.order).astype(np.int32)
+        ordered = as_csr(wrap(rows.data, places[rows.indices], rows.indptr, matrix.shape))
         for begin, end in pairwise(self.bounds.tolist()):
             rows, size = row_range(ordered, begin, end), end - begin
             yield (
