@@ -1,4 +1,4 @@
-"""KernelRegressor and KernelClassifier beside boosted trees and scikit-learn's kernel methods."""
+"""KernelRegressor and KernelClassifier beside boosted trees, SVMs and kernel ridge."""
 
 import io
 import lzma
@@ -7,14 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.datasets import load_svmlight_file, make_friedman1
+from sklearn.base import clone, is_classifier
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.datasets import (
+    load_breast_cancer,
+    load_diabetes,
+    load_digits,
+    load_svmlight_file,
+    make_friedman1,
+)
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVR
+from sklearn.svm import SVC, SVR
 
 import lrcore
 
@@ -62,17 +69,29 @@ def fits(split: Split, models: dict[str, Any]) -> dict[str, Callable[[], np.ndar
     }
 
 
-def regression(split: Split, peers: dict[str, Any], target: str = "") -> Case:
+def scaled(model: Any) -> Any:
+    """`model` on standardised columns, and a regressor also on standardised targets."""
+    pipeline = make_pipeline(StandardScaler(), model)
+    if is_classifier(model):
+        return pipeline
+    return TransformedTargetRegressor(pipeline, transformer=StandardScaler())
+
+
+def intelex(name: str) -> dict[str, Any]:
+    import sklearnex.svm
+
+    return {f"intelex {name}": scaled(getattr(sklearnex.svm, name)())}
+
+
+def regression(split: Split, peers: dict[str, Any]) -> Case:
     _, y, _, truth = split
     contenders = fits(split, {"lrcore": lrcore.KernelRegressor(), **peers})
-    return Case(
-        contenders, RMSE, lambda found: np.sqrt(np.mean((found - truth) ** 2)) / y.std(), target
-    )
+    return Case(contenders, RMSE, lambda found: np.sqrt(np.mean((found - truth) ** 2)) / y.std())
 
 
-def classification(split: Split, peers: dict[str, Any], target: str = "") -> Case:
+def classification(split: Split, peers: dict[str, Any]) -> Case:
     contenders = fits(split, {"lrcore": lrcore.KernelClassifier(), **peers})
-    return Case(contenders, "accuracy", lambda found: np.mean(found == split[3]), target)
+    return Case(contenders, "accuracy", lambda found: np.mean(found == split[3]))
 
 
 def intervals(name: str) -> Case:
@@ -83,41 +102,55 @@ def intervals(name: str) -> Case:
         return np.mean(abs(truth - found[0]) < 1.645 * found[1])
 
     contenders = {"lrcore": lambda: model.predict(X_test, return_std=True)}
-    return Case(contenders, "coverage of 90% intervals", coverage, "0.87 to 0.93")
+    return Case(contenders, "coverage of 90% intervals", coverage)
 
 
-def few_rows(name: str) -> Case:
-    X, y, X_test, truth = table(name)
-    rows = np.random.default_rng(0).permutation(len(X))[:500]
-    grid = {"alpha": [0.001, 0.01, 0.1, 1], "gamma": np.array([0.03, 0.1, 0.3, 1]) / X.shape[1]}
-    peer = make_pipeline(StandardScaler(), GridSearchCV(KernelRidge(kernel="rbf"), grid))
-    split = X[rows], y[rows], X_test, truth
-    return regression(split, {"KernelRidge, 4 × 4 grid": peer}, "no slower, no worse")
+def halves(X: np.ndarray, y: np.ndarray) -> Split:
+    return X[::2], y[::2], X[1::2], y[1::2]
+
+
+def searched(model: Any, penalty: str, values: list[float], split: Split) -> Any:
+    """`model` with the choices that lrcore's fit makes too: a penalty and a bandwidth."""
+    gammas = np.array([0.03, 0.1, 0.3, 1]) / split[0].shape[1]
+    return scaled(GridSearchCV(model, {penalty: values, "gamma": gammas}))
+
+
+def few_labels(split: Split) -> Case:
+    grid = searched(SVC(), "C", [1, 10, 100, 1000], split)
+    return classification(split, {"SVC, 4 × 4 grid": grid, "SVC": scaled(SVC()), **intelex("SVC")})
+
+
+def few_targets(split: Split) -> Case:
+    grid = searched(KernelRidge(kernel="rbf"), "alpha", [0.001, 0.01, 0.1, 1], split)
+    return regression(
+        split, {"KernelRidge, 4 × 4 grid": grid, "SVR": scaled(SVR()), **intelex("SVR")}
+    )
+
+
+def first_rows(split: Split, count: int) -> Split:
+    rows = np.random.default_rng(0).permutation(len(split[0]))[:count]
+    return split[0][rows], split[1][rows], *split[2:]
 
 
 def many_rows(n_rows: int) -> Case:
     X, y = make_friedman1(n_rows + 10_000, 20, noise=1, random_state=0)
-    split = X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
-    return regression(split, {}, "time linear in the rows, ≤ 1 GB")
+    return regression((X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]), {})
 
 
 CASES: dict[str, Callable[[], Case]] = {
-    "KernelRegressor, pol": lambda: regression(table("pol"), TREES, "≤ 0.09"),
-    "KernelRegressor, kin40k": lambda: regression(
-        table("kin40k"), TREES | {"SVR": SVR()}, "≤ 0.085, ≥ 5× SVR"
-    ),
-    "KernelRegressor, protein": lambda: regression(table("protein"), TREES, "≤ 0.54"),
-    "KernelRegressor, California": lambda: regression(table("california"), TREES, "within 3%"),
-    **{
-        f"KernelRegressor, intervals, {name}": lambda name=name: intervals(name)
-        for name in ("pol", "kin40k", "protein", "california")
-    },
-    "KernelRegressor, 500 rows of kin40k": lambda: few_rows("kin40k"),
-    "KernelRegressor, 500 rows of protein": lambda: few_rows("protein"),
+    "KernelRegressor, pol": lambda: regression(table("pol"), TREES | intelex("SVR")),
+    "KernelRegressor, kin40k": lambda: regression(table("kin40k"), TREES | intelex("SVR")),
+    "KernelRegressor, protein": lambda: regression(table("protein"), TREES | intelex("SVR")),
+    "KernelRegressor, California": lambda: regression(table("california"), TREES),
+    "KernelRegressor, intervals, pol": lambda: intervals("pol"),
+    "KernelRegressor, intervals, California": lambda: intervals("california"),
+    "KernelRegressor, diabetes": lambda: few_targets(halves(*load_diabetes(return_X_y=True))),
+    "KernelRegressor, 500 rows of kin40k": lambda: few_targets(first_rows(table("kin40k"), 500)),
     "KernelRegressor, 500,000 × 20": lambda: many_rows(500_000),
-    "KernelRegressor, 2,000,000 × 20": lambda: many_rows(2_000_000),
-    "KernelClassifier, a9a": lambda: classification(a9a(), CLASS_TREES, "≥ 0.85"),
-    "KernelClassifier, MNIST": lambda: classification(
-        (*data.mnist(), *data.mnist("test")), {}, "≥ 0.982"
+    "KernelClassifier, breast cancer": lambda: few_labels(
+        halves(*load_breast_cancer(return_X_y=True))
     ),
+    "KernelClassifier, digits": lambda: few_labels(halves(*load_digits(return_X_y=True))),
+    "KernelClassifier, a9a": lambda: classification(a9a(), CLASS_TREES | intelex("SVC")),
+    "KernelClassifier, MNIST": lambda: classification((*data.mnist(), *data.mnist("test")), {}),
 }

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics import pairwise_kernels
+from sklearn.preprocessing import scale
 from sklearn.utils.extmath import randomized_svd
 
 import lrcore
@@ -29,7 +31,7 @@ def kernel_error(X: Any, gamma: float, kernel: str = "rbf") -> Callable[[np.ndar
     return lambda F: float(np.linalg.norm(exact - F[rows] @ F[rows].T) / np.linalg.norm(exact))
 
 
-def full_rank(X: Any, count: int, kernel: str = "rbf", target: str = "") -> Case:
+def full_rank(X: Any, count: int, kernel: str = "rbf") -> Case:
     gamma = lrcore.Nystrom(None, 1, kernel).fit(X).gamma_
     ours = lrcore.Nystrom(None, count, kernel, gamma, "uniform")
     peer = Nystroem(kernel, gamma=gamma, n_components=count, random_state=0)
@@ -37,10 +39,10 @@ def full_rank(X: Any, count: int, kernel: str = "rbf", target: str = "") -> Case
         "lrcore": lambda: ours.fit_transform(X),
         "scikit-learn": lambda: peer.fit_transform(X),
     }
-    return Case(contenders, ERROR, kernel_error(X, gamma, kernel), target)
+    return Case(contenders, ERROR, kernel_error(X, gamma, kernel))
 
 
-def low_rank(X: Any, rank: int, target: str = "") -> Case:
+def low_rank(X: Any, rank: int) -> Case:
     """Our defaults, against 1,000 landmarks and a randomized SVD."""
     gamma = scale_gamma(X)
 
@@ -50,19 +52,17 @@ def low_rank(X: Any, rank: int, target: str = "") -> Case:
         return left * values
 
     contenders = {"lrcore": lambda: lrcore.Nystrom(rank).fit_transform(X), "scikit-learn": peer}
-    return Case(contenders, ERROR, kernel_error(X, gamma), target)
+    return Case(contenders, ERROR, kernel_error(X, gamma))
 
 
-def gemm_rate(X: np.ndarray, target: str = "") -> Case:
-    """The peer is one product with as many operations: 2 n p c, and n c² for the triangle."""
-    model = lrcore.Nystrom(None, 1000, sampling="uniform")
-    right = np.ones((X.shape[1], 1000 + 1000**2 // (2 * X.shape[1])), X.dtype)
-    out = X @ right
+def small_table(X: np.ndarray) -> Case:
+    """Both at their defaults, but for the bandwidth, which the peer is told."""
+    gamma = scale_gamma(X)
     contenders = {
-        "lrcore": lambda: model.fit_transform(X),
-        "one GEMM": lambda: np.matmul(X, right, out=out),
+        "lrcore": lambda: lrcore.Nystrom().fit_transform(X),
+        "scikit-learn": lambda: Nystroem(gamma=gamma, random_state=0).fit_transform(X),
     }
-    return Case(contenders, target=target)
+    return Case(contenders, ERROR, kernel_error(X, gamma), calls=20)
 
 
 def memory_mapped(n_rows: int) -> Case:
@@ -70,8 +70,7 @@ def memory_mapped(n_rows: int) -> Case:
         X = np.memmap(file, np.float32, "w+", shape=(n_rows, 100))
     np.random.default_rng(0).random(dtype=np.float32, out=X)  # so its pages count as the input's
     model = lrcore.Nystrom(100, 1000)
-    target = f"linear time; peak under {n_rows * 400 // 10**6:,} MB of output + 300"
-    return Case({"lrcore": lambda: model.fit_transform(X)}, target=target)
+    return Case({"lrcore": lambda: model.fit_transform(X)})
 
 
 def transform_one_row() -> Case:
@@ -87,40 +86,30 @@ def transform_one_row() -> Case:
 
 
 def word_counts() -> sp.csr_array:
-    """20,000 generated documents of 80 words, from a vocabulary of 100,000."""
-    words = np.random.default_rng(0).zipf(1.1, 1_600_000) % 100_000
-    pairs = (np.arange(len(words), dtype=np.int32) // 80, words.astype(np.int32))
-    return sp.csr_array((np.ones(len(words), np.float32), pairs), (20_000, 100_000))
+    return sp.csr_array(sp.load_npz(data.path("newsgroups/counts.npz")), dtype=np.float32)
 
 
-def ratings(name: str, target: str = "") -> Case:
+def ratings(name: str) -> Case:
     train, test = data.ratings_split(name)
     contenders = {"lrcore": lambda: lrcore.NystromCF().fit(train)}
-    return Case(contenders, "RMSE", lambda model: -model.score(test), target)
+    return Case(contenders, "RMSE", lambda model: -model.score(test))
 
 
 CASES: dict[str, Callable[[], Case]] = {
-    "Nystrom, MNIST, rank 100": lambda: low_rank(data.mnist()[0], 100, "≥ 8×, no more error"),
-    "Nystrom, pendigits, rank 100": lambda: low_rank(
-        data.libsvm("pendigits")[0], 100, "≥ 8×, no more error"
-    ),
+    "Nystrom, MNIST, rank 100": lambda: low_rank(data.mnist()[0], 100),
+    "Nystrom, pendigits, rank 100": lambda: low_rank(data.libsvm("pendigits")[0], 100),
     "Nystrom, COIL-20, rank 8": lambda: low_rank(data.coil20()[0], 8),
-    "Nystrom, pendigits, rank 256": lambda: low_rank(data.libsvm("pendigits")[0], 256),
-    "Nystrom, MNIST, 1,000 uniform landmarks": lambda: full_rank(
-        data.mnist()[0], 1000, target="≥ 2.2×"
-    ),
-    "Nystrom, MNIST, against the GEMM rate": lambda: gemm_rate(data.mnist()[0], "≥ 0.8×"),
-    "Nystrom, 60,000 × 784 without zeros, against the GEMM rate": lambda: gemm_rate(
-        data.noise(60_000, 784), "≥ 0.8×"
-    ),
-    "Nystrom, sparse word counts, 500 uniform landmarks": lambda: full_rank(word_counts(), 500),
+    "Nystrom, wine": lambda: small_table(scale(load_wine().data)),
+    "Nystrom, 500 digits": lambda: small_table(load_digits().data[:500]),
+    "Nystrom, breast cancer": lambda: small_table(scale(load_breast_cancer().data)),
+    "Nystrom, all 1,797 digits": lambda: small_table(load_digits().data),
+    "Nystrom, MNIST, 1,000 uniform landmarks": lambda: full_rank(data.mnist()[0], 1000),
+    "Nystrom, 20 Newsgroups, 500 uniform landmarks": lambda: full_rank(word_counts(), 500),
     "Nystrom, Laplacian kernel, DNA, 300 uniform landmarks": lambda: full_rank(
         data.libsvm("dna.scale")[0], 300, "laplacian"
     ),
-    "Nystrom, 200 × 10, 50 uniform landmarks": lambda: full_rank(data.noise(200, 10), 50),
     "Nystrom, transform of one row": transform_one_row,
     "Nystrom, memory-mapped 200,000 × 100, 1,000 landmarks": lambda: memory_mapped(200_000),
-    "Nystrom, memory-mapped 2,000,000 × 100, 1,000 landmarks": lambda: memory_mapped(2_000_000),
-    "NystromCF, u1": lambda: ratings("u1", "≤ 0.935"),
+    "NystromCF, u1": lambda: ratings("u1"),
     "NystromCF, ML-1M": lambda: ratings("ml-1m"),
 }

@@ -71,7 +71,7 @@ def _pack(points: Matrix, dtype: np.dtype, term: Term = Term.PRODUCT) -> Packed:
     count, n_features = points.shape
     is_sparse = sp.issparse(points) and points.size < _SPARSE_BELOW * count * n_features
     points = as_csr(points) if is_sparse else densified(points)
-    values = points.data if is_sparse else points
+    values = points.data if isinstance(points, sp.csr_array) else points
     largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     most = np.finfo(dtype).maxexp // 2 - 4
     scale = 2.0 ** -int(np.clip(np.frexp(largest)[1], -most, most))
