@@ -3,9 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from .._linalg.blocks import Blocks, Partitioned, collect_blocks, row_offsets
+from .._linalg.blocks import Blocks, collect_blocks, is_local, row_offsets, visiting
 from .._ops.csr import Matrix
-from .._ops.devices import HOST, device_of
 from .index import Metric, NeighborIndex, Neighbors
 
 
@@ -47,18 +46,3 @@ def index_of(
     if is_local(rows):
         return NeighborIndex(rows, metric, None if queries is None else queries.shape[0])
     return PartitionedIndex(rows, metric)
-
-
-def is_local(rows: Blocks) -> bool:
-    return not isinstance(rows, Partitioned)
-
-
-def visiting(rows: Blocks) -> list[Blocks]:
-    return [rows] if is_local(rows) else rows.handles()
-
-
-def detached(rows: Blocks) -> Blocks:
-    """Rows that the caller cannot change under the model; read-only ones need no copy."""
-    if not is_local(rows) or (isinstance(rows, np.ndarray) and not rows.flags.writeable):
-        return rows
-    return rows if device_of(rows) != HOST else rows.copy()

@@ -9,14 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from .._linalg.blocks import Blocks, map_blocks, split_like, take_rows
+from .._linalg.blocks import Blocks, detached, is_local, map_blocks, split_like, take_rows
 from .._linalg.streamed import placed
 from .._ops.csr import Matrix, as_csr, entry_rows, from_pairs, select_entries, with_values
 from .._ops.devices import device_of, to_host
 from ..base.matrix import clamp
 from .copies import by_first_appearance
 from .index import Metric, NeighborIndex, Neighbors, require_graph_room, stored_like
-from .partitioned import PartitionedIndex, detached, index_of, is_local
+from .partitioned import PartitionedIndex, index_of
 
 # The fitted attributes from which an estimator makes its `TrainingRows`, in the order of `state`.
 TRAINING_STATE = {
