@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 import lrcore
 from bench import data
 from lrcore import ManifoldMF
+from lrcore._solvers.manifold import probe
 from lrcore.neighbors import index as neighbors
 from tests.reference import manifold_mf as reference
 
@@ -218,6 +219,15 @@ def test_labels_and_real_targets_choose_alpha():
     assert ManifoldMF(15).fit(digits, np.array(list("abcdefghij"))[labels]).alpha_ > 0
     with pytest.raises(ValueError, match="does not match"):
         ManifoldMF(3).fit(X, labels)
+
+
+def test_further_folds_are_tried_only_where_the_first_leave_doubt(monkeypatch):
+    made, fold = [], probe._Fold
+    monkeypatch.setattr(probe, "_Fold", lambda *args: made.append(None) or fold(*args))
+    digits, labels = load_digits(return_X_y=True)
+    assert ManifoldMF(6).fit(digits, labels).alpha_ > 0 and len(made) == 2
+    X = rows(600, 10)
+    assert ManifoldMF(10).fit(X, X[:, 0] - X[:, 1]).alpha_ == 0 and len(made) == 2 + 5
 
 
 @pytest.mark.parametrize(

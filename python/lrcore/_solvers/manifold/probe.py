@@ -21,10 +21,14 @@ from .smoothing import Penalty, Smoother, extend, pulls
 
 # Twice alpha, in steps of about √10, from barely any smoothing to a row that is all its neighbours.
 _STRENGTHS = (0.3, 1.0, 3.0, 10.0, 30.0)
+# On digits of all kinds accuracy levels off here: an earlier step that gains nothing is chance.
+_LEVEL_FROM = 3.0
 _FOLDS = 5
 # Folds are used until this many rows are held out, which tells accuracies a point apart.
 _ENOUGH_HELD_OUT = 2000
 _MOST_HELD_OUT = 10_000
+# The first folds are enough if smoothing wins there by more standard errors than all of them ask.
+_FIRST_FOLDS, _FIRST_ERRORS, _FINAL_ERRORS = 2, 3, 2
 # A linear model on a few dozen components learns little more from more rows.
 _PROBE_ROWS = 5000
 
@@ -73,10 +77,16 @@ class _Fold:
         classes = 0 if targets.ndim == 2 else int(targets.max())
         self.used = rng.permutation(len(self.known))[: max(_PROBE_ROWS, 20 * classes)]
         self.taught, self.truth = targets[~held][self.used], targets[held]
-        self.classifier = LogisticRegression(tol=1e-3, max_iter=10_000)
+        self.classifier = LogisticRegression(tol=1e-3, max_iter=10_000, warm_start=True)
+        self.known_errors: dict[float, np.ndarray] = {}
 
     def errors(self, strength: float) -> np.ndarray:
         """One per held-out row."""
+        if strength not in self.known_errors:
+            self.known_errors[strength] = self._errors(strength)
+        return self.known_errors[strength]
+
+    def _errors(self, strength: float) -> np.ndarray:
         if strength:
             self.smoothed = self.smoother.solve(strength, self.known, 1e-2, self.smoothed)
         placed = extend(self.new, *pulls(self.links, strength, self.smoothed))
@@ -91,6 +101,21 @@ class _Fold:
         return (predicted != self.truth).astype(np.float64)
 
 
+def _best_strength(tests: list[_Fold], errors: float) -> float:
+    """The best strength that beats no smoothing by so many standard `errors`, or 0."""
+    plain = np.concatenate([fold.errors(0) for fold in tests])
+    chosen = most = 0.0
+    for strength in _STRENGTHS:
+        gains = plain - np.concatenate([fold.errors(strength) for fold in tests])
+        gain, doubt = gains.mean(), gains.std() / np.sqrt(len(gains))
+        if gain > most and is_clear(gains, errors):
+            chosen = strength
+        elif gain < most - doubt or (chosen and strength >= _LEVEL_FROM and gain <= most):
+            break  # past the peak, or level with it
+        most = max(most, gain)
+    return chosen
+
+
 def validated_strength(
     projections: np.ndarray,
     targets: np.ndarray,
@@ -103,17 +128,9 @@ def validated_strength(
     n_rows = len(projections)
     share, tests = min(1 / _FOLDS, _MOST_HELD_OUT / n_rows), []
     for fold in folds(seed_from(rng), share, n_rows, _ENOUGH_HELD_OUT, _FOLDS):
+        if len(tests) == _FIRST_FOLDS and (chosen := _best_strength(tests, _FIRST_ERRORS)):
+            return chosen
         held = fold.holds_rows(n_rows)
         weights = weigh(select_entries(distances, ~held[distances.indices]))
         tests.append(_Fold(projections, targets, held, weights, penalty, rng))
-    plain = np.concatenate([fold.errors(0) for fold in tests])
-    chosen = most = 0.0
-    for strength in _STRENGTHS:
-        gains = plain - np.concatenate([fold.errors(strength) for fold in tests])
-        gain, doubt = gains.mean(), gains.std() / np.sqrt(len(gains))
-        if gain > most and is_clear(gains):
-            chosen = strength
-        most = max(most, gain)
-        if gain < most - doubt:  # past the peak
-            break
-    return chosen
+    return _best_strength(tests, _FINAL_ERRORS)
