@@ -126,7 +126,8 @@ def validated_strength(
 ) -> float:
     """The strength with the least held-out error, or 0 unless it clearly beats no smoothing."""
     n_rows = len(projections)
-    share, tests = min(1 / _FOLDS, _MOST_HELD_OUT / n_rows), []
+    share = min(1 / _FOLDS, _MOST_HELD_OUT / n_rows)
+    tests: list[_Fold] = []
     for fold in folds(seed_from(rng), share, n_rows, _ENOUGH_HELD_OUT, _FOLDS):
         if len(tests) == _FIRST_FOLDS and (chosen := _best_strength(tests, _FIRST_ERRORS)):
             return chosen
