@@ -30,7 +30,8 @@ def mcsvd_case(name: str) -> Case:
     peer = CMF(nthreads=thread_count())
 
     def rmse(model: Any) -> float:
-        predicted = _quietly(model.predict, test.users, test.items)
+        pairs = (test.users, test.items) if model is peer else (test,)
+        predicted = _quietly(model.predict, *pairs)
         known = np.nan_to_num(predicted, nan=train.values.mean())
         return lrcore.metrics.rmse(test.values, known.clip(train.values.min(), train.values.max()))
 
