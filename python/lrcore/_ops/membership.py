@@ -3,11 +3,12 @@
 import numpy as np
 import scipy.sparse as sp
 
-from .csr import with_values
+from .._runtime.backend import kernels
 
 
 def holds(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """A flag for each of these cells. A stored zero counts."""
-    if not len(rows):
-        return np.zeros(0, bool)
-    return with_values(matrix, np.ones(matrix.nnz, bool))[rows, columns]
+    """A flag for each of these cells. A stored zero counts, and a cell outside does not."""
+    flags = np.empty(len(rows), bool)
+    rows, columns = (np.ascontiguousarray(one, np.int32) for one in (rows, columns))
+    kernels.flag_stored(matrix, rows, columns, flags)
+    return flags

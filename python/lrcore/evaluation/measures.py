@@ -119,7 +119,7 @@ def item_columns(test: Ratings, items: IdIndex) -> tuple[np.ndarray, int]:
     columns = items.lookup(test.item_index)
     unknown = np.flatnonzero(columns < 0)
     columns[unknown] = len(items) + np.arange(len(unknown))
-    return columns[test.item_codes], len(items) + len(unknown)
+    return columns.take(test.item_codes), len(items) + len(unknown)
 
 
 def pattern(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:

@@ -1,17 +1,18 @@
 """A fitted recommender's quality on held-out ratings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TypeVar
 
 import numpy as np
 
+from .._ops.csr import entry_rows, select_entries
 from .._runtime.progress import warn
 from .._runtime.rules import one_of
 from ..data.pairs import Given
 from .docs import documented
-from .measures import CUTOFF, ERRORS, LIST_MEASURES, MIN_RATING, Places
+from .measures import CUTOFF, ERRORS, LIST_MEASURES, MIN_RATING
 from .results import Breakdown, Evaluation, Tally
 from .trial import Model, Trial
 
@@ -42,14 +43,15 @@ class _Ranking:
     """The lists of a trial. Only those of known users count, but for the report of new ones."""
 
     def __init__(self, trial: Trial, n: int, min_rating: float | None, **options: Given) -> None:
-        self.trial, self.min_rating = trial, min_rating
-        self.relevant = trial.relevant(min_rating)
+        self.trial, self.relevant = trial, trial.relevant(min_rating)
         self.n_relevant = np.diff(self.relevant.indptr) * (trial.users >= 0)
         if not self.n_relevant.any():
             warn("no known user has a relevant test row, so the ranking measures are NaN")
-        self.all_lists = trial.lists(self.relevant, n, **options)
-        self.listed = self.all_lists.where(trial.users[self.all_lists.rows] >= 0)
-        self.hits = self.listed.among(self.relevant)
+        lists = trial.lists(self.relevant, n, **options)
+        self.all_hits = lists.among(self.relevant)
+        self.listed, self.hits = (
+            places.where(trial.users[places.rows] >= 0) for places in (lists, self.all_hits)
+        )
 
     def by_user(self, n: int) -> dict[str, Tally]:
         novelty = {"novelty": self.trial.novelty(self.listed.within(n))}
@@ -64,25 +66,27 @@ class _Ranking:
 
     def by_newness(self, cutoffs: dict[int, str]) -> dict[str, float]:
         """Apart: the rows of users, and of items, without training interactions, and the rest."""
-        trial = self.trial
-        report: dict[str, float] = {}
-        new_user, new_item = (
-            trial.activity[trial.test.user_codes] == 0,
-            trial.exposure[trial.columns] == 0,
-        )
-        kinds = {"new_user": new_user, "new_item": new_item, "warm": ~(new_user | new_item)}
-        for kind, rows in kinds.items() if not kinds["warm"].all() else ():
-            if not rows.any():
+        trial, report = self.trial, dict[str, float]()
+        new_users, new_items = trial.activity == 0, trial.exposure == 0
+        if not (new_users[trial.test.user_codes] | new_items[trial.columns]).any():
+            return report
+        kinds: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+            "new_user": lambda rows, items: new_users[rows],
+            "new_item": lambda rows, items: new_items[items],
+            "warm": lambda rows, items: ~(new_users[rows] | new_items[items]),
+        }
+        for kind, is_of_kind in kinds.items():
+            if not (rows := is_of_kind(trial.test.user_codes, trial.columns)).any():
                 continue
             report[f"n_{kind}_rows"] = int(np.count_nonzero(rows))
             if trial.is_rated:
                 report[f"{kind}_rmse"] = float(np.sqrt(np.mean(trial.errors[rows] ** 2)))
-            relevant = trial.relevant(self.min_rating, rows)
-            lists: Places = self.all_lists
+            relevant = self.relevant
+            relevant = select_entries(relevant, is_of_kind(entry_rows(relevant), relevant.indices))
+            hits = self.all_hits.where(is_of_kind(self.all_hits.rows, self.all_hits.items))
             if kind == "new_item":
-                is_new = trial.exposure[: trial.n_items] == 0
-                lists = trial.lists(relevant, max(cutoffs), candidates=is_new)
-            hits = lists.among(relevant)
+                lists = trial.lists(relevant, max(cutoffs), candidates=new_items[: trial.n_items])
+                hits = lists.among(relevant)
             for n, ending in cutoffs.items():
                 tallies = trial.list_tallies(hits, np.diff(relevant.indptr), n)
                 report |= {
@@ -140,7 +144,7 @@ def evaluate(
     trial.check(test, False, not (options.get("exclude_seen", True) or trial.is_rated))
     ranking = _Ranking(trial, max(cutoffs), min_rating, **options)
     users, items = trial.error_tallies(), trial.error_tallies(by_item=True)
-    result = Evaluation(dict.fromkeys(ERRORS, np.nan) | _overall(users))
+    result = Evaluation({name: trial.error(name) if users else np.nan for name in ERRORS})
     for cutoff, ending in cutoffs.items():
         tallies = ranking.by_user(cutoff)
         result.update(_named(_overall(tallies) | ranking.of_all_lists(cutoff), ending))
@@ -185,7 +189,7 @@ class Scorer:
         elif not trial.is_rated:
             raise ValueError(f"{self.name} needs true ratings, but the test set holds clicks")
         else:
-            value = trial.error_tallies()[self.name].overall()
+            value = trial.error(self.name)
         return -value if is_lower_better(self.name) else value
 
 

@@ -49,16 +49,18 @@ class Trial:
         self.users = model._user_index.lookup(test.user_index)
         self.columns, width = item_columns(test, model._item_index)
         self.shape = (test.n_users, width)
-        self.is_known = (self.users[test.user_codes] >= 0) & (self.columns < self.n_items)
+        self.row_users = self.users.take(test.user_codes)
+        self.is_known = (self.row_users >= 0) & (self.columns < self.n_items)
         self.is_rated = model.predicts_ratings and test.has_values
 
     @cached_property
     def n_seen(self) -> int:
         """How many test rows the model was trained on."""
-        rows, columns = self.test.user_codes[self.is_known], self.columns[self.is_known]
-        return int(
-            np.count_nonzero(holds(rows_of(self.model._activity.seen, self.users), rows, columns))
-        )
+        seen, rows = self.model._activity.seen, self.row_users
+        if not sp.issparse(seen):  # only these users' rows are fetched from the workers
+            seen, rows = rows_of(seen, self.users), self.test.user_codes
+        with threads(self.model.n_jobs):
+            return int(np.count_nonzero(holds(seen, rows, self.columns)))
 
     def check(self, X: Given, in_a_search: bool, expects_seen: bool = False) -> None:
         """Refuse, or warn of, a test set on which the measures would mislead."""
@@ -106,17 +108,25 @@ class Trial:
     @cached_property
     def exposure(self) -> np.ndarray:
         """Each column's training interactions."""
-        return np.pad(
-            sum_blocks(column_counts, self.model._activity.seen), (0, self.shape[1] - self.n_items)
-        )
+        activity = self.model._activity
+        if activity.dismissed is None:
+            counts = activity.popularity.astype(np.int64)
+        else:
+            counts = sum_blocks(column_counts, activity.seen)
+        return np.pad(counts, (0, self.shape[1] - self.n_items))
 
     @cached_property
     def errors(self) -> np.ndarray:
         # Unlike `predict`, this does not warn of unknown ids: the result counts them.
         items = np.where(self.columns < self.n_items, self.columns, -1)
-        return errors_of(
-            self.test, self.model._predict_codes(self.users[self.test.user_codes], items)
-        )
+        return errors_of(self.test, self.model._predict_codes(self.row_users, items))
+
+    def error(self, name: str) -> float:
+        """One of `ERRORS`, over all rows."""
+        if name == "rmse":
+            return float(np.sqrt(np.square(self.errors).mean()))
+        width = 1 if name == "mae" else np.ptp(self.model.rating_range_) or np.nan
+        return float(np.abs(self.errors).mean() / width)
 
     def error_tallies(self, by_item: bool = False) -> dict[str, Tally]:
         if not self.is_rated:
@@ -132,9 +142,8 @@ class Trial:
             "nmae": Tally(sizes / (np.ptp(self.model.rating_range_) or np.nan), counts),
         }
 
-    def relevant(self, min_rating: float | None, among: np.ndarray | bool = True) -> sp.csr_array:
-        """The relevant pairs, of all test rows or of some."""
-        kept = relevant_rows(self.test, min_rating) & among
+    def relevant(self, min_rating: float | None) -> sp.csr_array:
+        kept = relevant_rows(self.test, min_rating)
         return pattern(self.test.user_codes[kept], self.columns[kept], self.shape)
 
     def lists(self, relevant: sp.csr_array, n: int, **options: Given) -> Places:
