@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +16,12 @@ from .._runtime.progress import warn
 from .columns import Column, FrameLike
 from .ids import IdIndex
 from .roles import Choice, find_column, role_of
-from .tables.cells import Cells, Decimal, PlacedError
+from .tables.cells import MISSING, Cells, Decimal, PlacedError, is_number, is_total
 from .tables.fields import Columns, Field, encode, is_list, learn_fields, vector_field, vector_rows
 from .tables.frames import Frame, Tabular, is_frame
+
+# How far a total may be from the sum of its rounded cells, as a share.
+_ROUNDING = 1e-3
 
 
 class Features:
@@ -202,6 +206,20 @@ def _as_arrow(column: Column, name: str) -> pa.ChunkedArray:
     return array
 
 
+def _ends_in_totals(ids: Cells, arrays: Sequence[pa.ChunkedArray]) -> bool:
+    """Whether the last id is a word such as "Total", below numbers or beside a column's sum."""
+    if len(ids) < 3 or not is_total(ids.take(np.array([len(ids) - 1])).values[0].as_py()):
+        return False
+    if all(is_number(str(one)) or is_total(one) for one in ids.values.to_pylist()):
+        return True
+    for cells in (Cells.of(array, str) for array in arrays if not is_list(array.type)):
+        with suppress(PlacedError):
+            *numbers, last = np.nan_to_num(cells.numbers(cells.among(MISSING), None, False, ""))
+            if np.count_nonzero(numbers) > 1 and np.isclose(sum(numbers), last, _ROUNDING):
+                return True
+    return False
+
+
 def columns_in(
     table: Tabular, id: Choice = None, role: str | None = None, decimal: Decimal = None
 ) -> Columns:
@@ -219,6 +237,9 @@ def columns_in(
             is_blank &= others_cells.by_row(others_cells.among([""]))
         rows = np.flatnonzero(~is_blank)
         cells, arrays = cells.take(rows), [array.take(rows) for array in arrays]
+    if _ends_in_totals(cells, arrays):
+        warn(f"{cells.place(len(cells) - 1)}: the last row holds totals, and is left out")
+        cells, arrays = cells.take(np.arange(len(cells) - 1)), [array[:-1] for array in arrays]
     cells.refuse(cells.lacking_ids(), "is no id")
     index, codes = cells.ids("id", not table.is_file)
     if len(index) < len(codes):

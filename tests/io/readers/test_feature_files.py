@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from lrcore import Features, read_features
+from lrcore.data.features import encoded
 
 FILMS = pd.DataFrame(
     {
@@ -82,3 +83,45 @@ def test_a_header_of_unknown_words_is_said():
 def test_unclear_files_are_refused(text, message):
     with pytest.raises(ValueError, match=message):
         read_features(io.StringIO(text))
+
+
+@pytest.mark.parametrize("form", ["{} kg", "${}", "EUR {}", "{}%", "{} m²"])
+def test_numbers_with_a_unit_are_numbers(form):
+    cells = FILMS["minutes"].map(form.format, na_action="ignore")
+    found = read_features(io.StringIO(FILMS.assign(minutes=cells).to_csv(index=False)))
+    np.testing.assert_allclose(found.matrix.toarray(), EXPECTED.matrix.toarray())
+
+
+def test_units_are_kept_apart():
+    first = read_features(io.StringIO("id,weight\n1,2 kg\n2,500 g\n3,3kg\n4,\n"))
+    named = [[first.names[at] for at in np.flatnonzero(row > 0)] for row in first.matrix.toarray()]
+    assert named == [
+        ["weight near 2 kg"],
+        ["weight near 500 g"],
+        ["weight in kg", "weight near 3 kg"],
+        [],
+    ]
+    for cell in ("2 lb", "2"):
+        with pytest.raises(ValueError, match=r"id 5: the cell has none of the units.*'g', 'kg'"):
+            encoded(read_features(io.StringIO(f"id,weight\n5,{cell}\n")), first._fields)
+
+
+@pytest.mark.parametrize(
+    ("text", "ids"),
+    [
+        ("id,kind\n1,a\n2,b\nTotal,\n", [1, 2]),
+        ("sku,price\nx,1.5\ny,2\nGrand Total,3.5\n", ["x", "y"]),
+    ],
+)
+def test_a_row_of_totals_is_left_out(text, ids):
+    with pytest.warns(UserWarning, match=r"line 4.*the last row holds totals"):
+        assert read_features(io.StringIO(text)).ids.tolist() == ids
+
+
+def test_an_item_may_be_called_total():
+    assert read_features(io.StringIO("sku,price\nx,1.5\ny,2\nTotal,4\n")).ids[-1] == "Total"
+
+
+def test_names_of_groups_may_stand_above_the_header():
+    found = read_features(io.StringIO("Basics,,Details,\n" + FILMS.to_csv(index=False)))
+    assert found.names == EXPECTED.names

@@ -44,9 +44,13 @@ def is_number(cell: str) -> bool:
     return _ANY_NUMBER.match(cell) is not None
 
 
+def is_total(name: object) -> bool:
+    return str(name).lower().rstrip(":") in ("total", "totals", "sum", "grand total", "all")
+
+
 def warn_of_total(place: str, name: object) -> None:
     """For the name of a table's last row or column."""
-    if str(name).lower() in ("total", "totals", "sum", "grand total", "all"):
+    if is_total(name):
         warn(f"{place}: the last row or column, {name!r}, is read as data")
 
 

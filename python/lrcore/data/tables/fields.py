@@ -7,7 +7,7 @@ row a part of about unit length, whatever its units, and zeros for a gap.
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from .cells import MISSING, TRUTHS, Cells, Decimal, PlacedError, is_number
 from .dates import is_date
 from .frames import SAMPLE_ROWS
 
-Kind = Literal["number", "time", "tags", "text", "vector"]
+Kind = Literal["number", "amount", "time", "tags", "text", "vector"]
 # A number is placed between so many of its quantiles, which lets its effect bend.
 _KNOTS = 9
 # More columns of numbers than this are taken as one embedding.
@@ -41,6 +41,12 @@ _WORDS = re.compile(f"(?=([{_UNSPACED}]{{2}}))|([^\\W_{_UNSPACED}]+)")
 _GAPS = (*MISSING, "None", "N/A", "#N/A", "n/a", "?", "-")
 # What surrounds the entries of a list that was written out as text.
 _PADDING = " \t\n[]'\""
+# A number with a currency before it or a unit after it, as in "$5", "EUR 5" and "12 kg".
+_AMOUNT = re.compile(
+    r"([$€£¥₹]|[A-Z]{3} )? ?([+-]?\d(?:[\d.,' ]*\d)?) ?([^\d\s|,;.+-][^\s|,;]{0,9})?"
+)
+# With more units than this, the cells are codes or names that start with a number.
+_MOST_UNITS = 4
 
 
 class Field(NamedTuple):
@@ -50,7 +56,7 @@ class Field(NamedTuple):
     sources: Sequence[str]
     terms: Sequence[Any] | np.ndarray
     values: np.ndarray  # the knots; each term's weight; or each column's centre and scale
-    separator: str = ""
+    separator: str = ""  # between tags; or the unit of an amount
     width: int = 0  # of a vector, whose terms are the positions that are kept
 
     @property
@@ -92,6 +98,12 @@ class Columns:
                 raise ValueError(f"column {name!r} held dates at fit, but now holds numbers")
             days[rows] = times.astype("datetime64[s]").astype(np.int64) / 86_400
         return days
+
+    def amounts(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's number, with NaN for a gap, and its unit."""
+        numbers, units = zip(*map(_amount, self.texts(name)), strict=True)
+        bare = replace(self, arrays={name: pa.chunked_array([numbers], pa.string())})
+        return bare.numbers(name), np.array(units)
 
     def lists(self, name: str, separator: str) -> list[list[str]]:
         """Each row's entries; without a separator, its words."""
@@ -147,6 +159,12 @@ def _is_value(cell: object) -> bool:
     return cell is not None and cell == cell  # only NaN differs from itself
 
 
+def _amount(text: str) -> tuple[str, str]:
+    """A cell's number and its unit. A cell of another form stays whole."""
+    found = _AMOUNT.fullmatch(text)
+    return (found[2], f"{found[1] or ''}{found[3] or ''}".strip().lower()) if found else (text, "")
+
+
 def _kind(columns: Columns, name: str) -> Kind:
     """What a column holds. "text" may yet turn out to be tags."""
     kind = columns.arrays[name].type
@@ -173,6 +191,11 @@ def _kind(columns: Columns, name: str) -> Kind:
         with suppress(ValueError):
             columns.numbers(name, "time")
             return "time"
+    if all(map(_AMOUNT.fullmatch, texts)):
+        amounts, units = zip(*map(_amount, texts), strict=True)
+        has_units = np.mean(np.array(units) != "") > 1 - _MOSTLY
+        if has_units and len(set(units)) <= _MOST_UNITS and all(map(is_number, amounts)):
+            return "amount"
     is_written_vector = re.compile(r"\[[\d\s,eE+-]*\.[\d\s,.eE+-]*\]|\[\]").fullmatch
     return "vector" if all(map(is_written_vector, texts[:SAMPLE_ROWS])) else "text"
 
@@ -218,10 +241,11 @@ def _term_field(columns: Columns, name: str, separator: str) -> Field:
     return Field("tags" if separator else "text", [name], terms, weights, separator)
 
 
-def _number_field(kind: Kind, name: str, numbers: np.ndarray) -> Field:
+def _number_field(kind: Kind, name: str, numbers: np.ndarray, unit: str = "") -> Field:
     knots = np.unique(np.nanquantile(numbers, np.linspace(0, 1, _KNOTS), method="nearest"))
     shown = [np.datetime64(int(knot), "D") if kind == "time" else f"{knot:g}" for knot in knots]
-    return Field(kind, [name], ["", *(f" near {one}" for one in shown)], knots[None])
+    terms = [unit and f" in {unit}", *(f" near {one} {unit}".rstrip() for one in shown)]
+    return Field(kind, [name], terms, knots[None], unit)
 
 
 def vector_field(matrix: Matrix, sources: Sequence[str] = ()) -> Field:
@@ -272,6 +296,11 @@ def learn_fields(columns: Columns) -> list[Field]:
         kind = _kind(columns, name)
         if kind == "vector":
             fields.append(vector_field(columns.vectors([name]), [name]))
+        elif kind == "amount":
+            # Each unit has a field of its own, so that none needs converting.
+            numbers, units = columns.amounts(name)
+            for unit in np.unique(units[~np.isnan(numbers)]).tolist():
+                fields.append(_number_field(kind, name, numbers[units == unit], unit))
         elif kind in ("tags", "text"):
             separator = "|" if kind == "tags" else _separator(columns.texts(name))
             fields.append(_term_field(columns, name, separator))
@@ -302,7 +331,13 @@ def _rows(field: Field, columns: Columns) -> sp.csr_array:
     if field.kind in ("tags", "text"):
         found = _vectorizer(list(field.terms)).transform(columns.lists(name, field.separator))
         return _unit_rows(sp.csr_array(found) @ sp.diags_array(values))
-    places = np.interp(columns.numbers(name, field.kind), values, np.arange(len(values)))[:, None]
+    if field.kind == "amount":
+        numbers, units = columns.amounts(name)
+        numbers[units != field.separator] = np.nan
+    else:
+        numbers = columns.numbers(name, field.kind)
+    places = np.interp(numbers, values, np.arange(len(values))) + 0 * numbers  # a gap stays one
+    places = places[:, None]
     near = np.maximum(1 - np.abs(places - np.arange(len(values))), 0)
     trend = 2 * places / max(len(values) - 1, 1) - 1
     return sp.csr_array(np.nan_to_num(np.hstack([trend, near / 2**0.5])))
@@ -313,5 +348,11 @@ def encode(fields: Sequence[Field], columns: Columns) -> sp.csr_array:
     wanted = dict.fromkeys(name for field in fields for name in field.sources)
     if missing := [name for name in wanted if name not in columns.arrays]:
         raise PlacedError(f"the features lack columns that they had at fit: {missing!r:.200}")
+    for name in {field.sources[0] for field in fields if field.kind == "amount"}:
+        known = [field.separator for field in fields if name in field.sources]
+        numbers, units = columns.amounts(name)
+        if (is_other := ~(np.isin(units, known) | np.isnan(numbers))).any():
+            place = columns.cells(name).place(int(is_other.argmax()))
+            raise PlacedError(f"{place}: the cell has none of the units that fit saw, {known}")
     parts = [_rows(field, columns) for field in fields] or [sp.csr_array((len(columns.index), 0))]
     return as_csr(sp.hstack(parts, "csr", np.float32))

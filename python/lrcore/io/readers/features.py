@@ -81,6 +81,9 @@ def _from_text(
 ) -> Delimited:
     table = Delimited(content, name, sep or _separator_before_tags(content, name))
     at = table.first_full_row()
+    first, *second = (cells for _, cells in table.head[at : at + 2])
+    if second and not all(first[1:]) and not _names_ids(first) and _names_ids(second[0]):
+        at += header is not False  # names of groups of columns stand above the header
     table.begin(at, _has_header(table, at, id) if header is None else header, row_names=True)
     return table
 
@@ -92,9 +95,13 @@ def _separator_before_tags(content: bytes, name: str) -> str | None:
     return next((sep for sep in ("::", "\t", ",") if all(sep in cell for cell in firsts)), None)
 
 
+def _names_ids(cells: list[str]) -> bool:
+    return any(map(is_id_name, cells, range(len(cells))))
+
+
 def _has_header(table: Delimited, at: int, id: Choice) -> bool:
     line, first = table.head[at]
-    if id in first or not first[0] or any(map(is_id_name, first, range(len(first)))):
+    if id in first or not first[0] or _names_ids(first):
         return True
     rows = (cells for _, cells in table.head[at + 1 :] if len(cells) >= len(first))
     below = [set(column) - set(MISSING) for column in zip(*rows, strict=False)]
