@@ -194,6 +194,8 @@ def test_a_filter_without_one_reading_is_refused_by_name(given):
         CHOSEN * 5.0,
         CHOSEN[9:] * 5.0,
         LOG.mark,
+        MINE.mark,
+        MINE.set_index("who").mark,
         pl.Series("rating", [5, 4]),
         pd.Series([7, 50, 181]).tail(2),
     ],

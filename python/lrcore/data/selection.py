@@ -312,7 +312,14 @@ class Selector(NamedTuple):
             return False
         if of_values == "rating" and of_index != role:  # an index without a name may count rows
             counts_rows = _is_numbered(series) and not _are_positions(self.ids_by_role(role))
-            return not (counts_rows or self._are_ids(series.to_numpy(), role))
+            if counts_rows or self._are_ids(series.to_numpy(), role):
+                return False
+            # A filter leaves some of the row numbers, and any of them may be an id too.
+            is_unnamed = series.index.name is None and series.index.dtype.kind in "iu"
+            if of_index or (is_unnamed and not _is_numbered(series)):
+                advice = f"its index may not hold {role}s; use .set_index({role!r}) on its table"
+                refuse(name, series, f"{advice}, or .rename_axis({role!r}) if it does")
+            return True
         wants_ratings, is_number = name == _HISTORY, series.dtype.kind in "iuf"
         in_index, in_values = (self._share_known(one, role) for one in (series.index, series))
         values = series.to_numpy(float, na_value=np.nan) if is_number else series.to_numpy()
