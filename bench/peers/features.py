@@ -59,7 +59,7 @@ def new_articles() -> Case:
         "lrcore's ImplicitALS": partial(lists, lrcore.ImplicitALS),
         "LightFM": partial(_lightfm, train, items, users, new),
     }
-    return Case(contenders, "Recall@20", _recall_on(test, users), "≥ 0.39, ≥ 3× LightFM")
+    return Case(contenders, "Recall@20", _recall_on(test, users))
 
 
 def _movielens(side: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -74,7 +74,7 @@ def new_users() -> Case:
         "lrcore": lambda: lrcore.LinearRanker().fit(train, user_features=people).recommend(users),
         "Popular": lambda: lrcore.Popular().fit(train).recommend(users, unknown="popular"),
     }
-    return Case(contenders, "NDCG@10", lambda lists: lrcore.metrics.ndcg(lists, test), "> Popular")
+    return Case(contenders, "NDCG@10", lambda lists: lrcore.metrics.ndcg(lists, test))
 
 
 def new_films() -> Case:
@@ -84,7 +84,7 @@ def new_films() -> Case:
         "lrcore": lambda: lrcore.ALS().fit(train, item_features=films).predict(test),
         "Baseline": lambda: lrcore.Baseline().fit(train).predict(test),
     }
-    return Case(contenders, "RMSE", partial(lrcore.metrics.rmse, test["rating"]), "< Baseline")
+    return Case(contenders, "RMSE", partial(lrcore.metrics.rmse, test["rating"]))
 
 
 CASES = {

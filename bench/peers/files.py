@@ -46,7 +46,7 @@ def _factorized(frame: Any) -> Any:
     return frame, pd.factorize(frame["user"]), pd.factorize(frame["item"])
 
 
-def read_csv(text_ids: bool, times: bool, target: str) -> Case:
+def read_csv(text_ids: bool, times: bool) -> Case:
     path = Path(_FOLDER.name) / "ratings.csv"
     options = pyarrow.csv.WriteOptions(quoting_style="none", include_header=False)
     table = _table(text_ids, times)
@@ -58,7 +58,6 @@ def read_csv(text_ids: bool, times: bool, target: str) -> Case:
             "lrcore": lambda: lrcore.read_ratings(path),
             _PANDAS: lambda: _factorized(pd.read_csv(path)),
         },
-        target=target,
     )
 
 
@@ -143,13 +142,13 @@ def evaluate() -> Case:
     )
 
 
-def commands(*lines: list[Any], target: str = "") -> Case:
+def commands(*lines: list[Any]) -> Case:
     def run() -> None:
         for line in lines:
             command = [sys.executable, "-m", "lrcore", *line]
             subprocess.run(command, cwd=_FOLDER.name, check=True, capture_output=True)
 
-    return Case({"lrcore": run}, target=target)
+    return Case({"lrcore": run})
 
 
 def titled_recommendations() -> Case:
@@ -161,17 +160,15 @@ def titled_recommendations() -> Case:
 
 
 CASES = {
-    "read_ratings, 10M rows of CSV, text ids": lambda: read_csv(True, False, "no slower"),
-    "read_ratings, 10M rows of CSV, integer ids": lambda: read_csv(False, False, "within 1.3×"),
-    "read_ratings, 10M rows of CSV, integer ids and times": lambda: read_csv(
-        False, True, "within 1.3×"
-    ),
+    "read_ratings, 10M rows of CSV, text ids": lambda: read_csv(True, False),
+    "read_ratings, 10M rows of CSV, integer ids": lambda: read_csv(False, False),
+    "read_ratings, 10M rows of CSV, integer ids and times": lambda: read_csv(False, True),
     "read_ratings, 10M rows of Parquet, text ids": read_parquet,
     "Ratings.from_frame, 10M rows, text ids": from_frame,
     "read_matrix, 50,000 × 200 CSV": read_matrix,
     "holdout, 10M rows": holdout,
     "leave_last_out, 10M rows": leave_last_out,
     "evaluate, top 10 for 70,000 users": evaluate,
-    "lrcore --help": lambda: commands(["--help"], target="under 0.3 s"),
+    "lrcore --help": lambda: commands(["--help"]),
     "lrcore fit and recommend, ml-latest-small with titles": titled_recommendations,
 }

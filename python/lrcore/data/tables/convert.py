@@ -3,16 +3,18 @@
 import operator
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..._runtime.progress import warn
 from ..._runtime.rules import BOOLEAN, NONE, one_of
 from ..._runtime.threads import thread_count
-from ..columns import any_column
+from ..columns import any_column, is_text
 from ..ids import IdIndex
 from ..roles import Choice, Roles, chosen_columns, recalled, remembered
 from .cells import (
@@ -104,10 +106,13 @@ def convert_columns(table: Tabular, positions: Mapping[str, int], reading: Readi
     """The rows of a table whose roles are settled."""
     if "time" in positions and reading.time_format is None:
         table.likely_types = {positions["time"]: pa.int64()}
-    repetitive = [at for role, at in positions.items() if role != "time"]
+    # Ids that look like integers are quicker to parse than to hash, once they are known to be so.
+    ids = (positions["user"], positions["item"]) if table.parsed else ()
+    numbered = [at for at in ids if all(map(str.isdecimal, table.sample(at)))]
+    repetitive = [at for role, at in positions.items() if role != "time" and at not in numbered]
     read = dict(zip(positions, table.read(list(positions.values()), repetitive), strict=True))
     users, items = for_both(
-        lambda column, at: table.cells(at, column, repetitive=True),
+        lambda column, at: table.cells(at, _integers(column) if at in numbered else column, True),
         (read.pop("user"), positions["user"]),
         (read.pop("item"), positions["item"]),
     )
@@ -127,6 +132,15 @@ def convert_columns(table: Tabular, positions: Mapping[str, int], reading: Readi
     del users, items
     roles = remembered(table.names, positions, reading.choices_for(table))
     return _interpret(table, _complete(table, columns, reading), reading)._replace(roles=roles)
+
+
+def _integers(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Integers, if all cells are digits without a leading zero, so that no spelling is lost."""
+    if is_text(text.type) and not text.null_count and pc.all(pc.ascii_is_decimal(text)).as_py():
+        padded = pc.not_equal(text.filter(pc.starts_with(text, "0")), "0")
+        with suppress(pa.ArrowInvalid):  # too large
+            return text if pc.any(padded).as_py() else text.cast(pa.int64())
+    return text
 
 
 def _complete(table: Tabular, columns: dict[str, Cells], reading: Reading) -> dict[str, Cells]:
