@@ -250,3 +250,22 @@ def test_a_file_that_unpacks_past_the_memory_is_refused(monkeypatch):
     monkeypatch.setattr("lrcore._runtime.memory.memory_limit", lambda: 2**26)
     with pytest.raises(MemoryError, match="unpacking"):
         read(gzip.compress(b"1,2,3\n" * 2**20, 1) * 8)
+
+
+def test_a_header_of_unknown_words_above_text_is_never_a_click():
+    names = ["ann", "bob", "cy", "di", "ed"]
+    clicks = "".join(f"{name},{item}\n" for name in names for item in ("tea", "jam", "oat", "rye"))
+    with pytest.warns(UserWarning, match="is taken as a header"):
+        assert len(read_ratings(io.StringIO("who,what\n" + clicks))) == 20
+    for text in ("Kunde,Artikel\n" + clicks, "Kunde,Artikel\nu1,p7\nu2,p9\n"):
+        with pytest.raises(ValueError, match="may be a header or a row"):
+            read_ratings(io.StringIO(text))
+    assert len(read_ratings(io.StringIO("flo,fig\n" + clicks * 10 + "flo,tea\n"))) == 202
+    assert len(read_ratings(io.StringIO("flo,fig\nann,tea\nann,jam\n"))) == 3
+
+
+@pytest.mark.parametrize("late", ["007", "0x7", "+7", "9" * 20, "x"])
+def test_one_late_id_that_is_no_plain_integer_keeps_all_as_text(late):
+    rows = "".join(f"{user},0\n" for user in [*range(300), late])
+    ratings = read_ratings(io.StringIO("user,item\n" + rows))
+    assert ratings.users[[7, -1]].tolist() == ["7", late] and ratings.items.dtype == np.int64

@@ -1,5 +1,6 @@
 """`read_ratings` and `read_titles`."""
 
+import copy
 import re
 from functools import partial
 
@@ -28,6 +29,11 @@ _NUMBER = re.compile("[0-9]{1,8}")
 _HIGHEST_RATING = 10
 # A header may stand below so many rows of titles.
 _MOST_TITLES = 20
+# Words that name no role for certain, but are no ids where they fill the first row.
+_HEADINGS = {"who", "what", "id", "name", "from", "to", "source", "target", "src", "dst", "page"}
+_WORDS = re.compile(r"[^\W\d]+([ -][^\W\d]+)*")
+# A first row of a kind that is this rare among the rows is more likely a header.
+_RARELY = 0.05
 
 
 def read_ratings(
@@ -250,8 +256,25 @@ def _is_header(table: Delimited, at: int, has_known_name: bool) -> bool:
     if recurs or any(is_number(one) or is_date(one) for one in cells) or {*cells[2:3]} & {*MISSING}:
         return False
     is_header = any(all(map(is_number, filter(None, one))) and any(one) for one in below)
+    is_header |= {cell.lower() for cell in cells} <= _HEADINGS
     if is_header and not has_known_name:
         warn(f"{place} is taken as a header; pass header= to say")
-    if has_known_name and not is_header:
+    if not is_header and (has_known_name or _is_unlike_the_rows(table, at)):
         raise PlacedError(f"{place} may be a header or a row; pass header=True or header=False")
     return is_header
+
+
+def _is_unlike_the_rows(table: Delimited, at: int) -> bool:
+    """Whether plain words stand above ids with digits, or never recur where most ids do."""
+    first, *rows = (cells[:2] for _, cells in table.head[at:])
+    if not rows or not all(map(_WORDS.fullmatch, first)):
+        return False
+    if all(re.search(r"\d", cell) for row in rows for cell in row):
+        return True
+    whole = copy.copy(table)
+    whole.begin(at, False)
+    is_lone = np.True_
+    for position, column in enumerate(whole.read([0, 1], [0, 1])):
+        cells = whole.cells(position, column)
+        is_lone = is_lone & cells.by_row(np.bincount(cells.codes) == 1)
+    return bool(is_lone[0] and is_lone.mean() <= _RARELY)
