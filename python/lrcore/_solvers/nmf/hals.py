@@ -3,7 +3,7 @@
 Minimises ½‖X − W H‖² with weighted cells + ½ Σ_j ‖h_j‖² w_jᵀ L w_j, for W, H ≥ 0. Writing the
 graph term with ‖h_j‖² makes it blind to a scale moved between W and H, so H can keep unit rows.
 An iteration costs two products with X and O((n + p) k²). Where those products are the larger part,
-most iterations are made on a truncated SVD of X (Zhou, Cichocki and Xie 2012).
+most iterations are made on a truncated SVD of X.
 """
 
 import copy
