@@ -5,7 +5,7 @@ import functools
 import warnings
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -35,14 +35,14 @@ def matrices(name: str, clicks: bool = False) -> tuple[sp.csr_matrix, sp.csr_mat
     return matrix, held
 
 
-def ratings_case(name: str, rank: int, target: str = "", **options: Any) -> Case:
+def ratings_case(name: str) -> Case:
     import cmfrec
 
     train, test = matrices(name)
     entries, held = train.tocoo(), test.tocoo()
     lrcore.ALS(8, 0.72).fit(train[:200])  # so that no import is timed
     peer = cmfrec.CMF(
-        k=rank,
+        k=64,
         lambda_=0.05 if name == "10M" else 0.1,
         scale_lam=True,
         finalize_chol=False,
@@ -57,15 +57,13 @@ def ratings_case(name: str, rank: int, target: str = "", **options: Any) -> Case
         return lrcore.metrics.rmse(held.data, predicted.clip(1, 5))
 
     contenders = {
-        "lrcore": lambda: lrcore.ALS(rank, **options).fit(train),
+        "lrcore": lambda: lrcore.ALS().fit(train),
         "cmfrec": lambda: peer.fit(entries),
     }
     if name == "10M":
-        contenders["lrcore, 3 sweeps"] = lambda: lrcore.ALS(rank, 0.72, max_iter=3, tol=0).fit(
-            train
-        )
-        contenders['lrcore, alpha="auto"'] = lambda: lrcore.ALS(rank).fit(train)
-    return Case(contenders, "RMSE", rmse, target)
+        alpha = lrcore.ALS().fit(train).alpha_
+        contenders["lrcore, alpha given"] = lambda: lrcore.ALS(alpha=alpha).fit(train)
+    return Case(contenders, "RMSE", rmse)
 
 
 def ndcg_on(name: str) -> Callable[[Any], float]:
@@ -108,11 +106,11 @@ def click_peers(
     )
 
 
-def clicks_case(name: str, rank: int | Literal["auto"], target: str = "", **options: Any) -> Case:
+def clicks_case(name: str) -> Case:
+    """The defaults, beside the peers at 64 factors."""
     train, _ = matrices(name, True)
     scale = lrcore.ImplicitALS(8, 0.45, max_iter=1, tol=0).fit(train).confidence_scale_
-    peers = (64 if rank == "auto" else rank, 2.0 if name == "10M" else 0.45)
-    recommender, unfitted = click_peers(train, *peers, scale)
+    recommender, unfitted = click_peers(train, 64, 0.45, scale)
 
     def irspack() -> Any:
         return copy.copy(recommender).learn()
@@ -124,11 +122,11 @@ def clicks_case(name: str, rank: int | Literal["auto"], target: str = "", **opti
         return peer
 
     contenders = {
-        "lrcore": lambda: lrcore.ImplicitALS(rank, **options).fit(train),
+        "lrcore": lambda: lrcore.ImplicitALS().fit(train),
         "irspack": irspack,
         "implicit": implicit,
     }
-    return Case(contenders, "NDCG@10", ndcg_on(name), target)
+    return Case(contenders, "NDCG@10", ndcg_on(name))
 
 
 def ease_case() -> Case:
@@ -136,11 +134,11 @@ def ease_case() -> Case:
 
     train, _ = matrices("ml-1m", True)
     contenders = {
-        "lrcore": lambda: lrcore.EASE(500).fit(train),
-        'lrcore, alpha="auto"': lambda: lrcore.EASE().fit(train),
+        "lrcore": lambda: lrcore.EASE().fit(train),
+        "lrcore, alpha given": lambda: lrcore.EASE(500).fit(train),
         "irspack": lambda: DenseSLIMRecommender(train, reg=500).learn(),
     }
-    return Case(contenders, "NDCG@10", ndcg_on("ml-1m"), "NDCG ≥ 0.326 with defaults")
+    return Case(contenders, "NDCG@10", ndcg_on("ml-1m"))
 
 
 @functools.cache
@@ -172,17 +170,11 @@ def catalogue_case(name: str, rank: int | None) -> Case:
         ids = {"users": train.user_index.ids[users], "items": train.item_index.ids[items.ravel()]}
         return lrcore.metrics.recall(SimpleNamespace(**ids, ranks=places + 1), test)
 
-    models = {"lrcore": lrcore.ImplicitALS()}
-    if rank:
-        # Three sweeps were enough to pass irspack's quality on the validation rows.
-        models = {
-            "lrcore": lrcore.ImplicitALS(rank, 0.3, max_iter=3, tol=0),
-            "lrcore, to convergence": lrcore.ImplicitALS(rank, 0.3),
-            'lrcore, alpha="auto"': lrcore.ImplicitALS(rank),
-        }
-    contenders = {label: functools.partial(model.fit, train) for label, model in models.items()}
-    contenders["irspack"] = lambda: copy.copy(peer).learn()
-    return Case(contenders, "Recall@20", recall, "≥ 4× irspack at equal recall" if rank else "")
+    contenders = {
+        "lrcore": lambda: lrcore.ImplicitALS(rank or "auto").fit(train),
+        "irspack": lambda: copy.copy(peer).learn(),
+    }
+    return Case(contenders, "Recall@20", recall)
 
 
 def warm_case(model: Any, train: lrcore.Ratings, test: lrcore.Ratings) -> Case:
@@ -191,35 +183,26 @@ def warm_case(model: Any, train: lrcore.Ratings, test: lrcore.Ratings) -> Case:
     before = clone(model).set_params(warm_start=True).fit(early)
     contenders = {"lrcore": lambda: copy.copy(before).fit(train), "cold": lambda: model.fit(train)}
     metric = "RMSE" if model.predicts_ratings else "NDCG@10"
-    return Case(contenders, metric, lambda fitted: abs(fitted.score(test)), "≥ 3× cold")
+    return Case(contenders, metric, lambda fitted: abs(fitted.score(test)))
 
 
-TEN_SWEEPS = {"alpha": 0.3, "max_iter": 10, "tol": 0}
-# What alpha="auto" chooses on the 10M set's training rows.
-TEN_SWEEPS_10M = TEN_SWEEPS | {"alpha": 2.0}
 CASES: dict[str, Callable[[], Case]] = {
-    "ALS fit, 10M, given alpha": lambda: ratings_case("10M", 64, "≥ 10× cmfrec", alpha=0.72),
-    "ALS fit, ML-1M, defaults": lambda: ratings_case("ml-1m", 64, "RMSE ≤ 0.843"),
-    "ALS fit, u1, defaults": lambda: ratings_case("u1", 64, "RMSE ≤ 0.920"),
-    "ALS fit, u1, rank 8": lambda: ratings_case("u1", 8, alpha=0.72),
-    "ALS fit, u1, rank 256": lambda: ratings_case("u1", 256, alpha=0.72),
-    "ImplicitALS fit, 10M, 10 sweeps": lambda: clicks_case(
-        "10M", 64, "≥ 3× irspack, no worse NDCG", **TEN_SWEEPS_10M
-    ),
-    "ImplicitALS fit, ML-1M, defaults": lambda: clicks_case("ml-1m", "auto", "NDCG ≥ 0.316"),
+    "ALS fit, u1, defaults": lambda: ratings_case("u1"),
+    "ALS fit, ML-1M, defaults": lambda: ratings_case("ml-1m"),
+    "ALS fit, 10M, defaults": lambda: ratings_case("10M"),
+    "ImplicitALS fit, u1, defaults": lambda: clicks_case("u1"),
+    "ImplicitALS fit, ML-1M, defaults": lambda: clicks_case("ml-1m"),
     **{
         f"ImplicitALS fit, {label}, {f'rank {rank}' if rank else 'defaults'}": functools.partial(
             catalogue_case, name, rank
         )
         for name, label in {"gowalla": "Gowalla", "amazon-cds": "Amazon-CDs"}.items()
-        for rank in (64, 256, None)
+        for rank in (None, 64, 256)
     },
     "Warm refit, ALS, ML-1M": lambda: warm_case(lrcore.ALS(), *ratings_split("ml-1m")),
     "Warm refit, MCSVD, ML-1M": lambda: warm_case(lrcore.MCSVD(), *ratings_split("ml-1m")),
     "Warm refit, ImplicitALS, Gowalla": lambda: warm_case(
         lrcore.ImplicitALS(), *clicks_split("gowalla")
     ),
-    "ImplicitALS fit, u1, rank 8": lambda: clicks_case("u1", 8, **TEN_SWEEPS),
-    "ImplicitALS fit, u1, rank 256": lambda: clicks_case("u1", 256, **TEN_SWEEPS),
-    "EASE fit, ML-1M": ease_case,
+    "EASE fit, ML-1M, defaults": ease_case,
 }

@@ -18,7 +18,7 @@ def choosing(model: Any, name: str, load: Callable[[], tuple[Any, ...]]) -> Case
     inputs = load()
     given = clone(model).set_params(**{name: getattr(model.fit(*inputs), f"{name}_")})
     contenders = {"lrcore": partial(model.fit, *inputs), "given": partial(given.fit, *inputs)}
-    return Case(contenders, target="≥ 0.33×")
+    return Case(contenders)
 
 
 def _ratings(name: str) -> tuple[Any]:

@@ -53,17 +53,17 @@ def myfm_predictor(train: Any, test: Any, sweeps: int = 128) -> Callable[[], np.
     return run
 
 
-def beside_myfm(name: str, target: str = "") -> Case:
+def beside_myfm(name: str) -> Case:
     train, test = ratings_split(name)
     contenders = {
         "lrcore": lambda: lrcore.BayesianMF().fit(train).predict(test),
         "myFM": myfm_predictor(train, test),
     }
-    return Case(contenders, "RMSE", rmse_on(test), target)
+    return Case(contenders, "RMSE", rmse_on(test))
 
 
 CASES = {
-    "BayesianMF, fit and predict, u1": partial(beside_myfm, "u1", "RMSE ≤ 0.889, ≥ 10× myFM"),
-    "BayesianMF, fit and predict, ML-1M": partial(beside_myfm, "ml-1m", "RMSE ≤ 0.820, ≥ 10× myFM"),
+    "BayesianMF, fit and predict, u1": partial(beside_myfm, "u1"),
+    "BayesianMF, fit and predict, ML-1M": partial(beside_myfm, "ml-1m"),
     "BayesianMF, fit and predict, FilmTrust": partial(beside_myfm, "filmtrust"),
 }
