@@ -88,12 +88,9 @@ class Solver(ABC):
         if "auto" in (self.options.n_components, *self._values().values()):
             choice = self.search(history) or choice
             _require_room(history, choice.rank)
-        rank, settings, start = choice
-        del choice  # a trial's factors are not kept through the fit
+        rank, settings, trial = choice
         fit = self._start(history, rank)
-        before = self._resume(fit, settings, beside(history, earlier) or start)
-        del start
-        losses = self._converge(fit, settings, before, is_refit=earlier is not None)
+        losses = self._converge(fit, settings, beside(history, earlier) or trial)
         mean, vectors, biases = to_host(fit.factors())
         shape = np.append(to_host(fit.ridge_shape)[: fit.live], np.ones(rank - fit.live))
         if earlier is None:
@@ -140,30 +137,24 @@ class Solver(ABC):
         for left in reversed(range(sweeps)):
             fit.sweep(settings, last=not left)
 
-    def _resume(self, fit: Alternation, settings: Settings, start: Factors | None) -> float | None:
-        """Takes over any `start`, and returns the objective from which the sweeps go on."""
-        if start is None:
-            return None
-        fit.resume(start, settings)
-        # Further components were asked for, and from a small seed they would not grow in time.
-        wider = fit.rank > start.vectors[ITEM].shape[1]
-        return fit.objective(fit.renew(settings, 1 if wider else _SEED_SIZE), settings)
-
-    def _converge(
-        self, fit: Alternation, settings: Settings, before: float | None, is_refit: bool
-    ) -> list[float]:
+    def _converge(self, fit: Alternation, settings: Settings, start: Factors | None) -> list[float]:
         max_iter, tol, path = self.options.max_iter, self.options.tol, []
-        if before is None:
+        is_near = start is not None and fit.rank <= start.vectors[ITEM].shape[1]
+        if start is None:
             halvings = min(_MOST_HALVINGS, max_iter // 2)
             alphas = [self.alphas.typical / 2 ** (k + 1) for k in range(halvings)]
             path = [settings._replace(alpha=alpha) for alpha in alphas if alpha > settings.alpha]
             fit.renew(path[0] if path else settings)
             before = np.inf
+        else:
+            fit.resume(start, settings)
+            # Where further components are asked for, from a small seed they would not grow in time.
+            before = fit.objective(fit.renew(settings, _SEED_SIZE if is_near else 1), settings)
         losses: list[float] = []
         converged, floor = False, 1e-6 * fit.problem.strength
         for sweep in progress(range(max_iter), self.name, self.options.verbose):
-            # The last sweep must not overshoot, and in a refit any may be the last.
-            plain = converged or sweep + 1 == max_iter or is_refit
+            # The last sweep must not overshoot, and from near the end any may be the last.
+            plain = converged or sweep + 1 == max_iter or is_near
             losses.append(fit.sweep(path[sweep] if sweep < len(path) else settings, plain))
             if sweep >= len(path) and tol:
                 converged |= before - losses[-1] <= tol * max(losses[-1], floor)
