@@ -34,7 +34,7 @@ from .embedding import run_of
 from .functions import FLOAT64, FeatureMap, Kernel
 from .sampling import row_entries
 
-# Up to here one pass with a Gram matrix is cheaper than the ten or so of conjugate gradients.
+# Up to here one exact pass with a Gram matrix costs about as much as conjugate gradients.
 MOST_DIRECT = 768
 _MOST_STEPS = 200
 # Cluster means are smoother than rows, so W's small eigenvalues understate the normal matrix's. A

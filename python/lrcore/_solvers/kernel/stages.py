@@ -25,6 +25,9 @@ MOST_HELD, _ENOUGH_HELD = 4000, 750
 _JUDGED_EXACTLY, _JUDGED_ON_LANDMARKS = 2048, 12_000
 # Wide sparse rows, such as texts, are all far apart: few landmarks would do them no justice.
 _SPARSE_JUDGES, _JUDGE_TOL = 4000, 0.05
+# Up to this many columns, with four for each target, a float32 pass is so cheap that conjugate
+# gradients judge in half the time of a direct solve. The tolerance moves the error by about 1%.
+_NARROW, _NARROW_JUDGES, _NARROW_TOL = 48, 800, 0.004
 # A stage is kept if its gain on the held-out rows exceeds this many standard errors.
 _EVIDENCE = 0.5
 # Fewer rows than these cannot tell one bandwidth from another, and one metric from another.
@@ -211,10 +214,17 @@ class Stages:
             )
             return judged.weights * squared_norms(residuals)
         judged = self.placed(settings, self.training.part(np.s_[:_JUDGED_ON_LANDMARKS]))
-        count = _SPARSE_JUDGES if sp.issparse(self.sample.rows) else MOST_DIRECT
+        count, tol = MOST_DIRECT, _JUDGE_TOL
+        if sp.issparse(self.sample.rows):
+            count = _SPARSE_JUDGES
+        elif (
+            judged.rows.itemsize == 4
+            and judged.rows.shape[1] + 4 * judged.targets.shape[1] <= _NARROW
+        ):
+            count, tol = _NARROW_JUDGES, _NARROW_TOL
         ridge = self._for_landmarks(settings).ridge
         solver = LandmarkRidge(settings.kernel, judged.rows[:count], ridge)
-        return self.held_errors(settings, solver.points, solver.solve(judged, _JUDGE_TOL))
+        return self.held_errors(settings, solver.points, solver.solve(judged, tol))
 
     def _for_landmarks(self, settings: Settings) -> Settings:
         return settings._replace(ridge=self.given.ridge or settings.ridge + _LANDMARK_NOISE)
