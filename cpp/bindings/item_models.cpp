@@ -3,9 +3,11 @@
 #include "lrcore/ratings/blended_lists.hpp"
 #include "lrcore/ratings/item_weights.hpp"
 #include "lrcore/ratings/local_ridge.hpp"
+#include "lrcore/ratings/windows.hpp"
 
 LRCORE_BINDINGS(module) {
   def(module, "invert_definite", invert_definite<float>, invert_definite<double>);
+  def(module, "multiply_by_triangle", multiply_by_triangle);
   def(module, "whole_gram", whole_gram<float>, whole_gram<double>);
   def(module, "top_weighted_sums", top_weighted_sums);
   def(module, "pair_weighted_sums", pair_weighted_sums);
@@ -16,4 +18,5 @@ LRCORE_BINDINGS(module) {
   def(module, "local_solves", local_solves);
   def(module, "sampled_sparse_products", sampled_sparse_products);
   def(module, "top_blended", top_blended);
+  def(module, "window_terms", window_terms);
 }

@@ -44,12 +44,10 @@ def test_scores_are_those_of_a_plain_regression_on_baskets():
     weights = next_item_weights(histories, 15, alpha=2)
     assert_allclose(model.recent_weights_.toarray(), weights[:15], atol=1e-4)
     assert_allclose(model.past_weights_.toarray(), weights[15:], atol=1e-4)
-    recent, past, habit = (
-        past_sums(histories[3], 15, *w) for w in ((0.3, 3), (0.85, 20), (0.95, 99))
-    )
-    scores = np.r_[recent, past] @ weights + 0.5 * habit / np.sum(
-        0.95 ** np.arange(len(histories[3]))
-    )
+    recent, past = (past_sums(histories[3], 15, *window) for window in ((0.3, 3), (0.85, 20)))
+    held = [[item in basket for item in range(15)] for basket in histories[3][::-1]]
+    habit = np.average(held, axis=0, weights=0.95 ** np.arange(len(held)))
+    scores = np.r_[recent, past] @ weights + 0.5 * habit
     top = model.recommend(3, n=15, exclude_seen=False)
     assert_allclose(top.scores, scores[top.items], atol=1e-4)
     assert_allclose(model.explain(3, 4, n=15).scores.sum(), scores[4], atol=1e-4)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lrcore._ops.csr import as_csr, transpose
+from lrcore._ops.ratings.local_ridge import strongest_of_gram, strongest_products
 from lrcore._ops.ratings.top_lists import Request, TopLists
 from lrcore._runtime.threads import threads
 from lrcore._solvers.item_models import local_ridge, spectral
@@ -44,13 +45,28 @@ def test_each_target_is_regressed_on_its_strongest_inputs(rows, columns, count, 
 def test_weights_depend_on_neither_passes_nor_threads(monkeypatch):
     clicks = random_matrix(np.random.default_rng(0), (300, 500), 0.03)
     clicks.data[:] = 1  # many ties
-    problem = Regressions.among(clicks, None, np.ones(500), 30)
+    problem = Regressions.among(clicks, None, np.ones(500), 40)  # with the whole Gram matrix
     expected = problem.solve(np.arange(500), np.ones(500))
-    assert np.median(np.diff(expected.indptr)) == 30
+    assert np.median(np.diff(expected.indptr)) == 40
     monkeypatch.setattr(local_ridge, "_LEAST_GRAM_ENTRIES", 1)
     assert problem.most_targets < 100
     with threads(3):
         assert_array_equal(problem.solve(np.arange(500), np.ones(500)).data, expected.data)
+
+
+@pytest.mark.parametrize("count", [1, 7, 60])
+def test_ties_among_sources_go_to_the_lower_item(count):
+    dense = (
+        np.random.default_rng(0).random((3, 1500)) < 0.9
+    )  # more ties than are ranked by counting
+    clicks, gram = as_csr(sp.csr_array(dense), np.float32), dense.T @ dense.astype(np.float32)
+    targets, ones = np.flatnonzero(dense.all(axis=0))[:9], np.ones(1500, np.float32)
+    rows = gram[targets]
+    rows[np.arange(9), targets] = 0
+    expected = np.sort(np.argsort(-rows, kind="stable")[:, :count])
+    by_target = transpose(clicks)[targets]
+    assert_array_equal(strongest_products(by_target, clicks, ones, targets, count)[0], expected)
+    assert_array_equal(strongest_of_gram(gram, ones, targets, count)[0], expected)
 
 
 @pytest.mark.parametrize("rank", [0, 5, 40])

@@ -6,6 +6,15 @@
 
 namespace lrcore {
 
+// tall ← tall · lowerᵀ, at half the work of a full product.
+inline void multiply_by_triangle(Dense<float> tall, Dense<const float> lower) {
+  require(lower.rows == tall.cols && lower.cols == tall.cols,
+          "multiply_by_triangle: shapes do not match");
+  parallel_for(tall.rows, 512, [&](Index begin, Index end) {
+    blas::trmm(tall.row_range(begin, end), lower, blas::transposed);
+  });
+}
+
 // Reads the lower triangle, and overwrites the whole. False unless it was positive definite.
 template <class T>
 bool invert_definite(Dense<T> matrix) {

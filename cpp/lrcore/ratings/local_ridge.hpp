@@ -8,12 +8,13 @@
 
 #include "lrcore/core/parallel.hpp"
 #include "lrcore/linalg/product_row.hpp"
+#include "lrcore/linalg/ranks.hpp"
 #include "lrcore/ratings/normal_equations.hpp"
 
 namespace lrcore {
 
 // Picks the entries with the largest positive value · scales[column]. Ties go to the lower column.
-// It counts where others would sort, since counting takes whole registers and has no branches.
+// The least of them is found by bisection, since counting takes whole registers.
 class StrongestEntries {
  public:
   void pick(const Code* columns, const float* values, Index size, Span<const float> scales,
@@ -41,7 +42,8 @@ class StrongestEntries {
       kept_[count] = Code(e);
       count += strengths[e] >= low;
     }
-    sort_by_column(columns, count);
+    const Code* ranks = ranks_.of(count, [&](Index at) { return columns[kept_[at]]; });
+    for (Index at = 0; at < count; ++at) ranked_[ranks[at]] = kept_[at];
     Index taken = 0, ties = sources.size - over_high;
     for (Index at = 0; at < count && taken < sources.size; ++at) {
       const Code e = ranked_[at];
@@ -54,25 +56,7 @@ class StrongestEntries {
   }
 
  private:
-  void sort_by_column(const Code* columns, Index count) {
-    constexpr Index most_counted = 64 * lanes<Code>;
-    if (count > most_counted) {
-      std::copy_n(kept_.begin(), count, ranked_.begin());
-      return std::sort(ranked_.begin(), ranked_.begin() + count,
-                       [&](Code a, Code b) { return columns[a] < columns[b]; });
-    }
-    const Index padded = round_up(count, lanes<Code>);
-    Code keys[most_counted];
-    for (Index at = 0; at < padded; ++at) keys[at] = at < count ? columns[kept_[at]] : 0;
-    for (Index first = 0; first < count; first += lanes<Code>) {
-      const Pack<Code> own = load(keys + first);
-      Pack<Code> ranks{};
-      for (Index at = 0; at < count; ++at) ranks = keys[at] < own ? ranks + 1 : ranks;
-      for (Index at = first; at < std::min(count, first + lanes<Code>); ++at)
-        ranked_[ranks[at - first]] = kept_[at];
-    }
-  }
-
+  Ranks ranks_;
   std::vector<Code> strengths_, kept_, ranked_;
 };
 

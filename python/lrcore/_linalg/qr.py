@@ -19,7 +19,7 @@ from .blocks import Blocks, collect_blocks, map_blocks, per_block, sum_blocks
 _ENOUGH_KEPT, _NOTHING_KEPT = 0.7, 1e-3
 
 
-def _gram_triangle(tall: Blocks) -> tuple[np.ndarray, np.ndarray] | None:
+def gram_triangle(tall: Blocks) -> tuple[np.ndarray, np.ndarray] | None:
     """R with RᵀR = tallᵀ tall, and R⁻¹, unless rounding leaves too little of a direction."""
     products = sum_blocks(gram, tall)
     if (lower := lapack.cholesky(products)) is None:
@@ -50,7 +50,7 @@ def thin_qr(tall: Blocks, passes: int = 2) -> tuple[Blocks, np.ndarray]:
     """Q with orthonormal columns and float64 R. One pass is enough inside an iteration."""
     basis, total = tall, np.eye(tall.shape[1], like=model_array(tall))
     for _ in range(passes if tall.shape[1] else 0):
-        found = _gram_triangle(basis) if tall.shape[0] >= tall.shape[1] else None
+        found = gram_triangle(basis) if tall.shape[0] >= tall.shape[1] else None
         if found is None:
             return householder_qr(tall)
         triangle, inverse = found

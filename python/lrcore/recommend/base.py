@@ -191,12 +191,6 @@ class Recommender(Estimator, ABC):
         with threads(self.n_jobs):
             return Lister(self._selector, self._activity, self._served, self._roles)
 
-    _by_item = property(lambda self: self._activity.by_item)
-    _seen = property(lambda self: self._activity.seen)
-    _popularity = property(lambda self: self._activity.popularity)
-    _recent_use = property(lambda self: self._activity.recent_use)
-    _usage_scales = property(lambda self: self._activity.usage_scales)
-
     @fitting
     def fit(
         self, X: Given, y: Given = None, *, item_features: Given = None, user_features: Given = None

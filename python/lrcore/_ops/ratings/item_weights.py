@@ -35,6 +35,11 @@ def invert_definite(matrix: np.ndarray) -> np.ndarray | None:
     return matrix if kernels.invert_definite(matrix) else None
 
 
+def multiply_by_triangle(tall: np.ndarray, upper: np.ndarray) -> None:
+    """Overwrites the float32 `tall` with tall @ upper."""
+    kernels.multiply_by_triangle(tall, row_major(upper.T, np.float32))
+
+
 def pair_weighted_sums(
     clicks: sp.csr_array,
     places: np.ndarray,

@@ -84,7 +84,10 @@ class Blend(NamedTuple):
         start: Spectrum,
         verbose: bool = False,
     ) -> "Blend":
-        """The model of `task`. The holders of `blocks`, which are its clicks, share the work."""
+        """The model of `task`. The holders of `blocks`, which are its clicks, share the work.
+
+        `start` is overwritten.
+        """
         counts = task.usage.counts
         spectrum = refined(
             blocks, counts, start, _WARM_ROUNDS if start.values.any() else _COLD_ROUNDS

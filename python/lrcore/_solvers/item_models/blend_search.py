@@ -17,7 +17,7 @@ from ..._ops.products import multiply, sampled_products
 from ..._ops.ratings.item_weights import catalogue, sampled_sparse_products, top_blended
 from ..._ops.ratings.top_lists import Request, TopLists, top_products
 from ..._runtime.progress import progress
-from ..tuning.search import Scale, choose
+from ..tuning.search import Scale, choose, line_search
 from ..tuning.shortlists import Shortlists
 from .blend import Blend, Constants, factor_scales, sharpened
 from .local_ridge import most_targets, only_into, scaled
@@ -31,8 +31,11 @@ _FEWEST_CLICKS, _MOST_HELD = 200, 40_000
 _STEP_COST = 1.5
 # Shortlists are made again if a constant has moved this many steps from where they were made.
 _FAR = 2
-# It has this share of the neighbours, up to this many.
+# The search has this share of the neighbours, up to this many.
 _NEIGHBOR_SHARE, _MOST_NEIGHBORS = 2 / 3, 200
+# So its sparse part is weaker than the model's, and the blend that it finds is too high. This share
+# of that did better on validation rows of each of four sets.
+_BLEND_SHARE = 0.75
 # It has this many targets or this share of the items, whichever is more.
 _LEAST_TARGETS, _LEAST_SHARE = 10_000, 1 / 8
 # The widest basis: 1,024 columns did no better on validation rows. It has at most so many entries.
@@ -48,12 +51,10 @@ _EXPONENTS = {
     "sharpening": (0.1, 0.15, 0, 1),
     "user_damping": (0.3, 0.2, 0, 1),
 }
-# The order of the search. The last two need new solves, and are chosen only once.
-_ORDER = (
-    *("blend", "n_components", "target_power", "factor_power", "blend_decay", "prior"),
-    *("source_power", "sharpening", "alpha", "user_damping"),
-)
-_COSTLY = ("alpha", "user_damping")
+# The order of the search. The first round is followed by one for the constants that are cheap to
+# try, and then by `user_damping`, each trial of which needs new Gram matrices.
+_CHEAP = ("blend", "n_components", "target_power", "factor_power", "blend_decay", "prior")
+_ORDER = (*_CHEAP, "source_power", "sharpening", "alpha")
 
 
 def _widest_rank(shape: tuple[int, int]) -> int:
@@ -220,10 +221,18 @@ def _search(
     trials: Trials, given: Mapping[str, float], scales: dict[str, Scale], verbose: bool
 ) -> Constants:
     point = {name: scales[name].typical for name in _ORDER if name not in given}
-    typical, parts = dict(point), _Parts(trials, _constants(point, given))
+    damping, known = scales["user_damping"], "user_damping" in given
+    given = {"user_damping": _EXPONENTS["user_damping"][0], **given}
+    parts = _Parts(trials, _constants(point, given))
 
     def steps(point: Mapping[str, float]) -> np.ndarray:
-        return np.array([np.log(point[n] / typical[n]) / np.log(scales[n].ratio) for n in point])
+        return np.array(
+            [np.log(point[n] / scales[n].typical) / np.log(scales[n].ratio) for n in point]
+        )
+
+    def doubt(point: Mapping[str, float]) -> float:
+        # Further steps cost ever less, so that clear evidence can lead anywhere.
+        return 4 * _STEP_COST * np.log1p(steps(point) ** 2 / 4).sum()
 
     def constants(point: Mapping[str, float]) -> Constants:
         # Searched relative to the sparse part, the weights stay right when another constant moves.
@@ -231,18 +240,25 @@ def _search(
         return _constants({name: point[name] * units.get(name, 1) for name in point}, given)
 
     def loss(**point: float) -> float:
-        # Further steps cost ever less, so that clear evidence can lead anywhere.
-        doubt = 4 * _STEP_COST * np.log1p(steps(point) ** 2 / 4).sum()
-        return parts.loss(constants(point)) + doubt
+        return parts.loss(constants(point)) + doubt(point)
 
-    for again in (False, True):
-        if again and np.abs(steps(point)).max(initial=0) > _FAR:
-            parts = _Parts(trials, constants(point))
+    for names in (_ORDER, _CHEAP):
+        if np.abs(steps(point)).max(initial=0) > _FAR:
+            parts, names = _Parts(trials, constants(point)), _ORDER[:-1]
         around = {name: scales[name]._replace(typical=point[name]) for name in point}
-        free = [name for name in point if not (again and name in _COSTLY)]
-        for name in progress(free, "Choosing parameters", verbose):
+        for name in progress(
+            [name for name in names if name in point], "Choosing parameters", verbose
+        ):
             point = choose(loss, point | {name: "auto"}, around)
-    return constants(point)
+    best = constants(point)
+
+    def damped(value: float) -> Constants:
+        return best._replace(user_damping=round(float(np.log(value)), 3))
+
+    def damped_loss(value: float) -> float:
+        return parts.loss(damped(value)) + doubt({"user_damping": value})
+
+    return best if known else damped(line_search(damped_loss, damping))
 
 
 class Choice(NamedTuple):
@@ -274,7 +290,8 @@ def choose_constants(
     trials = Trials(task.validation(rng), rank, n_neighbors, rng)
     best = _search(trials, given, scales | {"alpha": _scales(trials.task)["alpha"]}, verbose)
     # The ridge that suits the search's fewer clicks is smaller than the one for them all.
-    best = best._replace(alpha=best.alpha * task.typical_alpha / trials.task.typical_alpha)
+    alpha = best.alpha * task.typical_alpha / trials.task.typical_alpha
+    best = best._replace(alpha=alpha, blend=_BLEND_SHARE * best.blend)
     # Rounding hides differences in the last bits, as between instruction sets.
     rounded = {name: float(f"{value:.3g}") for name, value in best._asdict().items()}
     best = _constants({}, rounded | given)

@@ -18,10 +18,10 @@ from ..._ops.csr import (
     from_pairs,
     identity,
     select_entries,
-    spans,
     transpose,
 )
 from ..._ops.ratings.top_lists import Request
+from ..._ops.ratings.windows import Runs, window_sums
 from ..tuning.search import Scale, line_search
 from ..tuning.validation import RankingJudge
 from .local_ridge import PREFERENCE_POWER, Regressions, scaled
@@ -30,19 +30,23 @@ from .tasks import Task, Validation
 
 
 class Window(NamedTuple):
-    """Each further basket counts `decay` times as much, for so many baskets."""
+    """Each further basket counts `decay` times as much, for so many baskets and events."""
 
     decay: float
     length: int
+    most_events: int = 200
+
+    @property
+    def fades(self) -> np.ndarray:
+        return np.float32(self.decay) ** np.arange(self.length, dtype=np.float32)
 
 
 # With both inputs, the regression finds each item's own decay between the two; so the same windows
 # suited validation rows of films and of shopping.
 _RECENT, _PAST, _FUTURE = Window(0.3, 3), Window(0.85, 20), Window(0.4, 3)
 # How often an item was in the user's baskets: the third input, which only that item's score sees.
-_HABIT = Window(0.95, 100)
-# A window takes no further basket beyond this many events.
-_MOST_EVENTS = 200
+# It is in no regression, so it can afford more events.
+_HABIT = Window(0.95, 100, 2000)
 # The regressions keep to this many stored inputs, by dropping the early baskets of long histories.
 _MOST_ENTRIES = 1 << 27
 # One in so many of a user's baskets is held out, from the end: at least one, and at most so many.
@@ -62,6 +66,12 @@ class Events(NamedTuple):
 
     @classmethod
     def sorted(cls, users: np.ndarray, items: np.ndarray, times: np.ndarray) -> "Events":
+        # Events mostly come in order, which is far quicker to see than to bring about.
+        ascends = items[1:] > items[:-1]
+        for column in (times, users):
+            ascends = (column[1:] > column[:-1]) | ((column[1:] == column[:-1]) & ascends)
+        if ascends.all():
+            return cls(users, items, times)
         order = np.lexsort((items, times, users))
         events = cls(users[order], items[order], times[order])
         return events.where(_differs(*events))
@@ -77,13 +87,6 @@ def _differs(*columns: np.ndarray) -> np.ndarray:
     return flags
 
 
-def _ranges(begins: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every number of these ranges, and the range that each is in."""
-    counts = ends - begins
-    ranges = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    return np.arange(len(ranges)) + (ends - counts.cumsum())[ranges], ranges
-
-
 class Baskets:
     """The events by basket. Basket b holds events[starts[b] : starts[b + 1]]."""
 
@@ -94,50 +97,37 @@ class Baskets:
         self.of_event, self.users = is_first.cumsum() - 1, events.users[is_first]
         # A large basket says more than a single event, but not in proportion.
         self.scales = (np.diff(self.starts) ** -0.5).astype(np.float32)
+        self._ones = np.ones_like(self.scales)
 
     def bounds(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each user's first basket, and the one after their last."""
         return np.searchsorted(self.users, users), np.searchsorted(self.users, users, "right")
 
-    def _terms(
-        self, begins: np.ndarray, ends: np.ndarray, nearest: np.ndarray, window: Window
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows, items and values of the sums over these runs of baskets."""
-        events, rows = _ranges(self.starts[begins], self.starts[ends])
-        baskets = self.of_event[events]
-        decays = np.float32(window.decay) ** np.arange(window.length, dtype=np.float32)
-        return (
-            rows,
-            self.items[events],
-            decays[np.abs(baskets - nearest[rows])] * self.scales[baskets],
-        )
-
-    def _before(
-        self, firsts: np.ndarray, ends: np.ndarray, window: Window
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _before(self, firsts: np.ndarray, ends: np.ndarray, window: Window) -> Runs:
         fitting = np.minimum(
-            np.searchsorted(self.starts, self.starts[ends] - _MOST_EVENTS), ends - 1
+            np.searchsorted(self.starts, self.starts[ends] - window.most_events), ends - 1
         )
         begins = np.maximum(np.maximum(firsts, ends - window.length), fitting)
-        return self._terms(begins, ends, ends - 1, window)
+        scales = self._ones if window is _HABIT else self.scales
+        return Runs(begins, ends, ends - 1, window.fades, scales)
+
+    def _sums(self, copies: list[Runs]) -> sp.csr_array:
+        return window_sums(self.starts, self.items, self.n_items, copies)
 
     def inputs(self, firsts: np.ndarray, ends: np.ndarray, habits: bool = False) -> sp.csr_array:
         """A row of inputs for each history of the baskets firsts … ends − 1."""
-        if len(runs := list(spans(len(ends), _PAST.length + habits * _HABIT.length))) > 1:
-            return stacked([self.inputs(firsts[run], ends[run], habits) for run in runs])
-        copies = [self._before(firsts, ends, window) for window in (_RECENT, _PAST)]
+        windows = (_RECENT, _PAST, _HABIT) if habits else (_RECENT, _PAST)
+        rows = self._sums([self._before(firsts, ends, window) for window in windows])
         if habits:
-            rows, items, values = self._before(firsts, ends, _HABIT)
             totals = (1 - _HABIT.decay ** (ends - firsts)) / (1 - _HABIT.decay)
-            copies.append((rows, items, values / totals.astype(np.float32)[rows]))
-        shifted = ((r, items + k * self.n_items, v) for k, (r, items, v) in enumerate(copies))
-        rows, items, values = map(np.concatenate, zip(*shifted, strict=True))
-        return from_pairs(rows, items, values, (len(ends), len(copies) * self.n_items), "sum")
+            totals = np.repeat(totals.astype(np.float32), np.diff(rows.indptr))
+            np.divide(rows.data, totals, out=rows.data, where=rows.indices >= 2 * self.n_items)
+        return rows
 
     def sums(self, begins: np.ndarray, ends: np.ndarray, window: Window) -> sp.csr_array:
         """A row for each run of baskets, in which the first counts most."""
-        terms = self._terms(begins, np.minimum(ends, begins + window.length), begins, window)
-        return from_pairs(*terms, (len(ends), self.n_items), "sum")
+        ends = np.minimum(ends, begins + window.length)
+        return self._sums([Runs(begins, ends, begins, window.fades, self.scales)])
 
 
 @dataclass
@@ -199,8 +189,7 @@ class Sequences(Task):
     ) -> tuple[sp.csr_array, sp.csr_array]:
         """What came before each of these baskets, and what in it is new to the user."""
         seen = self.baskets.sums(firsts, at, Window(1, int((at - firsts).max(initial=0))))
-        asked, known = (entry_rows(m) * np.int64(m.shape[1]) + m.indices for m in (held, seen))
-        return seen, select_entries(held, ~np.isin(asked, known, assume_unique=True))
+        return seen, select_entries(held, seen[entry_rows(held), held.indices] == 0)
 
     def validation(self, rng: np.random.Generator) -> Validation:
         """The latest baskets are held out, and judged by the items that are new to their users."""

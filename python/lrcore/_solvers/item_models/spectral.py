@@ -14,9 +14,10 @@ import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, map_blocks
 from ..._linalg.operators import MatrixOperator
-from ..._linalg.qr import thin_qr
+from ..._linalg.qr import gram_triangle, householder_qr
 from ..._ops.csr import reduce_rows, select_rows, spans, transpose
-from ..._ops.products import multiply
+from ..._ops.products import aligned_empty, multiply
+from ..._ops.ratings.item_weights import multiply_by_triangle
 from ..._runtime.memory import require_memory
 from .local_ridge import scaled
 
@@ -28,8 +29,6 @@ _LENGTH_POWER = 0.6
 _LEAST_VALUE = 1e-5
 # Products take this many columns at a time, which then stay in the cache.
 _PANEL = 64
-# The start, the filtered columns and their QR are held at once.
-_COPIES = 3
 
 
 class Spectrum(NamedTuple):
@@ -49,27 +48,34 @@ def _normalised(clicks: sp.csr_array, counts: np.ndarray) -> sp.csr_array:
 
 def random_spectrum(n_items: int, rank: int, rng: np.random.Generator) -> Spectrum:
     """A start for `refined`."""
-    require_memory(_COPIES * 4 * n_items * rank, f"{rank:,} components of {n_items:,} items")
-    basis = rng.random((n_items, rank), np.float32)
+    require_memory(4 * n_items * rank, f"{rank:,} components of {n_items:,} items")
+    basis = rng.random(dtype=np.float32, out=aligned_empty((n_items, rank), np.float32))
     basis -= 0.5
     basis *= (12 / n_items) ** 0.5  # columns of about unit length, or the first values are wrong
     return Spectrum(basis, np.zeros(rank, np.float32))
 
 
 def refined(clicks: Blocks, counts: np.ndarray, start: Spectrum, rounds: int) -> Spectrum:
-    """`start` after rounds of two products with AᵀA and one QR. `counts` are the items'."""
+    """`start` after rounds of two products with AᵀA and one QR. It is overwritten.
+
+    `counts` are the items'.
+    """
     operator = MatrixOperator(map_blocks(_normalised, clicks, counts))
     basis, values = start
     for _ in range(rounds if len(values) else 0):
         # Centring the unwanted eigenvalues on 0 damps them twice as fast.
         shift = values[-1] / 2
-        filtered = np.empty_like(basis)
         for columns in spans(len(values), entries=_PANEL):
             panel = np.ascontiguousarray(basis[:, columns])
             for _ in range(2):
-                panel = operator.normal(panel) - shift * panel
-            filtered[:, columns] = panel
-        basis, triangle = thin_qr(filtered, 1)
+                product = operator.normal(panel)
+                panel = np.subtract(product, np.multiply(panel, shift, out=panel), out=product)
+            basis[:, columns] = panel
+        if found := gram_triangle(basis):
+            triangle, inverse = found
+            multiply_by_triangle(basis, inverse)
+        else:
+            basis, triangle = householder_qr(basis)
         values = (np.sqrt(np.abs(triangle.diagonal())) + shift).astype(np.float32)
     return Spectrum(basis, values)
 
