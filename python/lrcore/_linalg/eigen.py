@@ -191,7 +191,7 @@ def _iterate(
         squares = np.einsum("ij,ij->j", residuals, residuals)
         residual, floor = math.sqrt(squares[:count].max()), 64 * _EPS * upper
         # The inverse still improves the vectors after rounding has come to hide their residuals.
-        rounds_at_floor += residual <= floor
+        rounds_at_floor += int(residual <= floor)
         if residual <= tol * beyond or rounds_at_floor > (2 if solve else 0):
             return pairs
         if solve is None:

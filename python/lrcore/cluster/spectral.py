@@ -46,7 +46,7 @@ class SpectralClustering(ClusterMixin, Estimator):
     $n_neighbors
     bandwidth : float or "auto"
         f in the weights exp(−d² / (f² s_i s_j)), where s follows the local density. "auto" follows
-        the number of dimensions in which the rows spread.
+        the number of columns, and of dimensions in which the rows spread.
     standardize : bool or "auto"
         Whether to divide each column of a dense `X` by its spread. "auto" does so if columns are in
         such different units that half of them would count for nothing, and no graph is given.

@@ -52,7 +52,9 @@ def _triangulate(lengths: np.ndarray, projection: np.ndarray) -> np.ndarray:
 
 
 class Isomap(Embedding):
-    """Minimises ‖Y Yᵀ + ½ J Δ J‖ (Tenenbaum, de Silva and Langford 2000).
+    """Coordinates that keep the distances along a curved surface.
+
+    They minimise ‖Y Yᵀ + ½ J Δ J‖ (Tenenbaum, de Silva and Langford 2000).
 
     Δ holds the squared lengths of the shortest paths through the neighbour graph, and J centres.
     With fewer landmarks than rows this is solved for the landmarks, and every row is placed by its

@@ -25,8 +25,9 @@ _FAINT_DEGREE = 1e-6
 
 
 class LaplacianEigenmaps(Embedding):
-    """Minimises tr(Yᵀ L Y) subject to Yᵀ D Y = I and Yᵀ D 1 = 0 (Belkin and Niyogi 2003).
+    """Coordinates that keep neighbours close, and so pull clusters apart.
 
+    They minimise tr(Yᵀ L Y) subject to Yᵀ D Y = I and Yᵀ D 1 = 0 (Belkin and Niyogi 2003).
     L = D − W, where W holds the heat weights of the neighbour graph. A new row gets the weighted
     mean of its neighbours. Equal rows count once, and each piece of the graph is embedded alone.
 

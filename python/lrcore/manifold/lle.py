@@ -42,10 +42,11 @@ def _calm_ridge(distances: sp.csr_array, rows: Matrix) -> float:
 
 
 class LLE(Embedding):
-    """Minimises ‖Y − W Y‖² subject to Yᵀ Y = I and Yᵀ 1 = 0 (Roweis and Saul 2000).
+    """Locally linear embedding: coordinates that keep the local shape of a smooth surface.
 
-    Row i of W sums to 1 and best rebuilds x_i from its neighbours; a new row gets the same mix of
-    their coordinates. Equal rows count once, and each piece of the graph is embedded alone.
+    It minimises ‖Y − W Y‖² subject to Yᵀ Y = I and Yᵀ 1 = 0 (Roweis and Saul 2000). Row i of W sums
+    to 1 and best rebuilds x_i from its neighbours; a new row gets the same mix of their
+    coordinates. Equal rows count once, and each piece of the graph is embedded alone.
 
     Parameters
     ----------
