@@ -270,3 +270,16 @@ def test_bad_features_leave_the_model_as_it_was():
     assert 900 not in model.item_ids_
     with pytest.raises(TypeError, match="EASE takes no features"):
         lrcore.EASE().fit(DATA, item_features=ITEMS)
+
+
+def test_models_are_compared_among_the_new_items_if_all_are_new():
+    train, test = lrcore.model_selection.cold_items(DATA.with_values(None), 0.2)
+    models = {
+        "features": lrcore.ImplicitALS().fit(train, item_features=ITEMS),
+        "popular": lrcore.Popular().fit(train),
+    }
+    with pytest.warns(UserWarning, match="mostly cold"):
+        table = lrcore.compare(models, test)
+    best = table.loc["features"]
+    assert table.attrs["metric"] == "new_item_ndcg" and table.loc["popular", "p_value"] < 1e-6
+    assert 0.4 < best["new_item_ndcg_low"] < best["new_item_ndcg"] < best["new_item_ndcg_high"]

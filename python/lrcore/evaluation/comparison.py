@@ -24,6 +24,8 @@ from .trial import Model
 if TYPE_CHECKING:
     import pandas as pd
 
+# The first of these that all models have user by user is tested by default.
+_USUAL_METRICS = ("rmse", "new_item_ndcg", "ndcg")
 _RESAMPLES = 2000
 # More users than this are dealt at random into this many sets, which are resampled in their
 # place. A sum over users then has the same variance, at a cost that no longer grows.
@@ -35,6 +37,8 @@ def _by_user(runs: Sequence[Evaluation], users: IdIndex) -> dict[str, Tally]:
     rows = np.concatenate([users.lookup(run._user_index) for run in runs])
     joined = {}
     for name, first in runs[0]._users.tallies.items():
+        if any(name not in run._users.tallies for run in runs):
+            continue
         totals, counts, _ = zip(*(run._users.tallies[name] for run in runs), strict=True)
         tally = Tally(np.concatenate(totals), np.concatenate(counts), first.is_root)
         joined[name] = tally.grouped(rows, len(users))
@@ -95,7 +99,8 @@ def compared(
     shared = [
         key for key in next(iter(tallies.values())) if all(key in one for one in tallies.values())
     ]
-    metric = metric or next(key for key in shared if key.startswith(("rmse", "ndcg")))
+    usual = (key for start in _USUAL_METRICS for key in shared if key.startswith(start))
+    metric = metric or next(usual)
     one_of(*shared).check("metric", metric)
 
     bootstrap, rows = _Bootstrap(len(users), confidence, seed), {}
@@ -150,7 +155,8 @@ def compare(
     $min_rating
     metric : str, optional
         The measure that picks the best model and is tested. By default it is RMSE if every model
-        predicts the test set's ratings, and otherwise NDCG.
+        predicts the test set's ratings, and otherwise NDCG: `new_item_ndcg` if all its items
+        are new.
     confidence : float
         The level of the intervals.
     random_state : int, generator or None

@@ -64,12 +64,15 @@ class _Ranking:
         listed = self.listed.within(n)
         return {"diversity": self.trial.diversity(listed)} | self.trial.spread(listed)
 
-    def by_newness(self, cutoffs: dict[int, str]) -> dict[str, float]:
-        """Apart: the rows of users, and of items, without training interactions, and the rest."""
-        trial, report = self.trial, dict[str, float]()
+    def by_newness(self, cutoffs: dict[int, str]) -> tuple[dict[str, float], dict[str, Tally]]:
+        """Apart: the rows of users, and of items, without training interactions, and the rest.
+
+        A test of new items alone also gives its measures by user, for models to be compared on.
+        """
+        trial, report, by_user = self.trial, dict[str, float](), dict[str, Tally]()
         new_users, new_items = trial.activity == 0, trial.exposure == 0
         if not (new_users[trial.test.user_codes] | new_items[trial.columns]).any():
-            return report
+            return report, by_user
         kinds: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
             "new_user": lambda rows, items: new_users[rows],
             "new_item": lambda rows, items: new_items[items],
@@ -89,10 +92,10 @@ class _Ranking:
                 hits = lists.among(relevant)
             for n, ending in cutoffs.items():
                 tallies = trial.list_tallies(hits, np.diff(relevant.indptr), n)
-                report |= {
-                    f"{kind}_{name}{ending}": tallies[name].overall() for name in _BY_NEWNESS
-                }
-        return report
+                tallies = {f"{kind}_{name}{ending}": tallies[name] for name in _BY_NEWNESS}
+                report |= _overall(tallies)
+                by_user |= tallies if kind == "new_item" and rows.all() else {}
+        return report, by_user
 
 
 @documented
@@ -150,13 +153,15 @@ def evaluate(
         result.update(_named(_overall(tallies) | ranking.of_all_lists(cutoff), ending))
         users |= _named(tallies, ending)
         items |= _named(ranking.by_item(cutoff), ending)
+    newness, of_new_items = ranking.by_newness(cutoffs)
     n_rows = np.bincount(trial.test.user_codes, minlength=trial.shape[0])
     result.update(
         n_users_ranked=int(np.count_nonzero(ranking.n_relevant)),
         n_cold_users=int(np.count_nonzero(n_rows[trial.users < 0])),
         n_cold_rows=int(np.count_nonzero(~trial.is_known)),
-        **ranking.by_newness(cutoffs),
+        **newness,
     )
+    users |= of_new_items
     measured = np.flatnonzero(n_rows if trial.is_rated else ranking.n_relevant)
     users = {name: tally.summed(lambda values: values[measured]) for name, tally in users.items()}
     result._user_index = trial.test.user_index[measured]
