@@ -228,6 +228,7 @@ def test_titles():
         'name,id\n"Up, up",1\n',
         "1|Up, up|1995\n2|Heat|1995\n",
         'movieId,title,genres\n1,"Up, up",A|B\n',
+        'product_id,maker,label\n1,69,"Up, up"\n',
     ):
         assert read_titles(io.StringIO(content))[1] == "Up, up"
 

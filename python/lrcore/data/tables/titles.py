@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ..columns import FrameLike
 from ..ids import IdIndex, factorize
 from ..roles import role_of
+from .cells import is_number
 from .frames import Frame, Tabular, is_frame
 
 # From the most to the least telling.
@@ -32,13 +34,14 @@ def named_columns(names: Sequence[Any]) -> tuple[list[int], list[int]]:
 
 
 def titles_in(table: Tabular) -> tuple[IdIndex, np.ndarray, np.ndarray]:
-    """The distinct ids, and each row's code and title. Without names, they are the first two."""
+    """The distinct ids, and each row's code and title. By default, titles are the first text."""
     ids, titles = named_columns(table.names)
     apart = table.bookkeeping()
     keys = [at for at in table.stored if not str(table.names[at]).startswith("__")]
     own = [at for at in range(len(table.names)) if at not in apart]
     item = next((at for at in (*ids, *keys, *own, *apart) if at not in titles[:1]), None)
-    title = next((at for at in (*titles, *own) if at != item), None)
+    worded = (at for at in own if not all(map(is_number, filter(None, table.sample(at)))))
+    title = next((at for at in chain(titles, worded, own) if at != item), None)
     if item is None or title is None:
         raise ValueError("a table of titles needs two columns: the item id, then the title")
     ids_read, titles_read = table.read([item, title])
