@@ -96,7 +96,7 @@ def test_later_values_that_are_new_or_missing_are_left_out():
 
 def test_one_later_row_is_a_table_too():
     first = Features.from_frame(pd.DataFrame({"id": [1, 2], "size": [1.5, 3]}))
-    found = encoded_again(first, pd.DataFrame({"id": [3], "size": [3]}))
+    found = encoded_again(first, pd.DataFrame({"id": [3], "Size": [3]}))
     np.testing.assert_array_equal(found, first.matrix[1:].toarray())
 
 

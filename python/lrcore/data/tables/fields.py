@@ -346,8 +346,12 @@ def _rows(field: Field, columns: Columns) -> sp.csr_array:
 def encode(fields: Sequence[Field], columns: Columns) -> sp.csr_array:
     """A float32 row per id. Terms that were not learned, and other columns, are left out."""
     wanted = dict.fromkeys(name for field in fields for name in field.sources)
-    if missing := [name for name in wanted if name not in columns.arrays]:
+    # A column that has changed only its letter case is still the same.
+    folded = {name.lower(): array for name, array in columns.arrays.items()}
+    if missing := [name for name in wanted if name.lower() not in folded]:
         raise PlacedError(f"the features lack columns that they had at fit: {missing!r:.200}")
+    arrays = {name: columns.arrays.get(name, folded[name.lower()]) for name in wanted}
+    columns = replace(columns, arrays=arrays)
     for name in {field.sources[0] for field in fields if field.kind == "amount"}:
         known = [field.separator for field in fields if name in field.sources]
         numbers, units = columns.amounts(name)
