@@ -17,6 +17,7 @@ from ...._ops.csr import (
     spans,
     transpose,
     with_values,
+    wrap,
 )
 from ...._ops.products import cross, multiply, pair_products, unit_rows
 from ...._ops.ratings.item_weights import Catalogue, catalogue, sampled_sparse_products, top_blended
@@ -64,7 +65,8 @@ def _side_by_side(parts: Sequence[_Asked]) -> _Asked:
 
 
 def _empty(n_rows: int, n_columns: int = 0) -> sp.csr_array:
-    return as_csr(sp.csr_array((n_rows, n_columns), dtype=np.float32))
+    starts = np.zeros(n_rows + 1, np.int32)
+    return wrap(np.empty(0, np.float32), starts[:0], starts, (n_rows, n_columns))
 
 
 @dataclass
@@ -151,7 +153,10 @@ class RankerScorer(FeatureScorer):
             gains, queries = self._gains(ITEM, users, clicks), multiply(clicks, self._items.sources)
             if USER in self.profiles:
                 queries += multiply(shares, self._shares_as_sources)
-            inputs = as_csr(clicks @ self._items.matched)
+            matched = self._items.matched
+            inputs = (
+                as_csr(clicks @ matched) if matched.nnz else _empty(len(users), matched.shape[1])
+            )
             inputs.data *= np.repeat(gains[:, 0], np.diff(inputs.indptr))
             parts.append(_Asked(inputs, queries * gains))
         return parts
