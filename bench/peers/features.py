@@ -87,8 +87,27 @@ def new_films() -> Case:
     return Case(contenders, "RMSE", partial(lrcore.metrics.rmse, test["rating"]))
 
 
+def mixed_lists(name: str) -> Case:
+    """A fifth of the rows is the test, and every fourth item also loses its training rows."""
+    if name == "citeulike-a":
+        rows, items = (path(f"citeulike-a/{one}.parquet") for one in ("clicks", "items"))
+        features = lrcore.read_features(items)
+    else:
+        rows = path("ml-100k/u.data")
+        features = lrcore.read_features(path("ml-100k/u.item"), encoding="latin-1")
+    train, test = lrcore.model_selection.holdout(lrcore.read_ratings(rows), 0.2)
+    model = lrcore.LinearRanker().fit(train[train.items % 4 != 0], item_features=features)
+    contenders = {
+        "lrcore": model.recommend,
+        "new items left out": partial(model.recommend, exclude=features.ids[features.ids % 4 == 0]),
+    }
+    return Case(contenders, "NDCG@10", lambda lists: lrcore.metrics.ndcg(lists, test))
+
+
 CASES = {
     "New items, fit and list, citeulike-a": new_articles,
     "New users, fit and list, ML-1M": new_users,
     "New films, fit and predict, ML-1M": new_films,
+    "New and old items in one list, citeulike-a": partial(mixed_lists, "citeulike-a"),
+    "New and old items in one list, ML-100K": partial(mixed_lists, "ml-100k"),
 }
