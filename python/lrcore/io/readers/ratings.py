@@ -273,8 +273,6 @@ def _is_unlike_the_rows(table: Delimited, at: int) -> bool:
         return True
     whole = copy.copy(table)
     whole.begin(at, False)
-    is_lone = np.True_
-    for position, column in enumerate(whole.read([0, 1], [0, 1])):
-        cells = whole.cells(position, column)
-        is_lone = is_lone & cells.by_row(np.bincount(cells.codes) == 1)
+    ids = (one.combine_chunks().dictionary_encode().indices for one in whole.read([0, 1]))
+    is_lone = np.all([np.bincount(codes)[codes] == 1 for codes in map(np.asarray, ids)], axis=0)
     return bool(is_lone[0] and is_lone.mean() <= _RARELY)
