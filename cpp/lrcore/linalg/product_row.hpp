@@ -29,8 +29,12 @@ template <class T = float, class Add>
     const T weight = a.values[e];
     const Index begin = b.begin(a.indices[e]);
     Index f = b.end(a.indices[e]);
-    for (; f - 4 >= begin && columns[f - 4] >= first; f -= 4)
+    for (; f - 4 >= begin && columns[f - 4] >= first; f -= 4) {
+      const Index later = std::max(f - 2 * lines * line, begin);
+      __builtin_prefetch(columns + later);
+      __builtin_prefetch(values + later);
       unroll<4>([&](int k) { add(columns[f - 1 - k], weight * values[f - 1 - k]); });
+    }
     for (; f > begin && columns[f - 1] >= first; --f) add(columns[f - 1], weight * values[f - 1]);
   }
 }

@@ -27,12 +27,14 @@ inline std::uint64_t not_below(const float* bounds, float bar) {
   return ~below;
 }
 
-// What a search asks of the further terms, where there are none. A place is one in the items'
-// order.
+// What a search asks of the further terms, where there are none. Those of an item, which stands at
+// some place of the items' order, are at most the sum of its block's `shared` and `peak`.
 struct NoTerms {
   static constexpr bool any = false;
   float at(Index /*row*/, Index /*place*/) const { return 0; }
-  float highest(Index /*row*/, Index /*block*/) const { return 0; }
+  float shared(Index /*block*/) const { return 0; }  // no later block's is higher
+  float peak(Index /*row*/, Index /*block*/) const { return 0; }
+  Span<const Code> touched(Index /*row*/) const { return {}; }  // the blocks that may have a peak
   void prefetch(Index /*row*/, Index /*block*/) const {}
 };
 
@@ -79,60 +81,28 @@ class RoundedSearch {
   // Offers each row the items that could enter its list, if admit(row, item).
   template <class Terms, class Admit>
   void scan(const Terms& terms, Admit&& admit) {
-    for (Index block = 0; block < items_->bytes.rows; ++block) {
-      const Rounding theirs = items_->rounding(block);
-      const Index first = block * block_items;
-      const auto reach = [&](Index row) { return rows_[row].rounding.length * theirs.length; };
-      // Offers those of the block whose dense part is at most dense(j), unless they are too many.
-      const auto offer_within = [&](Index row, auto&& dense, int most) {
-        alignas(64) float bounds[block_items];
-        for (int j = 0; j < block_items; ++j) bounds[j] = dense(j);
-        if constexpr (Terms::any)
-          for (int j = 0; j < block_items; ++j) bounds[j] += terms.at(row, first + j);
-        std::uint64_t open = not_below(bounds, best(row).threshold());
-        if (most < block_items && std::popcount(open) > most) return false;
-        for (; open; open &= open - 1) {
-          const Index j = std::countr_zero(open);
-          if (first + j >= items_->order.size || bounds[j] < best(row).threshold()) continue;
-          const Code item = items_->order[first + j];
-          if (admit(row, item)) offer(row, item, terms.at(row, first + j));
-        }
-        return true;
-      };
+    const auto could_enter = [&](Index row, Index block, float peak) {
+      return !(peak + terms.shared(block) + reach(row, block) < best(row).threshold());
+    };
+    // The rows go through the blocks together while any could list an item without a peak.
+    Index block = 0;
+    for (; block < items_->bytes.rows; ++block) {
       settle();
       Index count = 0;
+      bool goes_on = false;
       for (Index row = 0; row < Index(rows_.size()); ++row) {
         open_[count] = row;
-        count += !(terms.highest(row, block) + reach(row) < best(row).threshold());
+        count += could_enter(row, block, terms.peak(row, block));
+        goes_on |= could_enter(row, block, 0);
       }
-      if (!count && !Terms::any) break;
-      if (count == 1 && Terms::any &&
-          offer_within(open_[0], [&](int) { return reach(open_[0]); }, few_items))
-        continue;
-      for (Index done = 0; done < count; done += block_queries) {
-        const Index group = std::min<Index>(block_queries, count - done);
-        const QueryRun* levels[block_queries];
-        alignas(64) BlockSums sums[block_queries];
-        for (Index q = 0; q < group; ++q) {
-          levels[q] = levels_.data() + open_[done + q] * runs_;
-          terms.prefetch(open_[done + q], block);
-        }
-        const std::uint8_t* next = items_->bytes.row(std::min(block + 1, items_->bytes.rows - 1));
-        next += done / block_queries % block_run * runs_ * block_items;
-        with_constant<block_queries>(group, [&](auto queries) {
-          block_products<queries>(items_->bytes.row(block), levels, runs_, sums, next);
-        });
-        for (Index q = 0; q < group; ++q) {
-          const Row& own = rows_[open_[done + q]];
-          const float step = own.rounding.step * theirs.step, slack = own.rounding.slack(theirs);
-          const auto dense = [&](int j) {
-            return std::int16_t(sums[q][j] - own.shift) * step + slack;
-          };
-          offer_within(open_[done + q], dense, block_items);
-        }
-      }
+      if (!goes_on) break;
+      offer_block(block, count, terms, admit);
       if (block % blocks_per_poll == blocks_per_poll - 1) poll_interrupt();
     }
+    for (Index row = 0; row < Index(rows_.size()); ++row)
+      for (const Code later : terms.touched(row))
+        if (later >= block && could_enter(row, later, terms.peak(row, later)))
+          open_[0] = row, offer_block(later, 1, terms, admit);
   }
 
  private:
@@ -151,6 +121,59 @@ class RoundedSearch {
   };
 
   TopK<float>& best(Index row) { return rows_[row].best; }
+
+  // No product of the row's query with a vector of this block, or of a later one, is larger.
+  float reach(Index row, Index block) const {
+    return rows_[row].rounding.length * items_->rounding(block).length;
+  }
+
+  // Offers a block to the first `count` open rows.
+  template <class Terms, class Admit>
+  void offer_block(Index block, Index count, const Terms& terms, Admit&& admit) {
+    const Rounding theirs = items_->rounding(block);
+    const Index first = block * block_items;
+    // Offers the items that could enter if their product were dense(j), unless they are too many.
+    const auto offer_within = [&](Index row, auto&& dense, int most) {
+      alignas(64) float bounds[block_items];
+      for (int j = 0; j < block_items; ++j) bounds[j] = dense(j);
+      if constexpr (Terms::any)
+        for (int j = 0; j < block_items; ++j) bounds[j] += terms.at(row, first + j);
+      std::uint64_t open = not_below(bounds, best(row).threshold());
+      if (most < block_items && std::popcount(open) > most) return false;
+      for (; open; open &= open - 1) {
+        const Index j = std::countr_zero(open);
+        if (first + j >= items_->order.size || bounds[j] < best(row).threshold()) continue;
+        const Code item = items_->order[first + j];
+        if (admit(row, item)) offer(row, item, terms.at(row, first + j));
+      }
+      return true;
+    };
+    const float longest = reach(open_[0], block);
+    if (Terms::any && count == 1 && offer_within(open_[0], [&](int) { return longest; }, few_items))
+      return;
+    for (Index done = 0; done < count; done += block_queries) {
+      const Index group = std::min<Index>(block_queries, count - done);
+      const QueryRun* levels[block_queries];
+      alignas(64) BlockSums sums[block_queries];
+      for (Index q = 0; q < group; ++q) {
+        levels[q] = levels_.data() + open_[done + q] * runs_;
+        terms.prefetch(open_[done + q], block);
+      }
+      const std::uint8_t* next = items_->bytes.row(std::min(block + 1, items_->bytes.rows - 1));
+      next += done / block_queries % block_run * runs_ * block_items;
+      with_constant<block_queries>(group, [&](auto queries) {
+        block_products<queries>(items_->bytes.row(block), levels, runs_, sums, next);
+      });
+      for (Index q = 0; q < group; ++q) {
+        const Row& own = rows_[open_[done + q]];
+        const float step = own.rounding.step * theirs.step, slack = own.rounding.slack(theirs);
+        const auto dense = [&](int j) {
+          return std::int16_t(sums[q][j] - own.shift) * step + slack;
+        };
+        offer_within(open_[done + q], dense, block_items);
+      }
+    }
+  }
 
   void settle() {
     const auto [row, item, term] = std::exchange(waiting_, {});

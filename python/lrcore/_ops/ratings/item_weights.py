@@ -18,7 +18,7 @@ class Catalogue(NamedTuple):
     items: Rounded
     places: np.ndarray  # of each item in their order
     priors: np.ndarray  # in that order, with a row per block
-    block_priors: np.ndarray  # the highest of each block
+    later_priors: np.ndarray  # the highest from each block on
 
 
 @two_forms
@@ -84,7 +84,8 @@ def catalogue(basis: np.ndarray, scales: np.ndarray, priors: np.ndarray) -> Cata
     places[items.order] = np.arange(len(places))
     placed = np.pad(priors[items.order], (0, -len(places) % BLOCK_ITEMS), "edge")
     placed = placed.reshape(-1, BLOCK_ITEMS)
-    return Catalogue(items, places, placed, placed.max(axis=1))
+    later = np.maximum.accumulate(placed.max(axis=1)[::-1])[::-1].copy()
+    return Catalogue(items, places, placed, later)
 
 
 @ranking
