@@ -89,6 +89,21 @@ def test_side_graphs_match_one_machine(cls):
         model.fit(frame, user_graph="knn")
 
 
+@pytest.mark.parametrize("cls", [lrcore.ALS, lrcore.ImplicitALS])
+def test_factors_reach_the_client_only_at_the_end(cls, monkeypatch):
+    frame, collect, rows = dd.from_pandas(FRAME, npartitions=4, sort=False), DaskBlocks.collect, []
+
+    def counting(self, *args):
+        results = collect(self, *args)
+        parts = (result[0] if isinstance(result, tuple) else result for result in results)
+        rows.extend(len(part) for part in parts if getattr(part, "shape", ())[1:] == (16,))
+        return results
+
+    monkeypatch.setattr(DaskBlocks, "collect", counting)
+    model = cls(8, 0.3, max_iter=5, tol=0).fit(frame)
+    assert sum(count for count in rows if count != 16) == sum(model._history.shape)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_the_neighbour_graph_matches_one_machine(metric):
     for queries in (None, X[::-1] + 0.1):

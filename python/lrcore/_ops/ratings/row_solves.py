@@ -10,6 +10,9 @@ from ..csr import with_values
 from ..devices import two_forms
 from ..products import aligned_empty, row_major
 
+# The floats in a register of the widest instruction set.
+_MOST_LANES = 16
+
 
 class RowSystem(NamedTuple):
     """For each row i, with entries r_ij and v_j = vectors[j], the x that minimises
@@ -58,9 +61,10 @@ def solve_rows(system: RowSystem) -> np.ndarray:
     return out
 
 
-def whole_registers(width: int) -> int:
-    """The least width, at or above this one, that `refine_rows` takes."""
-    return max(width + -width % kernels.float_lanes(), kernels.float_lanes())
+def whole_registers(width: int, on_any_cpu: bool = False) -> int:
+    """The least width, at or above this one, that `refine_rows` takes: here, or on any machine."""
+    lanes = _MOST_LANES if on_any_cpu else kernels.float_lanes()
+    return max(width + -width % lanes, lanes)
 
 
 @two_forms

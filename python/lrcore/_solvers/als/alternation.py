@@ -7,25 +7,28 @@ The first sweeps on interactions do without it, since there it gains less than i
 No step raises the objective. docs/als.md has the mathematics.
 """
 
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from ..._linalg.blocks import Blocks, collect_blocks, split_like, stacked
+from ..._linalg.blocks import (
+    Blocks,
+    is_local,
+    map_blocks,
+    split_like,
+    stack_blocks,
+    sum_blocks,
+    visiting,
+)
 from ..._ops import lapack
 from ..._ops.devices import beside
-from ..._ops.products import aligned_empty, gram, multiply
-from ..._ops.ratings.row_solves import (
-    RowSystem,
-    refine_rows,
-    solve_rows,
-    weighted_squares,
-    whole_registers,
-)
+from ..._ops.ratings.row_solves import RowSystem, whole_registers
 from ..._ops.ratings.side import ITEM, USER, Side
-from ..factors import Factors
+from ..factors import Factors, Solved
 from .party import Party, Settings
+from .unknowns import Step, Unknowns
 
 # Rows move this much further than their own optimum, towards which the other side will yield.
 _OVERSHOOT = 0.4
@@ -42,31 +45,12 @@ class Problem(NamedTuple):
 
     rows: tuple[Blocks, Blocks]
     parties: tuple[Party, Party]
+    biases: Sequence[np.ndarray]  # to start from
     mean: float
     deviation: float  # of what the factors are to explain
     strength: float  # the penalty on a component that barely stands out from noise
     concavity: float
     confidence: float | None  # None for ratings
-
-
-def _solve_block(
-    shared: RowSystem,
-    moments: np.ndarray,
-    steps: int,
-    relaxation: float,
-    rows: sp.csr_array,
-    ridges: np.ndarray,
-    pulls: np.ndarray | None,
-    factors: np.ndarray,
-    biases: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """New factors and biases, and their misfit. No `steps` asks for the exact solution."""
-    system = shared._replace(rows=rows, ridges=ridges, pulls=pulls)
-    if not steps:
-        exact = solve_rows(system)
-        factors = exact[:, : factors.shape[1]]
-        biases = biases if system.bias_ridge is None else exact[:, -1]
-    return refine_rows(system, moments, factors, biases, steps, relaxation)
 
 
 class Alternation:
@@ -76,58 +60,71 @@ class Alternation:
         self.problem, self.parties, self.exact, self.rng = problem, problem.parties, exact, rng
         self.rank, self.live = min(rank, *problem.rows[0].shape), 0
         self.ridge_shape, self.sweeps = self._ones(0), 0
+        self.blocks = [
+            self._placed(side, np.empty((len(biases), 0), like=biases), biases)
+            for side, biases in zip(Side, problem.biases, strict=True)
+        ]
         # Both parties' penalty matrices, while they describe the present factors.
         self.penalties: tuple[np.ndarray, ...] = ()
 
     def _ones(self, size: int) -> np.ndarray:
         return np.ones(size, like=self.parties[USER].counts)
 
+    def _width(self, rank: int) -> int:
+        return whole_registers(rank, on_any_cpu=not is_local(self.problem.rows[USER]))
+
+    def _placed(self, side: Side, factors: np.ndarray, biases: np.ndarray) -> Blocks:
+        rows, party = self.problem.rows[side], self.parties[side]
+        arrays = (factors, biases.astype(np.float32), party.ridges, party.shares)
+        return map_blocks(Unknowns, *(split_like(rows, array) for array in arrays))
+
+    def gathered(self, side: Side) -> Solved:
+        """A side's factors and biases, in one piece."""
+        return stack_blocks(itemgetter(0, 1), self.blocks[side])
+
     def factors(self) -> Factors:
         """The model as it stands."""
-        vectors = [party.factors[:, : self.live] for party in self.parties]
-        return Factors(self.problem.mean, vectors, [party.biases for party in self.parties])
+        vectors, biases = zip(*map(self.gathered, Side), strict=True)
+        return Factors(self.problem.mean, [side[:, : self.live] for side in vectors], biases)
 
-    def _set_width(self, live: int, rank: int) -> None:
-        """Keep the first `live` components, and add zeros up to `rank`."""
-        width = whole_registers(rank)
-        for party in self.parties:
-            factors = aligned_empty((len(party.biases), width), np.float32, like=party.biases)
-            factors[:, :live], factors[:, live:] = party.factors[:, :live], 0
-            party.factors = factors
+    def _set_width(self, live: int, rank: int, for_items: np.ndarray | None = None) -> None:
+        """Keep the first `live` components, and add zeros up to `rank`, or these for the items."""
+        width = self._width(rank)
+        added = (None, None if for_items is None else split_like(self.blocks[ITEM], for_items))
+        for side in Side:
+            self.blocks[side] = map_blocks(
+                Unknowns.widened, self.blocks[side], live, width, added[side]
+            )
         self.live = rank
         self.ridge_shape = np.append(self.ridge_shape[:live], self._ones(width - live))
 
     def resume(self, start: Factors, settings: Settings) -> None:
         """Take over an earlier model, in which new users and items are zero."""
-        for party, factors in zip(self.parties, start.vectors, strict=True):
-            party.factors = factors
+        has_biases = self.problem.confidence is None
+        for side, fresh in zip(Side, self.problem.biases, strict=True):
+            biases = np.where((start.biases[side] != 0) & has_biases, start.biases[side], fresh)
+            self.blocks[side] = self._placed(side, start.vectors[side], biases)
         self.ridge_shape = self._ones(live := min(self.rank, start.vectors[ITEM].shape[1]))
         self._set_width(live, live)
-        if self.problem.confidence is None:
-            for party, biases in zip(self.parties, start.biases, strict=True):
-                party.biases = np.where(biases != 0, biases, party.biases)
-            self.penalties = self._penalties(settings, True)[0]
+        if has_biases:
+            self.objective(settings, balances=True)
 
-    def renew(self, settings: Settings, size: float = 1) -> float:
+    def renew(self, settings: Settings, size: float = 1) -> None:
         """Put random components of this `size` in the place of those that are missing or weak.
 
-        Then the users are solved, and their misfit is returned; ∞ if nothing was to be done.
+        Then the users are solved, unless there was nothing to do at full size.
         """
         self._balance(_WEAK * size)
-        live = min(self.live, self.rank)
+        live, counts = min(self.live, self.rank), self.parties[ITEM].counts
         if self.live == self.rank and size == 1:
-            return np.inf
+            return
         if self.live != self.rank:
-            self._set_width(live, self.rank)
-        items = self.parties[ITEM]
-        noise = beside(
-            items.counts, self.rng.random((len(items.counts), self.rank - live), np.float32)
-        )
-        noise -= 0.5
-        sizes = size * self.problem.deviation * items.counts / (items.counts + 10) / self.rank
-        noise *= 3 * np.sqrt(sizes, dtype=np.float32)[:, None]
-        items.factors[:, live : self.rank] = noise
-        return self._solve(USER, settings, 1, 1)
+            noise = beside(counts, self.rng.random((len(counts), self.rank - live), np.float32))
+            noise -= 0.5
+            sizes = size * self.problem.deviation * counts / (counts + 10) / self.rank
+            noise *= 3 * np.sqrt(sizes, dtype=np.float32)[:, None]
+            self._set_width(live, self.rank, noise)
+        self._solve(USER, settings, 1, 1)
 
     def sweep(self, settings: Settings, last: bool = False) -> float:
         """Solve the items and then the users, and return the objective."""
@@ -137,21 +134,24 @@ class Alternation:
         self.sweeps += 1
         steps = 1 if self.sweeps <= _QUICK_SWEEPS else _MORE_STEPS
         self._solve(ITEM, settings, steps, relaxation)
-        misfit = self._solve(USER, settings, steps, relaxation)
+        self._solve(USER, settings, steps, relaxation)
         balances = self.problem.confidence is None or self.sweeps >= _QUICK_SWEEPS
-        return self.objective(misfit, settings, balances)
+        return self.objective(settings, balances)
 
-    def _penalties(self, settings: Settings, whole: bool) -> tuple[tuple[np.ndarray, ...], float]:
-        parts = [party.penalties(settings, self.problem.strength, whole) for party in self.parties]
-        matrices, on_biases = zip(*parts, strict=True)
-        return matrices, sum(on_biases)
-
-    def objective(self, misfit: float, settings: Settings, balances: bool = False) -> float:
-        """The misfit plus the penalties, which are kept if the next sweep `balances`."""
-        matrices, on_biases = self._penalties(settings, balances or self.problem.concavity > 0)
-        self.penalties = matrices if balances else ()
-        on_factors = sum(map(self._concave_trace, matrices))
-        return float(misfit + settings.alpha * self.problem.strength * on_factors + on_biases)
+    def objective(self, settings: Settings, balances: bool = False) -> float:
+        """Once the users are solved. The penalties are kept if the next sweep `balances`."""
+        unit, whole = self.problem.strength, balances or self.problem.concavity > 0
+        total, matrices = 0.0, []
+        for side, party in zip(Side, self.parties, strict=True):
+            misfit, matrix, squares = sum_blocks(Unknowns.objective, self.blocks[side], unit, whole)
+            total += (party.bias_ridge or 0) * squares + (misfit if side == USER else 0)
+            if party.graph is not None:
+                on_factors, on_biases = party.relief(settings, unit, *self.gathered(side))
+                matrix, total = matrix - on_factors, total - on_biases
+            total += settings.alpha * unit * self._concave_trace(matrix)
+            matrices.append(matrix)
+        self.penalties = tuple(matrices) if balances else ()
+        return float(total)
 
     def _concave_trace(self, matrix: np.ndarray) -> float:
         if not (concavity := self.problem.concavity):
@@ -172,48 +172,42 @@ class Alternation:
         squares, change = squares[kept], root @ rotation[:, kept]
         self._change_basis(change * squares**-0.25, users @ change * squares**-0.75)
         # The concave penalty's tangent lies above it, so that lowering one lowers the other.
-        self.ridge_shape = self._ones(whole_registers(self.live))
+        self.ridge_shape = self._ones(self._width(self.live))
         self.ridge_shape[: self.live] /= 1 + self.problem.concavity * np.sqrt(squares)
         self.penalties = ()
 
     def _change_basis(self, for_users: np.ndarray, for_items: np.ndarray) -> None:
-        self.live = for_users.shape[1]
-        for party, change in zip(self.parties, (for_users, for_items), strict=True):
-            padded = np.zeros(
-                (party.factors.shape[1], whole_registers(self.live)), np.float32, like=change
-            )
+        width, self.live = self._width(self.live), for_users.shape[1]
+        for side, change in zip(Side, (for_users, for_items), strict=True):
+            padded = np.zeros((width, self._width(self.live)), np.float32, like=change)
             padded[: len(change), : self.live] = change
-            party.factors = multiply(party.factors, padded)
+            self.blocks[side] = map_blocks(Unknowns.in_basis, self.blocks[side], padded)
 
-    def _diagonal_gram(self, party: Party) -> np.ndarray:
-        """Rotate to the eigenbasis of the party's Gram matrix, where it costs each row little."""
-        values, rotation = lapack.eigh(gram(party.factors)[: self.live, : self.live])
+    def _diagonal_gram(self, side: Side) -> np.ndarray:
+        """Rotate to the eigenbasis of the side's Gram matrix, where it costs each row little."""
+        gram = sum_blocks(Unknowns.gram, self.blocks[side])
+        values, rotation = lapack.eigh(gram[: self.live, : self.live])
         kept = np.flatnonzero(values > _LEAST_ENERGY * values.max(initial=0))[::-1]
         self._change_basis(rotation[:, kept], rotation[:, kept])
-        self.ridge_shape = self._ones(party.factors.shape[1])
+        self.ridge_shape = self._ones(self._width(self.live))
         return np.diag(np.pad(values[kept], (0, len(self.ridge_shape) - self.live)))
 
-    def _solve(self, side: Side, settings: Settings, steps: int, relaxation: float) -> float:
-        problem, (own, other) = self.problem, side.first(self.parties)
-        base = None if problem.confidence is None else self._diagonal_gram(other)
-        shared = RowSystem(
+    def _solve(self, side: Side, settings: Settings, steps: int, relaxation: float) -> None:
+        problem, party, pulls = self.problem, self.parties[side], None
+        rows = problem.rows[side]
+        base = None if problem.confidence is None else self._diagonal_gram(side.other)
+        system = RowSystem(
             None,
-            other.factors,
+            self._ones(0),
             None,
-            offsets=other.biases + np.float32(problem.mean),
             ridge_shape=self.ridge_shape,
             base=base,
             confidence=problem.confidence,
-            bias_ridge=own.bias_ridge,
+            bias_ridge=party.bias_ridge,
         )
-        moments = weighted_squares(other.factors, other.shares)
-        rows, pulls = problem.rows[side], own.pulls(settings, self.ridge_shape)
-        by_row = (
-            None if array is None else split_like(rows, array)
-            for array in (settings.alpha * own.ridges, pulls, own.factors, own.biases)
-        )
+        if party.graph is not None:
+            pulls = split_like(rows, party.pulls(settings, self.ridge_shape, *self.gathered(side)))
         effort = (0, 1) if self.exact else (steps, relaxation)
-        blocks = collect_blocks(_solve_block, shared, moments, *effort, rows, *by_row)
-        factors, biases, misfits = zip(*blocks, strict=True)
-        own.factors, own.biases = stacked(factors), stacked(biases)
-        return sum(misfits)
+        step = Step(system, problem.mean, settings.alpha, *effort)
+        own, other = side.first(self.blocks)
+        self.blocks[side] = map_blocks(Unknowns.solved, own, step, rows, pulls, *visiting(other))

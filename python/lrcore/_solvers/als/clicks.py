@@ -3,14 +3,21 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..._linalg.blocks import Blocks, collect_blocks, map_blocks, sum_blocks, transpose_blocks
+from ..._linalg.blocks import (
+    Blocks,
+    collect_blocks,
+    map_blocks,
+    sum_blocks,
+    take_rows,
+    transpose_blocks,
+)
 from ..._ops.csr import with_values
-from ..._ops.devices import beside
 from ..._ops.ratings.side import ITEM, USER
 from ..._ops.ratings.top_lists import top_products
 from ..._runtime.interrupts import long_call
@@ -134,21 +141,15 @@ class ClicksSolver(Solver):
         # ridge is constant and half grows with the count, which was best on five validation sets.
         offsets, typical = total / sizes, threshold * (1 + scale * total / sizes.prod())
         users, items = (
-            Party(
-                np.empty((len(count), 0), like=count),
-                np.zeros_like(count, np.float32),
-                count,
-                RidgeLaw(typical / 2 / offset, offset, 1),
-                None,
-                graph,
-            )
+            Party(count, RidgeLaw(typical / 2 / offset, offset, 1), None, graph)
             for count, offset, graph in zip(
                 counts, offsets, resolved(self.graphs, rows), strict=True
             )
         )
         confidence = scale * total / (sum_blocks(_total, weights) or 1)
         strength = float(threshold**2 / (1 + scale))
-        return Problem(rows, (users, items), 0.0, 1.0, strength, 0, float(confidence))
+        biases = [np.zeros_like(count) for count in counts]
+        return Problem(rows, (users, items), biases, 0.0, 1.0, strength, 0, float(confidence))
 
     def search(self, history: Blocks) -> Choice | None:
         if (split := search_split(history, self.seed)) is None:
@@ -208,15 +209,15 @@ class _Judge:
     """Ranks a sample of users by a fit's present factors and some weight on popularity."""
 
     def __init__(self, fit: Alternation, ranking: RankingJudge) -> None:
-        self.parties, self.ranking = fit.parties, ranking
+        self.fit, self.ranking = fit, ranking
         self.odds = usage_odds(*(party.counts for party in fit.parties))
-        self.users = beside(self.odds, ranking.users)
-        ones = np.ones((len(self.users), 1), np.float32, like=self.odds)
+        ones = np.ones((len(ranking.users), 1), np.float32, like=self.odds)
         self.popular = ranking.gains(top_products(ones, self.odds[:, None], ranking.request))
 
     def gains(self, popularity: float) -> np.ndarray:
         """Each user's NDCG."""
-        queries, vectors = self.parties[USER].factors[self.users], self.parties[ITEM].factors
+        users = map_blocks(attrgetter("factors"), self.fit.blocks[USER])
+        queries, vectors = take_rows(users, self.ranking.users), self.fit.gathered(ITEM)[0]
         if popularity:
             queries = with_ones(queries)
             vectors = np.column_stack([vectors, np.float32(popularity) * self.odds])

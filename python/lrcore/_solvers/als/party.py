@@ -1,4 +1,4 @@
-"""One side of a factorisation, the users or the items: its unknowns and the penalty on them."""
+"""One side of a factorisation, the users or the items: the penalty on its unknowns."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,8 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._ops.csr import select_rows
-from ..._ops.products import cross, gram, multiply
-from ..._ops.ratings.row_solves import weighted_squares
+from ..._ops.products import cross, multiply
 from .graphs import couplings
 
 
@@ -39,8 +38,6 @@ class RidgeLaw(NamedTuple):
 class Party:
     """Without `bias_ridge`, the biases stay 0."""
 
-    factors: np.ndarray
-    biases: np.ndarray
     counts: np.ndarray
     law: RidgeLaw
     bias_ridge: float | None
@@ -60,35 +57,28 @@ class Party:
         return couplings(self.graph, self.ridges), couplings(self.graph, self.bias_ridge or 0)
 
     def pulls(
-        self, settings: Settings, ridge_shape: np.ndarray, codes: np.ndarray | None = None
-    ) -> np.ndarray | None:
+        self,
+        settings: Settings,
+        ridge_shape: np.ndarray,
+        factors: np.ndarray,
+        biases: np.ndarray,
+        codes: np.ndarray | None = None,
+    ) -> np.ndarray:
         """What the graph adds to the right-hand sides of these rows, or of all."""
-        if self.graph is None:
-            return None
         links, bias_links = (
             matrix if codes is None else select_rows(matrix, codes) for matrix in self._couplings
         )
-        pulls = [multiply(links, self.factors) * (settings.alpha * ridge_shape).astype(np.float32)]
+        pulls = [multiply(links, factors) * (settings.alpha * ridge_shape).astype(np.float32)]
         if self.bias_ridge is not None:
-            pulls.append(multiply(bias_links, self.biases[:, None]))
+            pulls.append(multiply(bias_links, biases[:, None]))
         return np.float32(settings.graph_share) * np.hstack(pulls)
 
-    def penalties(self, settings: Settings, unit: float, whole: bool) -> tuple[np.ndarray, float]:
-        """Xᵀ P X / unit for the factors X and their precision P; and the biases' penalty.
-
-        Unless the `whole` matrix is wanted, only its diagonal is right, which costs far less.
-        """
-        biases, ridges = self.biases.astype(np.float64), self.ridges / np.float32(unit)
-        if whole:
-            on_factors = gram(self.factors * np.sqrt(ridges)[:, None])
-        else:
-            on_factors = np.diag(weighted_squares(self.factors, ridges))
-        on_biases = self.bias_ridge * (biases @ biases) if self.bias_ridge else 0.0
-        if self.graph is not None:
-            links, bias_links = self._couplings
-            pulled = multiply(links, self.factors / np.float32(unit))
-            on_factors -= settings.graph_share * cross(self.factors, pulled)
-            on_biases -= settings.graph_share * (
-                biases @ multiply(bias_links, biases[:, None])[:, 0]
-            )
-        return on_factors, float(on_biases)
+    def relief(
+        self, settings: Settings, unit: float, factors: np.ndarray, biases: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """What the graph takes off the penalty on the factors, per `unit`, and on the biases."""
+        (links, bias_links), share = self._couplings, settings.graph_share
+        on_biases = biases.astype(np.float64) @ multiply(bias_links, biases[:, None])[:, 0]
+        return share * cross(factors, multiply(links, factors / np.float32(unit))), float(
+            share * on_biases
+        )

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..._linalg.blocks import Blocks, split_like, sum_blocks, transpose_blocks
+from ..._linalg.blocks import Blocks, sum_blocks, transpose_blocks
 from ..._ops.csr import entry_rows
 from ..._ops.products import sampled_products
+from ..._ops.ratings.side import ITEM, USER
 from ..biases import fit_biases, row_counts
+from ..factors import Solved
 from ..tuning.search import Scale, error_loss
 from ..tuning.validation import Fold, search_split
 from .alternation import Problem
 from .graphs import resolved
 from .party import Party, RidgeLaw, Settings
 from .solver import Choice, Solver
+from .unknowns import Unknowns
 
 # Between a constant ridge and one in proportion to the count; best on validation data of five sets.
 _LAW = RidgeLaw(1, 50, 0.75)
@@ -24,17 +27,10 @@ _SEARCHED_RATINGS, _RATINGS_PER_ITEM, _LEAST_SHARE, _MOST_SHARE = 1_000_000, 150
 
 
 def _squared_errors(
-    held: sp.csr_array,
-    user_factors: np.ndarray,
-    user_offsets: np.ndarray,
-    item_factors: np.ndarray,
-    item_biases: np.ndarray,
-    limits: tuple[float, float],
+    held: sp.csr_array, mean: float, users: Unknowns, items: Solved, limits: tuple[float, float]
 ) -> tuple[float, int]:
-    offsets = user_offsets[entry_rows(held)] + item_biases[held.indices]
-    errors = (
-        np.clip(sampled_products(held, user_factors, item_factors) + offsets, *limits) - held.data
-    )
+    offsets = (users.biases.astype(np.float64) + mean)[entry_rows(held)] + items[1][held.indices]
+    errors = np.clip(sampled_products(held, users.factors, items[0]) + offsets, *limits) - held.data
     return float(errors @ errors), len(errors)
 
 
@@ -65,25 +61,13 @@ class RatingsSolver(Solver):
         # About the spectral norm of noise on this pattern, once the ridges have scaled it.
         threshold = deviation * np.sqrt(ratio * inverse[::-1]).sum()
         law = _LAW._replace(scale=threshold)
-        users, items = (
-            Party(
-                np.empty((len(count), 0), like=count),
-                biases.astype(np.float32),
-                count,
-                law,
-                ridge,
-                graph,
-            )
-            for count, biases, ridge, graph in zip(
-                counts,
-                (start.users, start.items),
-                start.ridges.tolist(),
-                resolved(self.graphs, rows),
-                strict=True,
-            )
-        )
+        sides = zip(counts, start.ridges.tolist(), resolved(self.graphs, rows), strict=True)
+        users, items = (Party(count, law, ridge, graph) for count, ridge, graph in sides)
         strength = float(total * threshold**2 / ratio.prod())
-        return Problem(rows, (users, items), start.mean, deviation, strength, self.concavity, None)
+        biases = (start.users, start.items)
+        return Problem(
+            rows, (users, items), biases, start.mean, deviation, strength, self.concavity, None
+        )
 
     def search(self, history: Blocks) -> Choice | None:
         total, n_items = int(row_counts(history).sum()), history.shape[1]
@@ -97,15 +81,12 @@ class RatingsSolver(Solver):
             return None
         (training, held), rank = split, self.typical_rank(history.shape)
         fit = self._start(training, rank)
-        problem, (users, items) = fit.problem, fit.parties
+        problem, limits = fit.problem, tuple(self.limits)
 
         def loss(settings: Settings) -> float:
             self._try(fit, settings)
-            offsets = users.biases.astype(np.float64) + problem.mean
-            by_user = (split_like(held, array) for array in (users.factors, offsets))
-            total, count = sum_blocks(
-                _squared_errors, held, *by_user, items.factors, items.biases, tuple(self.limits)
-            )
+            model = (problem.mean, fit.blocks[USER], fit.gathered(ITEM))
+            total, count = sum_blocks(_squared_errors, held, *model, limits)
             return error_loss(total + 1e-12 * count * problem.deviation**2, count)
 
         # The fit starts afresh: these factors would save it only a sweep or two in seven.

@@ -52,16 +52,17 @@ class Solution(RidgeFoldIn):
 
     @until_moved
     def _party(self, side: Side) -> Party:
-        history, (_, vectors, biases) = self.history, self.fit
+        history = self.history
         counts = row_counts(history) if side == USER else sum_blocks(column_counts, history)
         law, bias_ridge = RidgeLaw(*self.penalty.laws[side]), self._shared(side).bias_ridge
-        return Party(vectors[side], biases[side], counts, law, bias_ridge, self.penalty.graph(side))
+        return Party(counts, law, bias_ridge, self.penalty.graph(side))
 
     def system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
         penalty, pulls = self.penalty, None
         ridges = penalty.alpha * RidgeLaw(*penalty.laws[side]).ridges(row_counts(rows))
         if codes is not None and penalty.graph(side) is not None:
             settings = Settings(penalty.alpha, penalty.graph_weight)
-            pulls = self._party(side).pulls(settings, penalty.ridge_shape, codes)
+            own = (self.fit.vectors[side], self.fit.biases[side])
+            pulls = self._party(side).pulls(settings, penalty.ridge_shape, *own, codes)
         rows = rows if self.weights is None else self.weights(rows)
         return self._shared(side)._replace(rows=rows, ridges=ridges, pulls=pulls)

@@ -149,7 +149,8 @@ class Solver(ABC):
         else:
             fit.resume(start, settings)
             # Where further components are asked for, from a small seed they would not grow in time.
-            before = fit.objective(fit.renew(settings, _SEED_SIZE if is_near else 1), settings)
+            fit.renew(settings, _SEED_SIZE if is_near else 1)
+            before = fit.objective(settings)
         losses: list[float] = []
         converged, floor = False, 1e-6 * fit.problem.strength
         for sweep in progress(range(max_iter), self.name, self.options.verbose):
