@@ -75,3 +75,20 @@ def test_mistakes_are_named(run, houses):
     run(FIT.format("marked.csv", "regressor", "price") + " --missing ? --folds 0")
     houses.drop(columns="size").to_csv("narrow.csv")
     assert "missing from X: ['size']" in run("predict model.npz narrow.csv", 1).err
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        pd.date_range("2020", periods=150),
+        pd.array([None, *range(2**60, 2**60 + 149)], "Int64"),
+        pd.Categorical([None, *["=1+1"] * 149]),
+    ],
+)
+def test_row_names_of_any_type_come_back_whole(run, houses, names):
+    houses.assign(name=names).to_parquet("named.parquet")
+    run(FIT.format("named.parquet", "regressor", "price") + " --index-column name --folds 0")
+    line = "predict model.npz named.parquet --index-column name"
+    assert str(json.loads(run(f"{line} --json").out)[-1]["name"]) == str(names[-1])
+    guarded = str(names[-1]).replace("=", "'=")
+    assert run(line).out.splitlines()[-1].startswith(guarded)

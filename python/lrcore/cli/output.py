@@ -16,15 +16,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..data.columns import of_one_type
+from ..data.columns import Column, id_text, is_missing, is_text
 from ..io.output import atomic_output
 from .terminal import CONTROLS, print_table, printable
 
-Columns: TypeAlias = Sequence[tuple[str, np.ndarray]]
+Columns: TypeAlias = Sequence[tuple[str, Column]]
 Write: TypeAlias = Callable[[str], object]
 TABLES = ("", ".csv", ".txt", ".tsv", ".json", ".jsonl", ".parquet")
+# A terminal shows at most this much of a table.
 _SCREEN_ROWS, _SCREEN_COLUMNS = 1000, 12
-_BATCH_CELLS = 2**18
+# Text is made for about this many cells at a time, but for no fewer rows than this.
+_BATCH_CELLS, _FEWEST_BATCH_ROWS = 2**18, 256
 
 
 def _suffix(path: Path) -> str:
@@ -93,12 +95,19 @@ def emit_batches(
         )
 
 
-def _as_arrow(column: np.ndarray) -> pa.Array:
+def _as_arrow(column: Column) -> pa.Array:
+    """All text becomes `pa.string()`, the one type that the guards below look into."""
+    if not isinstance(column, np.ndarray):
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        return column.cast(pa.string() if is_text(kind) else kind)
     if column.ndim == 2:
         return pa.FixedSizeListArray.from_arrays(column.ravel(), column.shape[1])
-    return pa.array(
-        of_one_type(column), pa.string() if column.dtype == object else None, from_pandas=True
-    )
+    if column.dtype != object:
+        return pa.array(column, from_pandas=True)
+    try:
+        return pa.array(column, pa.string(), from_pandas=True)
+    except pa.ArrowException:  # not all of the objects are text
+        return pa.array([None if is_missing(one) else id_text(one) for one in column], pa.string())
 
 
 def report_output(path: Path, n_rows: int, as_json: bool) -> None:
@@ -145,14 +154,17 @@ def _write(tables: Iterator[pa.Table], suffix: str, stream: BufferedIOBase, head
 
 def _batches(table: pa.Table) -> list[pa.RecordBatch]:
     n_cells = sum(getattr(kind, "list_size", 1) for kind in table.schema.types)
-    return [one for one in table.to_batches(max(_BATCH_CELLS // n_cells, 256)) if len(one)]
+    batches = table.to_batches(max(_BATCH_CELLS // n_cells, _FEWEST_BATCH_ROWS))
+    return [one for one in batches if len(one)]
 
 
 def _write_json(tables: Iterator[pa.Table], write: Write, lines: bool) -> None:
-    opening, between, closing = ("", "\n", "\n") if lines else ("[", ",\n ", "]\n")
+    opening, between, ending, closing = ("", "", "\n", "") if lines else ("[", ",\n ", "", "]\n")
+    encode = json.JSONEncoder(default=str).encode  # JSON has no type for dates
     write(opening)
     for number, batch in enumerate(chain.from_iterable(map(_batches, tables))):
-        write(between * bool(number) + between.join(map(json.dumps, batch.to_pylist())))
+        rows = (encode(row) + ending for row in batch.to_pylist())
+        write(between * bool(number) + between.join(rows))
     write(closing)
 
 

@@ -96,14 +96,12 @@ def _cross_validated(model: Any, X: Any, y: Any, folds: int) -> dict[str, float]
             ours.append(
                 clone(model).fit(X[~held], y[~held]).predict(X[held]) if is_varied else plain[-1]
             )
-    y, found = (
-        np.concatenate(truth),
-        {"cv": np.concatenate(ours), "baseline": np.concatenate(plain)},
-    )
+    y, found = np.concatenate(truth), {"cv": ours, "baseline": plain}
+    guesses = {name: np.concatenate(parts) for name, parts in found.items()}
     if is_classifier(model):
-        scores = {f"{name}_accuracy": np.mean(x == y) for name, x in found.items()}
+        scores = {f"{name}_accuracy": np.mean(x == y) for name, x in guesses.items()}
     else:
-        scores = {f"{name}_rmse": np.sqrt(np.mean((x - y) ** 2)) for name, x in found.items()}
+        scores = {f"{name}_rmse": np.sqrt(np.mean((x - y) ** 2)) for name, x in guesses.items()}
     return {"cv_rows": len(y), **scores}
 
 
@@ -124,7 +122,7 @@ def predict_table(
     options = _text_options(reading)
     table, named = read_samples(file, {"index": index}, kinds, text_roles=("index",), **options)
     X = table if kinds else Encoding.learn(table).codes(table)
-    columns = [(name, column.to_numpy(zero_copy_only=False)) for name, column in named.values()]
+    columns = list(named.values())
     if hasattr(model, "predict_proba"):
         shares = model.predict_proba(X)
         columns.append(("prediction", model.classes_[shares.argmax(axis=1)]))
