@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -152,3 +153,18 @@ def test_errors_take_one_line_and_change_no_file(run, line, code, message):
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
     assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
+def test_info_tells_a_model_from_another_zip_file_by_its_content(run):
+    run("fit ratings.csv --model popular -o model.zip")
+    assert "Popular" in run("info model.zip").out
+    with zipfile.ZipFile("ratings.zip", "w") as archive:
+        archive.write("ratings.csv")
+    assert "unpack it" in run("info ratings.zip", 1).err
+
+
+def test_no_rows_make_no_json_lines(run):
+    run("fit ratings.csv --model popular -o model.npz")
+    Path("none.txt").touch()
+    run("recommend model.npz --candidates none.txt -o lists.jsonl")
+    assert Path("lists.jsonl").read_text() == ""

@@ -175,18 +175,21 @@ def info(
       lrcore info model.npz
       lrcore info ratings.csv --json
     """
-    from zipfile import is_zipfile
-
     if file is None:
         return print_facts(lrcore.build_info(), json)
-    if file.suffix.lower() == ".npz" or (file.is_file() and is_zipfile(file)):
+    from ..io.archive import is_archive
+
+    if file.suffix.lower() == ".npz" or (file.is_file() and is_archive(file)):
         return print_facts(describe(lrcore.load(file)), json)
     ratings = reading.read(file)
     n_pairs, values, times = ratings.to_sparse().nnz, ratings.values, ratings.times
-    facts: dict[str, object] = {}
-    facts |= {"n_rows": len(ratings), "n_users": ratings.n_users, "n_items": ratings.n_items}
-    facts |= {"n_repeated_rows": len(ratings) - n_pairs}
-    facts |= {"density": n_pairs / ratings.n_users / ratings.n_items}
+    facts: dict[str, object] = {
+        "n_rows": len(ratings),
+        "n_users": ratings.n_users,
+        "n_items": ratings.n_items,
+        "n_repeated_rows": len(ratings) - n_pairs,
+        "density": n_pairs / ratings.n_users / ratings.n_items,
+    }
     if ratings.has_values:
         facts |= {"min_rating": values.min(), "max_rating": values.max()}
         facts |= {"mean_rating": values.mean(dtype=float)}

@@ -83,6 +83,15 @@ def write_archive(record: Record, path: str | os.PathLike[str]) -> None:
         np.savez(file, **arrays)
 
 
+def is_archive(path: os.PathLike[str]) -> bool:
+    """Whether a file is a saved model, by its content. A workbook is a zip file too."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "header.npy" in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
+
+
 def read_archive(file: BinaryIO, build: Build[T]) -> T:
     """build(record, format version) of the file's record; those inside it are built first."""
     with zipfile.ZipFile(file) as archive:
