@@ -1,6 +1,7 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
@@ -276,3 +277,10 @@ def test_rows_that_are_not_finite_are_refused_for_any_queries(bad, n_queries, ro
 def test_a_graph_too_large_is_refused_with_its_size():
     with pytest.raises(MemoryError, match="GB"):
         lrcore.knn_graph(np.zeros((10**6, 1)), 999_999)
+
+
+def test_queries_with_their_columns_in_another_order_are_refused():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 3)), columns=list("abc"))
+    assert lrcore.knn_graph(frame, 1, queries=frame).indices.tolist() == list(range(9))
+    with pytest.raises(ValueError, match="another order"):
+        lrcore.knn_graph(frame, 1, queries=frame[["c", "b", "a"]])

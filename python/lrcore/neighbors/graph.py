@@ -13,6 +13,7 @@ from .._runtime.random import Seed
 from .._runtime.rules import AUTO, BOOLEAN, N_JOBS, RANDOM_STATE, integer
 from .._runtime.threads import threads
 from ..base.matrix import MatrixLike, as_features
+from ..data.tables.frames import without_bookkeeping
 from .index import METRIC, Metric, Neighbors, checks_rows
 from .partitioned import index_of
 
@@ -29,6 +30,13 @@ def check_units(X: Blocks) -> None:
         spans = np.sort(sample.max(axis=0) / 2 - sample.min(axis=0) / 2)
         if spans[-1] / _SUSPECT_RATIO > spans[(len(spans) - 1) // 2]:
             warn_of_mixed_units(*robust_moments(sample))
+
+
+def _require_same_order(X: MatrixLike, queries: MatrixLike) -> None:
+    """Columns are compared by position, which must not contradict two dataframes' names."""
+    ours, theirs = (list(getattr(table, "columns", ())) for table in (X, queries))
+    if ours != theirs and set(ours) == set(theirs):
+        raise ValueError(f"queries has the columns of X in another order; X has {ours!r:.200}")
 
 
 def _with_self_edges(graph: sp.csr_array) -> sp.csr_array:
@@ -102,6 +110,9 @@ def knn_graph(
         require_host(device, "approximate=True")
     features, k = partial(as_features, partitioned=True, device=device), int(n_neighbors)
     with threads(n_jobs):
+        if hasattr(X, "columns") and hasattr(queries, "columns"):
+            X, queries = without_bookkeeping(X), without_bookkeeping(queries)
+            _require_same_order(X, queries)
         queries = None if queries is None else features(queries)
         X = features(X, finite=device != HOST or not checks_rows(X, metric, queries))
         n_rows, most = X.shape[0], X.shape[0] - (queries is None and not include_self)
