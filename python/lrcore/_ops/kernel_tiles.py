@@ -140,24 +140,6 @@ def _readable(rows: Matrix, packed: Packed) -> Iterator[tuple[slice, Matrix]]:
 
 
 @two_forms
-def scan_tiles(
-    rows: Matrix,
-    packed: Packed,
-    projection: np.ndarray | None,
-    lower: bool,
-    out: np.ndarray | None,
-    gram: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """`kernel_features` without its checks."""
-    rank = len(packed.norms if projection is None else projection)
-    norms, total = np.empty(rows.shape[0]), np.zeros(())
-    for span, run in _readable(rows, packed):
-        part, target = np.empty((rank, rank)) if gram else None, None if out is None else out[span]
-        kernels.kernel_features(run, packed, projection, lower, target, norms[span], part)
-        total = total if part is None else np.add(part, total, out=part)
-    return total, norms
-
-
 def kernel_features(
     rows: Matrix,
     packed: Packed,
@@ -172,11 +154,11 @@ def kernel_features(
     projection is lower triangular. Rows of any dtype and layout are converted a run at a time.
     """
     rank = len(packed.norms if projection is None else projection)
-    require_room(device_of(rows), gram * 40 * rank**2, f"the Gram matrix of {rank:,} features")
-    total, norms = scan_tiles(rows, packed, projection, lower, out, gram)
-    if not np.isfinite(norms).all():
-        dtype = packed.points.dtype
-        raise ValueError(f"the kernel's values overflow {dtype}; scale X or lower gamma")
+    norms, total = np.empty(rows.shape[0]), np.zeros(())
+    for span, run in _readable(rows, packed):
+        part, target = np.empty((rank, rank)) if gram else None, None if out is None else out[span]
+        kernels.kernel_features(run, packed, projection, lower, target, norms[span], part)
+        total = total if part is None else np.add(part, total, out=part)
     return Scan(total, norms)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..kernel_tiles import Finish, Term
+from ..kernel_tiles import Finish, Scan, Term
 from .products import cross, multiply, squared_norms
 from .tensors import Csr, tiles
 
@@ -74,16 +74,16 @@ def _kernel_tiles(rows: Tensor | Csr, packed: Landmarks) -> Iterator[tuple[slice
         yield tile, _values(_part(rows, tile, dtype, packed.scale), packed)
 
 
-def scan_tiles(
+def kernel_features(
     rows: Tensor | Csr,
     packed: Landmarks,
     projection: Tensor | None,
     lower: bool,
     out: Tensor | None,
     gram: bool,
-) -> tuple[Tensor | float, Tensor]:
-    total: Tensor | float = 0.0
-    norms = packed.norms.new_empty(rows.shape[0])
+) -> Scan:
+    total: Any = 0.0
+    norms: Any = packed.norms.new_empty(rows.shape[0])
     for tile, values in _kernel_tiles(rows, packed):
         features = values if projection is None else values @ projection.T
         norms[tile] = torch.linalg.vector_norm(features, dim=1).square()
@@ -91,7 +91,7 @@ def scan_tiles(
             out[tile] = features
         if gram:
             total = total + cross(features, features)
-    return total, norms
+    return Scan(total, norms)
 
 
 def misfit_gradient(

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._ops.csr import Matrix, densified, spans
-from ..._ops.devices import beside
+from ..._ops.devices import beside, device_of, require_room
 from ..._ops.kernel_tiles import Packed, Scan, kernel_features, pack_given, pack_kernel
 from ..._ops.products import aligned_empty, row_major, squared_norms
 
@@ -144,7 +144,13 @@ class FeatureMap:
 
     def scan(self, block: Matrix, out: np.ndarray | None = None, gram: bool = False) -> Scan:
         """One pass over `block`, which leaves the features in `out` if that is given."""
-        return kernel_features(block, self.packed, self.projection, self.lower, out, gram)
+        if gram:
+            purpose = f"the Gram matrix of {self.rank:,} features"
+            require_room(device_of(block), 40 * self.rank**2, purpose)
+        scan = kernel_features(block, self.packed, self.projection, self.lower, out, gram)
+        if not np.isfinite(scan.norms).all():
+            raise ValueError(f"the kernel's values overflow {self.dtype}; scale X or lower gamma")
+        return scan
 
     def transform(self, block: Matrix) -> np.ndarray:
         out = aligned_empty((block.shape[0], self.rank), self.dtype, like=block)
