@@ -122,7 +122,7 @@ def main() -> None:
 
     cases = {
         "Exact graph": (
-            lambda: lrcore.knn_graph(X, NEIGHBORS, method="exact", device=name),
+            lambda: lrcore.knn_graph(X, NEIGHBORS, device=name),
             plain(plain_neighbors),
         ),
         f"Nystrom, rank {RANK}": (
