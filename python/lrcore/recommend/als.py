@@ -16,11 +16,11 @@ from .parts.history import News
 
 
 class ALS(Recommender):
-    """Predicts ratings as mean + user bias + item bias + user factors · item factors.
+    """Predicts ratings from a short vector for each user and each item, and fits fast.
 
-    Minimises the squared error plus ridges on the biases and on the factors, by alternating least
-    squares. A row's ridge grows with its number of ratings. `fit` also takes graphs among users
-    and among items, which pull linked rows together.
+    A rating is mean + user bias + item bias + user factors · item factors. Alternating least
+    squares minimises the squared error plus ridges, which grow with a row's number of ratings.
+    `fit` also takes graphs among users and among items, which pull linked rows together.
 
     Parameters
     ----------

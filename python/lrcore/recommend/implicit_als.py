@@ -34,7 +34,8 @@ class ImplicitALS(Recommender):
         The most factors. "auto" starts at 64, and doubles that while NDCG on held-out training
         interactions rises: up to 512 on small data, and to 256 from some 30,000 users and items on.
     alpha : float or "auto"
-        The ridge, without units. "auto" chooses it by the same NDCG; it is usually near 0.3.
+        The ridge, without units. "auto" chooses it by the same NDCG, and it is usually near 0.3.
+        Plain clicks that show clear tastes on a large catalogue get 0.3 without a search.
     confidence : "auto", "binary", "log" or "linear"
         How c − 1 grows with the count r: not at all, as log(1 + r / the typical count), or as r.
         "auto" is "log", unless all counts are equal.
@@ -63,7 +64,7 @@ class ImplicitALS(Recommender):
     n_components_, alpha_, confidence_, confidence_scale_, popularity_weight_, graph_weight_
         The values used.
     n_iter_, loss_history_
-        The sweeps run, and the objective after each.
+        The sweeps run after any search, and the objective after each.
 
     References
     ----------
