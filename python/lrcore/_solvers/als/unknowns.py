@@ -53,7 +53,7 @@ class Unknowns(NamedTuple):
             on_factors = gram(self.factors * np.sqrt(ridges)[:, None])
         else:
             on_factors = np.diag(weighted_squares(self.factors, ridges))
-        return self.misfit, on_factors, biases @ biases
+        return self.misfit, on_factors, float(biases @ biases)
 
     def solved(
         self, step: Step, rows: sp.csr_array, pulls: np.ndarray | None, *others: "Unknowns"
