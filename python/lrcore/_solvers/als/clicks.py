@@ -41,7 +41,7 @@ _WIDEST_RANKS = {512: _SMALL_CATALOGUE, 256: 1 << 20, 128: 1 << 21}
 # Alpha is searched at no more than this rank: its best value changes little beyond it.
 _MOST_SEARCHED_RANK = 128
 # The "auto" confidence grows as the root of the pairs per interaction, but leaves the interactions
-# at least this share of the other pairs' weight. Best on the validation rows of nine sets.
+# at least this share of the other pairs' weight. Chosen on the validation rows of nine sets.
 _ROOT_SCALE, _LEAST_WEIGHT_SHARE, _SCALE_RANGE = 0.5, 0.025, (1, 50)
 # At the highest weight the lists are those of Popular.
 _POPULARITY_WEIGHTS = Scale(0.1, 4, 1e-3, 1e4)
