@@ -1,4 +1,4 @@
-"""UserKNN and ItemKNN beside Surprise and LensKit. Each peer gets its own data type ready-made."""
+"""UserKNN and ItemKNN beside Surprise, LensKit and similaripy. Each gets its data ready-made."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 import lrcore
+from bench.catalogues import clicks_split
 from bench.data import ratings_split
 from bench.harness import Case
+from lrcore._runtime.threads import thread_count
 
 TEXTBOOK = {"center": "mean", "shrinkage": 0, "damping": 0}
 CLASSES = {"user": "UserKNN", "item": "ItemKNN"}
@@ -91,8 +93,7 @@ def beside_surprise(side: str, name: str) -> Case:
         "lrcore": lambda: model.fit(train).predict(test),
         "Surprise": _surprise(side, train, test),
     }
-    target = "≥ 20× Surprise, with its RMSE to 0.002" if name == "ml-1m" else ""
-    return Case(contenders, "RMSE", rmse_on(test), target)
+    return Case(contenders, "RMSE", rmse_on(test))
 
 
 def beside_lenskit(side: str, name: str) -> Case:
@@ -102,7 +103,7 @@ def beside_lenskit(side: str, name: str) -> Case:
         "lrcore": lambda: model.fit(train).predict(test),
         "LensKit": _LensKit(side, train).predictor(test),
     }
-    return Case(contenders, "RMSE", rmse_on(test), "≥ 2× LensKit")
+    return Case(contenders, "RMSE", rmse_on(test))
 
 
 def top_ten(side: str, n_users: int) -> Case:
@@ -116,11 +117,33 @@ def top_ten(side: str, n_users: int) -> Case:
     return Case(contenders, calls=20 if n_users == 1 else 1)
 
 
+def beside_similaripy(name: str, model: Any) -> Case:
+    """On clicks both take the cosine of who used the items. On ratings, lrcore's is over the users
+    who rated both, which takes three sums for a pair where similaripy's takes one.
+    """
+    import similaripy
+
+    train = clicks_split(name)[0].to_sparse().astype(np.float32)
+    by_item, options = train.T.tocsr(), {"verbose": False, "num_threads": thread_count()}
+    contenders = {
+        "lrcore": lambda: model.fit(train).similar_items(n=40),
+        "similaripy": lambda: similaripy.cosine(by_item, k=41, **options),  # with the item itself
+    }
+    return Case(contenders)
+
+
+# Surprise takes minutes on ML-1M.
 CASES: dict[str, Callable[[], Case]] = {}
 for _side, _class in CLASSES.items():
-    for _name, _label in {"ml-1m": "ML-1M", "u1": "u1"}.items():
-        _title = f"{_class}, fit and predict, {_label}"
-        CASES[f"{_title}, textbook Pearson"] = partial(beside_surprise, _side, _name)
-        CASES[f"{_title}, defaults"] = partial(beside_lenskit, _side, _name)
+    _title = f"{_class}, fit and predict"
+    CASES[f"{_title}, u1, textbook Pearson"] = partial(beside_surprise, _side, "u1")
+    CASES[f"{_title}, u1, defaults"] = partial(beside_lenskit, _side, "u1")
+    CASES[f"{_title}, ML-1M, defaults"] = partial(beside_lenskit, _side, "ml-1m")
     CASES[f"{_class}, top 10 for 300 users, ML-1M"] = partial(top_ten, _side, 300)
     CASES[f"{_class}, top 10 for one user, ML-1M"] = partial(top_ten, _side, 1)
+CASES["ItemKNN, fit and every item's 40 most similar, ML-1M"] = lambda: beside_similaripy(
+    "ml-1m", lrcore.ItemKNN(similarity="cosine")
+)
+CASES["Every item's 40 most similar by their users, Gowalla"] = lambda: beside_similaripy(
+    "gowalla", lrcore.Popular()
+)

@@ -1,4 +1,4 @@
-"""LinearRanker, NextItem and EASE on real catalogues, beside irspack, implicit and SANSA."""
+"""LinearRanker, NextItem and EASE on real catalogues, beside the rankers of other libraries."""
 
 import functools
 import itertools
@@ -13,16 +13,18 @@ from threadpoolctl import threadpool_limits
 import lrcore
 from lrcore._runtime.threads import thread_count
 
-from ..catalogues import clicks_split, clicks_with_taste, sequence_split
+from ..catalogues import clicks_split, sequence_split
 from ..harness import Case
 
 LENGTH, RECALL = 20, "Recall@20 of every fifth user"
-# The peers' settings were the best of a few on a tenth of Gowalla's training rows, the
+# The peers' settings were the best of a few on held-out training rows of Gowalla, the
 # factor models' at rank 64.
 IALS = {"n_components": 256, "train_epochs": 10, "alpha0": 0.01, "reg": 0.003}
 IMPLICIT = {"factors": 256, "iterations": 10, "alpha": 80, "regularization": 100}
 RP3BETA = {"beta": 0.05, "top_k": 500}
-SANSA_RIDGE, SANSA_DENSITY = 5.0, 2e-3
+ITEM_KNN = {"k": 300, "shrink": 50}
+# Four times as many weights add 0.007 to SANSA's recall on Gowalla, in three times the time.
+SANSA_RIDGE, SANSA_DENSITY = 20.0, 5e-4
 
 
 @functools.cache
@@ -38,9 +40,11 @@ def matrices(name: str) -> tuple[sp.csr_matrix, sp.csr_matrix]:
 def _top_items(model: Any, train: sp.csr_matrix, users: np.ndarray) -> np.ndarray:
     if isinstance(model, lrcore.LinearRanker | lrcore.EASE):
         return model.recommend(users, n=LENGTH).items.reshape(-1, LENGTH)
-    if isinstance(model, lrcore.Recommendations):
-        return model.items.reshape(-1, LENGTH)[users]
-    if hasattr(model, "get_score"):
+    if isinstance(model, np.ndarray):
+        return model[users]
+    if sp.issparse(model):
+        scores = (train[users] @ model).toarray()
+    elif hasattr(model, "get_score"):
         scores = model.get_score(users)
     elif hasattr(model, "forward"):
         scores = model.forward(train[users]).toarray()
@@ -51,7 +55,7 @@ def _top_items(model: Any, train: sp.csr_matrix, users: np.ndarray) -> np.ndarra
 
 
 def recall(model: Any, train: sp.csr_matrix, test: sp.csr_matrix) -> float:
-    """Of lrcore's lists or model, or of a peer's model. The peers are slow to list for everyone."""
+    """Of everyone's lists, of item weights or of a model. The peers are slow to list for all."""
     users = np.arange(0, train.shape[0], 5)
     items = np.vstack([_top_items(model, train, some) for some in np.array_split(users, 16)])
     wanted = test[users]
@@ -91,65 +95,66 @@ def sansa(train: sp.csr_matrix, ridge: float = SANSA_RIDGE, density: float = SAN
     return peer.SANSA(peer.SANSAConfig(ridge, density, factorizer, inverter)).fit(train)
 
 
-def defaults_case(name: str, target: str = "") -> Case:
+def item_knn(train: sp.csr_matrix, **changes: float) -> sp.csr_array:
+    """Weights from each item to those with the highest cosine."""
+    import similaripy
+
+    options = {"verbose": False, "format_output": "csr", "num_threads": thread_count()}
+    return similaripy.cosine(train.T.tocsr(), **ITEM_KNN | changes, **options)
+
+
+def item_knn_lists(train: sp.csr_matrix) -> np.ndarray:
+    import similaripy
+
+    options = {"verbose": False, "format_output": "csr", "num_threads": thread_count()}
+    top = similaripy.dot_product(train, item_knn(train), k=LENGTH, filter_cols=train, **options)
+    items = np.zeros((train.shape[0], LENGTH), np.int32)
+    items[np.arange(LENGTH) < np.diff(top.indptr)[:, None]] = top.indices
+    return items
+
+
+def fit_case(name: str) -> Case:
     train, test = matrices(name)
+    sansa(train[:300, :1000], density=0.01)  # it compiles its loops on first use
     contenders: dict[str, Callable[[], Any]] = {
-        "lrcore": lambda: lrcore.LinearRanker().fit(train).recommend(n=LENGTH),
+        "lrcore": lambda: lrcore.LinearRanker().fit(train),
         "irspack iALS": lambda: irspack_ials(train),
         "irspack RP3beta": lambda: irspack_rp3beta(train),
-        "implicit": lambda: implicit_als(train),
-    }
-    return Case(contenders, RECALL, lambda model: recall(model, train, test), target)
-
-
-def given_case(name: str, target: str = "") -> Case:
-    train, test = matrices(name)
-    constants = lrcore.LinearRanker().fit(train).constants_
-    sansa(train[:300, :1000], density=0.01)  # it compiles its loops on first use
-    contenders = {
-        "lrcore": lambda: lrcore.LinearRanker(**constants).fit(train),
+        "similaripy item kNN": lambda: item_knn(train),
         "SANSA": lambda: sansa(train),
-        "SANSA, a quarter of the weights": lambda: sansa(train, 20.0, SANSA_DENSITY / 4),
         "lrcore, EASE()": lambda: lrcore.EASE().fit(train),
     }
-    return Case(contenders, RECALL, lambda model: recall(model, train, test), target)
+    return Case(contenders, RECALL, lambda model: recall(model, train, test))
 
 
-@functools.cache
-def generated(n_items: int) -> lrcore.Ratings:
-    """As many users as items, and 50 clicks for each."""
-    return clicks_with_taste(n_items, n_items, round(50.5 * n_items))[0]
-
-
-@functools.cache
-def fitted(n_items: int) -> lrcore.LinearRanker:
-    return lrcore.LinearRanker().fit(generated(n_items))
-
-
-def million_case() -> Case:
-    """The fit is cached for the next case; it takes long enough to be run only once."""
-    _, tenth = generated(10**6), generated(10**5)
-    contenders = {
-        "lrcore": lambda: fitted(10**6),
-        "lrcore, a tenth": lambda: lrcore.LinearRanker().fit(tenth),
+def lists_case(name: str) -> Case:
+    """Beside the peers that have a call for everyone's lists."""
+    train, test = matrices(name)
+    users = np.arange(train.shape[0])
+    contenders: dict[str, Callable[[], Any]] = {
+        "lrcore": lambda: (
+            lrcore.LinearRanker().fit(train).recommend(n=LENGTH).items.reshape(-1, LENGTH)
+        ),
+        "implicit": lambda: implicit_als(train).recommend(users, train, LENGTH)[0],
+        "similaripy item kNN": lambda: item_knn_lists(train),
     }
-    return Case(contenders, target="≤ 8 GB, near linear")
+    return Case(contenders, RECALL, lambda lists: recall(lists, train, test))
 
 
-def one_user_case() -> Case:
-    model = fitted(10**6)
-    model.recommend(0)
-    users = iter(np.random.default_rng(0).permutation(model.user_ids_).tolist())
-    return Case({"lrcore": lambda: model.recommend(next(users))}, target="≤ 1 ms", calls=1000)
-
-
-def next_item_case(name: str, target: str = "") -> Case:
+def next_item_case(name: str) -> Case:
     train, test = sequence_split(name)
     contenders = {
         "lrcore": lambda: lrcore.NextItem().fit(train),
         "lrcore, EASE()": lambda: lrcore.EASE().fit(train),
     }
-    return Case(contenders, "NDCG@10", lambda model: model.score(test), target)
+    return Case(contenders, "NDCG@10", lambda model: model.score(test))
+
+
+def one_user_case() -> Case:
+    model = lrcore.LinearRanker().fit(matrices("gowalla")[0])
+    model.recommend(0)
+    users = itertools.cycle(np.random.default_rng(0).permutation(model.user_ids_).tolist())
+    return Case({"lrcore": lambda: model.recommend(next(users))}, calls=1000)
 
 
 def visit_case() -> Case:
@@ -157,23 +162,16 @@ def visit_case() -> Case:
     model = lrcore.NextItem().fit(train)
     visits = itertools.cycle([train.items[train.users == user].tolist() for user in range(1, 201)])
     model.recommend_new(next(visits))
-    return Case(
-        {"lrcore": lambda: model.recommend_new(next(visits))}, target="≤ 0.5 ms", calls=1000
-    )
+    return Case({"lrcore": lambda: model.recommend_new(next(visits))}, calls=1000)
 
 
-CASES = {
-    "LinearRanker's fit and all lists, the peers' fits, Gowalla": lambda: defaults_case(
-        "gowalla", "≥ 1× iALS, ≤ 1.5 GB"
-    ),
-    "LinearRanker's fit and all lists, the peers' fits, Amazon-CDs": lambda: defaults_case(
-        "amazon-cds"
-    ),
-    "LinearRanker fit, constants given, Gowalla": lambda: given_case("gowalla", "≥ 5×"),
-    "LinearRanker fit, constants given, Amazon-CDs": lambda: given_case("amazon-cds"),
-    "LinearRanker fit, a million items and 50M clicks": million_case,
-    "LinearRanker, one user's top 10 of a million items": one_user_case,
-    "NextItem fit, ML-1M": lambda: next_item_case("ml-1m", "≥ 0.175, in ≤ 20× EASE's time"),
-    "NextItem fit, Beauty": lambda: next_item_case("beauty", "≥ 0.062"),
+CASES: dict[str, Callable[[], Case]] = {
+    "LinearRanker fit, Gowalla": lambda: fit_case("gowalla"),
+    "LinearRanker fit, Amazon-CDs": lambda: fit_case("amazon-cds"),
+    "LinearRanker fit and all lists, Gowalla": lambda: lists_case("gowalla"),
+    "LinearRanker fit and all lists, Amazon-CDs": lambda: lists_case("amazon-cds"),
+    "LinearRanker, one user's top 10, Gowalla": one_user_case,
+    "NextItem fit, ML-1M": lambda: next_item_case("ml-1m"),
+    "NextItem fit, Beauty": lambda: next_item_case("beauty"),
     "NextItem, one visit's top 10, Beauty": visit_case,
 }

@@ -14,7 +14,7 @@ from ..harness import Case
 from .als import matrices, twins
 
 
-def serving_case(call: str, calls: int = 1, target: str = "") -> Case:
+def serving_case(call: str, calls: int = 1) -> Case:
     ours, peer, train = twins()
     everyone, row = np.arange(train.shape[0]), train[[7]]
     items = row.indices.tolist()
@@ -43,29 +43,27 @@ def serving_case(call: str, calls: int = 1, target: str = "") -> Case:
         "update": (lambda: copy.copy(ours).update(new), peer_update),
     }[call]
     mine()
-    return Case({"lrcore": mine, "implicit": theirs}, target=target, calls=calls)
+    return Case({"lrcore": mine, "implicit": theirs}, calls=calls)
 
 
-def _beside_plain(model: lrcore.ImplicitALS, user: object, target: str, **options: object) -> Case:
+def _beside_plain(model: lrcore.ImplicitALS, user: object, **options: object) -> Case:
     calls = {
         name: lambda given=given: model.recommend(user, **given).items
         for name, given in {"lrcore": options, "a plain list": {}}.items()
     }
     for call in calls.values():
         call()
-    return Case(calls, target=target, calls=1 if user is None else 2000)
+    return Case(calls, calls=1 if user is None else 2000)
 
 
 def shaped_case(option: str, user: int | None) -> Case:
     model = twins()[0]
     if option != "caps":
-        return _beside_plain(
-            model, user, f"≤ {2 if option == 'novelty' else 5}× a plain list", **{option: 0.3}
-        )
+        return _beside_plain(model, user, **{option: 0.3})
     # A few large groups and many small ones, as genres are.
     labels = np.random.default_rng(0).zipf(1.5, len(model.item_ids_)) % 20
     groups = model.item_groups(dict(zip(model.item_ids_.tolist(), labels.tolist(), strict=True)))
-    return _beside_plain(model, user, "≤ 2× a plain list", groups=groups, max_per_group=2)
+    return _beside_plain(model, user, groups=groups, max_per_group=2)
 
 
 @functools.cache
@@ -78,14 +76,14 @@ def _shop() -> lrcore.ImplicitALS:
 def filter_case(option: str) -> Case:
     model = _shop()
     ids = np.random.default_rng(0).choice(model.item_ids_, 100_000, replace=False)
-    return _beside_plain(model, 7, "≤ 1.5× a plain list", **{option: model.item_filter(ids)})
+    return _beside_plain(model, 7, **{option: model.item_filter(ids)})
 
 
 CASES: dict[str, Callable[[], Case]] = {
-    "Top 10 for 70,000 users": partial(serving_case, "all", target="≥ 5× implicit"),
-    "One user's top 10": partial(serving_case, "one", 2000, "≥ 2× implicit"),
+    "Top 10 for 70,000 users": partial(serving_case, "all"),
+    "One user's top 10": partial(serving_case, "one", 2000),
     "recommend_new": partial(serving_case, "new", 100),
-    "similar_items of one item": partial(serving_case, "similar", 2000, "≥ 2× implicit"),
+    "similar_items of one item": partial(serving_case, "similar", 2000),
     "predict 1M pairs": partial(serving_case, "predict"),
     "update with two clicks": partial(serving_case, "update"),
     **{

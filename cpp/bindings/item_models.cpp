@@ -18,5 +18,6 @@ LRCORE_BINDINGS(module) {
   def(module, "local_solves", local_solves);
   def(module, "sampled_sparse_products", sampled_sparse_products);
   def(module, "top_blended", top_blended);
+  def(module, "top_sparse_products", top_sparse_products);
   def(module, "window_terms", window_terms);
 }

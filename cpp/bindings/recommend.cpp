@@ -5,7 +5,6 @@
 LRCORE_BINDINGS(module) {
   def(module, "round_vectors", round_vectors);
   def(module, "top_of_rounded", top_of_rounded);
-  def(module, "top_sparse_products", top_sparse_products);
   def(module, "residual_sums", residual_sums);
   def(module, "draw_entries", draw_entries);
 }

@@ -118,6 +118,14 @@ def test_groups_that_are_edited_between_calls_are_read_again(form):
     assert len(model.recommend(0, exclude_seen=False, groups=groups, max_per_group=1)) == 2
 
 
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame])
+def test_a_table_of_groups_that_is_edited_between_calls_is_read_again(form):
+    model, table = fitted(lrcore.Popular), form({"item": range(N_ITEMS), "kind": ["all"] * N_ITEMS})
+    assert len(model.recommend(0, exclude_seen=False, groups=table, max_per_group=1)) == 1
+    (table.loc if form is pd.DataFrame else table)[7, "kind"] = "other"
+    assert len(model.recommend(0, exclude_seen=False, groups=table, max_per_group=1)) == 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -3,7 +3,7 @@
 
 #include "lrcore/linalg/product_row.hpp"
 #include "lrcore/linalg/sparse_products.hpp"
-#include "lrcore/ratings/top_lists.hpp"
+#include "lrcore/ratings/top_rounded.hpp"
 
 namespace lrcore {
 
@@ -34,6 +34,35 @@ void whole_gram(Csr<float> a, Csr<float> b, Dense<T> out) {
   parallel_for(out.rows, tile, [&](Index begin, Index end) {
     for (Index j = 0; j < end; ++j)
       for (Index i = std::max(begin, j + 1); i < end; ++i) out(i, j) = out(j, i);
+  });
+}
+
+// Lists by the entries of the sparse product a · b.
+inline void top_sparse_products(Csr<float> a, Csr<float> b, TopLists lists) {
+  require(a.cols == b.rows, "top_sparse_products: shapes do not match");
+  lists.check(a.rows, b.cols);
+  struct Workspace {
+    ProductRow row;
+    TopK<float> best;
+  };
+  for_tiles_of_lists<Workspace>(a.rows, 16, [&](Index begin, Index end, Workspace& work) {
+    for (Index i = begin; i < end; ++i) {
+      lists.start(work.best);
+      work.row.compute(a, i, b);
+      const ProductRow::Entries found = work.row.drain();
+      work.best.scan(found.values, found.size, 0, [&](Index e) {
+        if (lists.permits(i, found.columns[e])) work.best.offer(found.values[e], found.columns[e]);
+        return false;  // it has entered under its own number
+      });
+      if (work.best.threshold() < 0) {  // the zeros count too
+        const float* sums = work.row.compute(a, i, b);
+        // Once the list is full and holds nothing below 0, a later zero loses the tie.
+        for (Code item = 0; item < b.cols && work.best.threshold() < 0; ++item)
+          if (sums[item] == 0 && lists.permits(i, item)) work.best.offer(0, item);
+      }
+      lists.write(i, work.best);
+      poll_interrupt();
+    }
   });
 }
 

@@ -107,18 +107,4 @@ void fill_top_lists(Index rows, Index n_items, Index tile_rows, Index tile_items
   });
 }
 
-// Lists by the entries of the sparse product a · b.
-inline void top_sparse_products(Csr<float> a, Csr<float> b, TopLists lists) {
-  require(a.cols == b.rows, "top_sparse_products: shapes do not match");
-  fill_top_lists<char>(a.rows, b.cols, 1, b.cols, lists,
-                       [&](Index row, Index, Dense<float> tile, char&) {
-                         fill(tile, 0);
-                         for (Index e = a.begin(row); e < a.end(row); ++e) {
-                           const Index middle = a.indices[e];
-                           for (Index f = b.begin(middle); f < b.end(middle); ++f)
-                             tile.data[b.indices[f]] += a.values[e] * b.values[f];
-                         }
-                       });
-}
-
 }  // namespace lrcore

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
-from narwhals.dependencies import is_pandas_series
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_polars_dataframe
 
 from ..._ops.csr import from_pairs, select_rows
 from ..._ops.ratings.top_lists import Request
@@ -121,7 +121,7 @@ def read_groups(given: Given, selector: Selector) -> ItemGroups:
 
 
 class LatestGroups:
-    """Remembers the dict or Series last read, since comparing it is far quicker than reading it."""
+    """Remembers the groups last read, since comparing them is far quicker than reading them."""
 
     def __init__(self, selector: Selector) -> None:
         self._selector = selector
@@ -130,13 +130,15 @@ class LatestGroups:
     def read(self, given: Given) -> ItemGroups:
         if isinstance(given, ItemGroups):
             return given
-        if not (type(given) is dict or is_pandas_series(given)):
+        is_pandas = is_pandas_series(given) or is_pandas_dataframe(given)
+        if not (type(given) is dict or is_pandas or is_polars_dataframe(given)):
             return read_groups(given, self._selector)
         copy, groups = self._latest or (None, None)
         with suppress(TypeError, ValueError):  # labels that cannot be compared are read again
             if groups and type(copy) is type(given) and _are_equal(given, copy):
                 return groups
-        self._latest = latest = (given.copy(), read_groups(given, self._selector))
+        copy = given.clone() if is_polars_dataframe(given) else given.copy()
+        self._latest = latest = (copy, read_groups(given, self._selector))
         return latest[1]
 
 
