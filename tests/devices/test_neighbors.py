@@ -91,10 +91,9 @@ def test_no_pair_scores_below_its_bound(precision, dtype, width):
     a = rng.normal(size=(2000, width)) * sizes[0]
     a, b = (torch.tensor(x.astype(dtype)) for x in (a, a + rng.normal(size=a.shape) * sizes[1]))
     screen = exact._Screen.of(a, precision)
-    (left, lengths), (right, others) = screen.rounded(a), screen.rounded(b)
-    products = exact._products(left, right).diagonal()
+    left, lengths = screen.queries(a)
+    scores = exact._products(left, screen.candidates(b)).diagonal()
     squared = exact._squared_distances(a, b, torch.arange(2000)[:, None])[:, 0]
-    scores = products - (others**2 / 2).to(products.dtype)
     assert (scores >= screen.least_score(lengths, squared)).all()
 
 

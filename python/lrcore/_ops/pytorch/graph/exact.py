@@ -22,6 +22,9 @@ _LIMITS = {torch.float16: 2.0**15, torch.float64: 2.0**200}
 # A block is sized as if its rows had at least this many columns, to leave room for many queries.
 _LEAST_WIDTH = 256
 _FRAME_ROWS = 32
+# A row's ‖b‖² / 2 joins the product as three more columns, its digits in these units. That spares
+# two passes over all scores, and half precision has neither the range nor the places for it in one.
+_UNITS = (2.0**15, 2.0**4, 2.0**-7)
 # How much longer each further round's shortlists are.
 _GROWTH = 4
 
@@ -61,15 +64,32 @@ class _Screen:
         reaches = reaches[(reaches > torch.finfo(dtype).tiny) & reaches.isfinite()]
         return cls(centre, 1 / float(reaches[len(reaches) // 2]) if len(reaches) else 1, precision)
 
-    def rounded(self, rows: Tensor, multiple: int = 1) -> tuple[Tensor, Tensor]:
-        """The screened rows, padded to a `multiple`, and their lengths, infinite in the padding."""
-        limit, extra = _LIMITS[self.precision], -len(rows) % multiple
+    def _rounded(self, rows: Tensor, extra: int = 0) -> tuple[Tensor, Tensor]:
+        """The screened rows with `extra` rows and the columns for `_UNITS`, and their lengths."""
+        limit = _LIMITS[self.precision]
         values = (rows - self.centre).mul_(self.scale).clamp_(-limit, limit).to(self.precision)
+        spare = len(_UNITS) + -(values.shape[1] + len(_UNITS)) % _ALIGNMENT
         lengths = torch.linalg.vector_norm(values, dim=1, dtype=torch.float64)
-        return (
-            torch.nn.functional.pad(values, (0, -values.shape[1] % _ALIGNMENT, 0, extra)),
-            torch.nn.functional.pad(lengths, (0, extra), value=math.inf),
-        )
+        return torch.nn.functional.pad(values, (0, spare, 0, extra)), lengths
+
+    def queries(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The left side of the product that gives scores, and the rounded queries' lengths."""
+        values, lengths = self._rounded(rows)
+        for place, unit in enumerate(_UNITS, -len(_UNITS)):
+            values[:, place] = -unit
+        return values, lengths
+
+    def candidates(self, rows: Tensor, multiple: int = 1) -> Tensor:
+        """The right side, padded to a `multiple` with rows that score −∞. Where the digits cannot
+        hold a length, the row scores too high, which only puts it on more shortlists."""
+        values, lengths = self._rounded(rows, -len(rows) % multiple)
+        rest, largest = lengths**2 / 2, torch.finfo(self.precision).max
+        for place, unit in enumerate(_UNITS, -len(_UNITS)):
+            digits = (rest / unit).clamp_max_(largest).to(self.precision)
+            values[: len(rows), place] = digits
+            rest.sub_(digits, alpha=unit)
+        values[len(rows) :, -1] = math.inf
+        return values
 
     def least_score(self, lengths: Tensor, squared: Tensor) -> Tensor:
         """What any row scores at least, if it is within these squared distances of the queries.
@@ -86,8 +106,10 @@ class _Screen:
         radius = (squared.double() * (1 + 32 * given.eps) + width * given.tiny).sqrt() * self.scale
         reach = radius + share * (2 * lengths + radius) + 2 * step
         longest = lengths + reach
-        loss = sums.eps * longest * (1.5 * (width + _ALIGNMENT) * lengths + longest)
-        lost_in_lengths = (width + _ALIGNMENT) * torch.finfo(torch.float64).eps * longest**2
+        terms = width + 2 * _ALIGNMENT
+        # A subnormal first digit counts as the least normal one when the terms are lined up.
+        loss = 1.5 * terms * sums.eps * (longest * (lengths + longest / 2) + own.tiny * _UNITS[0])
+        lost_in_lengths = terms * torch.finfo(torch.float64).eps * longest**2
         return (lengths**2 - reach**2) / 2 - loss - lost_in_lengths
 
 
@@ -117,11 +139,10 @@ def _shortlists(
         numbers = torch.arange(block.start, block.stop, device=rows.device)
         count = min(length, len(numbers))
         group = math.isqrt(len(numbers) // count)
-        values, lengths = screen.rounded(_dense(rows, numbers), group * _ALIGNMENT)
-        halves = (lengths**2 / 2).to(best.dtype)
+        values = screen.candidates(_dense(rows, numbers), group * _ALIGNMENT)
         found = [
-            _highest(_products(queries[tile], values).sub_(halves), count, group)
-            for tile in tiles(len(queries), halves.nbytes, rows.device)
+            _highest(_products(queries[tile], values), count, group)
+            for tile in tiles(len(queries), len(values) * best.itemsize, rows.device)
         ]
         scores, columns = map(torch.cat, zip(*found, strict=True))
         best, places = torch.hstack([best, scores]).topk(min(length, block.stop), sorted=False)
@@ -149,7 +170,7 @@ def _settle(
     screen: _Screen, queries: Tensor, asking: Tensor, rows: Tensor | Csr, length: int, lists: Lists
 ) -> Tensor:
     """Improves the lists `asking` of these `queries` where that is sure, and returns the others."""
-    rounded, lengths = screen.rounded(queries)
+    rounded, lengths = screen.queries(queries)
     chosen, rest = _shortlists(screen, rounded, rows, length)
     squared, chosen = _squared_distances(queries, rows, chosen), chosen + lists.first_row
     if lists.first_query >= 0:
