@@ -11,6 +11,7 @@ from lrcore._linalg.streamed import Streamed, placed
 from lrcore._ops import csr, lapack, products
 from lrcore._ops.devices import to_device, to_host
 from lrcore._ops.pytorch.numpy_calls import CREATIONS, FUNCTIONS
+from lrcore._ops.pytorch.tensors import Csr, sparse_operand, tiles
 from lrcore.base.matrix import as_features
 
 rng = np.random.default_rng(0)
@@ -23,6 +24,7 @@ SPARSE = csr.as_csr(sp.random_array((7, 5), density=0.3, rng=0, dtype=np.float32
 CALLS = """
 a + 1; 2.5 * a; a / np.float64(3); a @ s; i / 2; i // 2; i ** 2; -a; abs(a) ** 0.5; ~(a > 0); i == 0
 np.sqrt(i); np.maximum(a, 0); np.square(a, dtype=float); np.rint(a); np.log1p(i); i % 3; np.sign(a)
+a * 2.5; a * np.float64(2); i + 1; i * 0.5; i > 2.5; (a > 0) + True; (a > 0) * 3; a <= 0.1
 np.divide(a, i, out=np.zeros_like(a), where=i > 0); np.isnan(a) | (a < s[0]); np.hypot(a, 2)
 a[::-1]; a[:, ::-1][:, :2]; a[i]; a[i, i]; a[a > 0]; a[np.int64(2), 1]; a[None, ..., 1]; a.T; a.mT
 a.astype(np.int32); a.reshape(-1, 7); a.reshape((5, 7)); list(i); np.copy(a); np.ravel(a.T)
@@ -127,6 +129,44 @@ def test_products_are_full_precision_and_the_callers_settings_stay(device):
     finally:
         products_of.fp32_precision = before
     assert_allclose(found, tall.astype(float) @ tall, atol=1e-4)
+
+
+def test_a_setting_that_followed_the_general_one_still_does(device):
+    torch.backends.fp32_precision = "tf32"
+    try:
+        products.gram(to_device(A, device))
+        assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+    finally:
+        torch.backends.fp32_precision = "none"
+    assert torch.backends.cuda.matmul.fp32_precision == "none"
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["A.T", "A[::-1]", "A[:1][::-1]", "A[:, :1][:, ::-1]", "A[:0]", "A.astype('>f4')",
+     "np.broadcast_to(A[0], (3, 5))", "np.frombuffer(b'.' + A.tobytes(), 'f4', offset=1)"],
+)  # fmt: skip
+def test_any_layout_reaches_the_device_as_rows(device, expression):
+    array = eval(expression)
+    moved = to_device(array, device)
+    assert moved.tensor.is_contiguous()
+    assert_same(to_host(moved), array.astype(np.float32))
+
+
+def test_sparse_products_get_what_cusparse_can_read(device):
+    data, indices, indptr = (
+        to_device(np.array(part), device).tensor[1:] for part in ([0, 1.0], [0, 0], [0, 0, 1])
+    )
+    matrix = Csr(data, indices, indptr, (1, 1)).tensor()
+    buffers = (matrix.values(), matrix.col_indices(), matrix.crow_indices())
+    assert not any(buffer.data_ptr() % 16 for buffer in buffers)
+    assert sparse_operand(to_device(A, device).tensor[:1].T).stride() == (1, 1)
+    assert next(tiles(10**7, 1, data.device)).stop < 2**19 - 8
+
+
+def test_a_cholesky_factor_of_nan_is_a_failure_even_if_none_is_reported(device, monkeypatch):
+    monkeypatch.setattr(torch.linalg, "cholesky_ex", lambda m: (m * torch.nan, m.new_zeros(())))
+    assert lapack.cholesky(to_device(SQUARE, device)) is None
 
 
 @pytest.mark.parametrize("sparse", [False, True])

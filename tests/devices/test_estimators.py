@@ -49,9 +49,9 @@ def test_more_iterations_copy_no_more_arrays(cls, device, watch):
 def test_a_device_that_is_not_there_is_refused(cls):
     with pytest.raises(ValueError, match="device must be 'cpu', 'cuda'"):
         fit(small(cls).set_params(device="gpu"), example_data(cls))
-    absent = f"cuda:{torch.cuda.device_count()}"
-    with pytest.raises(ValueError, match=f"device='{absent}' is not available"):
-        fit(small(cls).set_params(device=absent), example_data(cls))
+    for absent in (f"cuda:{torch.cuda.device_count()}", "cuda:255", "cuda:256"):
+        with pytest.raises(ValueError, match=f"device='{absent}' is not available"):
+            fit(small(cls).set_params(device=absent), example_data(cls))
 
 
 def test_pytorch_is_imported_only_for_a_device_and_its_absence_is_explained():

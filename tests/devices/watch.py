@@ -14,6 +14,7 @@ _FACTORIES = {
 }
 _EXITS = {"numpy", "cpu", "__array__"}
 _WAITS = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "nonzero", "equal"}
+_UNFILLED = {"empty", "empty_like", "new_empty"}
 _PRODUCTS = {"matmul", "__matmul__", "mm", "bmm", "mv", "addmm", "baddbmm", "einsum"}
 
 
@@ -56,7 +57,10 @@ class Watch(TorchFunctionMode):
         name, options = getattr(function, "__name__", ""), options or {}
         if not self._in_door:
             self._check(name, args, options)
-        return function(*args, **options)
+        result = function(*args, **options)
+        if name in _UNFILLED:  # fresh host memory is often zero, and a GPU's seldom is
+            result.untyped_storage().fill_(1 if result.dtype == torch.bool else 0x7F)
+        return result
 
     def _check(self, name, args, options):
         leaves = _leaves([args, options])

@@ -86,6 +86,8 @@ def placed(X: Blocks, device: str, streams: bool = True, copies: float = 1) -> B
         return X
     if isinstance(X, Partitioned):
         raise TypeError(f"rows on Dask workers cannot use device={device!r}; use device='cpu'")
+    if X.dtype == np.uint16:  # PyTorch lacks it, and a wider integer would mean float64
+        X = X.astype(np.float32)
     # A dense matrix is computed on in float32 at least.
     n_bytes = X.nnz * (X.dtype.itemsize + 4) if sp.issparse(X) else X.size * max(X.itemsize, 4)
     n_bytes *= copies

@@ -28,11 +28,12 @@ T = TypeVar("T")
 Operation = TypeVar("Operation", bound=Callable[..., Any])
 _PYTORCH = f"{__package__}.pytorch"
 _DOORS = f"{_PYTORCH}.doors"
+_module = functools.cache(importlib.import_module)
 
 
 def _doors() -> ModuleType:
     try:
-        return importlib.import_module(_DOORS)
+        return _module(_DOORS)
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
@@ -145,7 +146,7 @@ def two_forms(compiled: Operation) -> Operation:
     @functools.wraps(compiled)
     def operation(*args: Any, **options: Any) -> Any:
         if _DOORS in sys.modules and _holds_device_array(args):
-            form = getattr(importlib.import_module(module), compiled.__name__)
+            form = getattr(_module(module), compiled.__name__)
             return _doors().run_form(form, *args, **options)
         return compiled(*args, **options)
 

@@ -22,25 +22,20 @@ from .tensors import NUMPY_DTYPES, Csr, torch_dtype
 
 _METHODS = {
     *("all", "any", "argmax", "argmin", "argsort", "clip", "copy", "cumsum", "diagonal", "max"),
-    *(
-        "mean",
-        "min",
-        "nonzero",
-        "ravel",
-        "repeat",
-        "std",
-        "sum",
-        "swapaxes",
-        "take",
-        "trace",
-        "var",
-    ),
+    *("mean", "min", "nonzero", "ravel", "repeat", "std", "sum", "swapaxes", "take", "trace"),
+    "var",
 }
+# Most arguments are of these types, which hold no array. A GPU waits while the others are searched.
+_PLAIN = {bool, float, int, slice, str, type, type(None), np.ufunc}
 
 
 def _tensors(value: Any) -> Any:
     if isinstance(value, DeviceArray):
         return value.tensor
+    if type(value) in _PLAIN:
+        return value
+    if type(value) is tuple:
+        return tuple(map(_tensors, value))
     if isinstance(value, np.ndarray) and value.ndim:
         raise TypeError(f"a host array of shape {value.shape} met an array on a device")
     if isinstance(value, sp.csr_array):
@@ -60,9 +55,10 @@ def _arrays(value: Any) -> Any:
 
 def run_form(form: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """`form` on the tensors inside its arguments, with its own tensors returned as arrays."""
+    options = {name: _tensors(value) for name, value in options.items()}
     try:
         with full_precision():
-            return _arrays(form(*_tensors(args), **_tensors(options)))
+            return _arrays(form(*map(_tensors, args), **options))
     except torch.OutOfMemoryError as error:
         raise MemoryError(f"the device ran out of memory: {error}") from None
 

@@ -1,6 +1,5 @@
 """PyTorch's devices, their memory, and the only two functions that copy to one and back."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -19,14 +18,15 @@ _ALWAYS_FITS = 1 << 20
 def torch_device(name: str) -> torch.device:
     if name == "torch:cpu":
         return torch.device("cpu")
-    device, count = torch.device(name), torch.cuda.device_count()
-    if (device.index or 0) >= count:
+    # PyTorch would read the number modulo 256.
+    index, count = name.partition(":")[2], torch.cuda.device_count()
+    if int(index or 0) >= count:
         cause = f"sees {count} GPUs" if torch.version.cuda else "was built without CUDA"
         raise ValueError(
             f"device={name!r} is not available: PyTorch {torch.__version__} {cause}. "
             "Use device='cpu'"
         )
-    return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+    return torch.device("cuda", int(index) if index else torch.cuda.current_device())
 
 
 def free_memory(name: str) -> int:
@@ -54,15 +54,27 @@ def upload(array: np.ndarray, name: str) -> Any:
     if array.dtype.kind not in "biuf":
         return array
     require_room(name, array.nbytes, f"an array of shape {array.shape}")
-    if array.dtype not in TORCH_DTYPES:
-        array = array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
-    # Unlike from_numpy, this takes read-only arrays without a warning.
-    copy = functools.partial(torch.tensor, np.ascontiguousarray(array), device=torch_device(name))
+    dtype = array.dtype.newbyteorder("=")
+    if dtype not in TORCH_DTYPES:
+        dtype = np.dtype(np.float64 if dtype.kind == "f" else np.int64)
+    # Columns, as a dataframe keeps them, travel as they lie: a device transposes much sooner.
+    by_column = array.ndim == 2 and array.flags.f_contiguous
+    source = np.require(array.T if by_column else array, dtype, "CA")
+
+    def copy() -> Tensor:
+        # Unlike from_numpy, this takes read-only arrays. Flat, they have no backward stride.
+        flat = np.frombuffer(source, dtype)
+        tensor = torch.tensor(flat, device=torch_device(name)).view(source.shape or -1)
+        return tensor.T.contiguous() if by_column else tensor
+
     return run_form(copy)
 
 
 def download(array: DeviceArray) -> np.ndarray:
-    return array.tensor.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy()
+    """Into NumPy's own memory, whose large pages take fewer faults to fill than PyTorch's."""
+    result = np.empty(array.shape, array.dtype)
+    torch.from_numpy(result).copy_(array.tensor)
+    return result
 
 
 def adopt(tensor: Tensor, name: str | None) -> Any:
@@ -71,10 +83,11 @@ def adopt(tensor: Tensor, name: str | None) -> Any:
     if tensor.is_complex():
         raise ValueError("Complex data not supported")
     if tensor.dtype not in NUMPY_DTYPES:
-        tensor = tensor.to(torch.float32 if tensor.is_floating_point() else torch.int64)
+        tensor = tensor.to(torch.float32 if tensor.itemsize <= 2 else torch.int64)
     if tensor.layout != torch.strided:
         pairs = tensor.cpu().to_sparse_coo().coalesce()
-        return sp.coo_array((pairs.values().numpy(), pairs.indices().numpy()), pairs.shape)
+        values = pairs.values().float() if pairs.dtype == torch.float16 else pairs.values()
+        return sp.coo_array((values.numpy(), pairs.indices().numpy()), pairs.shape)
     if name is not None and tensor.device == torch_device(name):
         return DeviceArray(tensor)
     return tensor.cpu().numpy()

@@ -32,8 +32,14 @@ def qr(matrix: Tensor) -> tuple[Tensor, ...]:
     return tuple(torch.linalg.qr(matrix))
 
 
+def cholesky_factors(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Each matrix's lower factor, and whether it failed. CUDA may report none, and leave NaN."""
+    lower, failures = torch.linalg.cholesky_ex(matrices)
+    return lower, (failures != 0) | ~(lower.diagonal(0, -2, -1) > 0).all(-1)
+
+
 def cholesky(matrix: Tensor) -> Tensor | None:
-    lower, failure = torch.linalg.cholesky_ex(matrix.double())
+    lower, failure = cholesky_factors(matrix.double())
     return None if failure else lower
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from .lapack import cholesky_factors
 from .tensors import Csr, tiles
 
 # As in the compiled kernel, a component this far below a row's best log-density has no share.
@@ -35,7 +36,7 @@ def _factors(matrices: Tensor, at: Tensor, is_real: Tensor) -> tuple[Tensor, Ten
     identity = torch.eye(at.shape[1], dtype=matrices.dtype, device=at.device)
     chosen = matrices[..., at[:, :, None], at[:, None]]
     padded = torch.where(is_real[:, :, None] & is_real[:, None], chosen, identity)
-    return torch.linalg.cholesky_ex(padded)
+    return cholesky_factors(padded)
 
 
 def _shares(densities: Tensor) -> Tensor:

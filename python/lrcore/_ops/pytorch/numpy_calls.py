@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .tensors import NUMPY_DTYPES, torch_dtype
+from .tensors import NUMPY_DTYPES, TORCH_DTYPES, torch_dtype
 
 Axis = int | tuple[int, ...] | None
 _RENAMED = {
@@ -24,6 +24,17 @@ _RENAMED = {
     "right_shift": "bitwise_right_shift",
     "rint": "round",
     "vecdot": "linalg.vecdot",
+}
+# These take a number on the right as it is, which spares the launch that fills a tensor. Division
+# is not among them: CUDA would multiply by the reciprocal, which rounds twice and can overflow.
+_TAKE_NUMBERS = {
+    np.add,
+    np.multiply,
+    np.equal,
+    np.greater,
+    np.greater_equal,
+    np.less,
+    np.less_equal,
 }
 
 
@@ -49,17 +60,29 @@ def _kind(value: Any) -> Any:
 def _into(out: Tensor | None, result: Tensor, where: Tensor | Literal[True] = True) -> Tensor:
     if out is None:
         return result
-    return out.copy_(result if where is True else torch.where(where, result, out))
+    if where is True:
+        return out.copy_(result)
+    return torch.where(where, result.to(out.dtype), out, out=out)
+
+
+@functools.lru_cache(maxsize=None, typed=True)  # untyped, `float` would equal float64
+def _loop(ufunc: np.ufunc, dtype: Any, *kinds: Any) -> tuple[Any, tuple[np.dtype, ...]]:
+    """PyTorch's function for `ufunc`, and the dtypes in which NumPy takes these kinds of input."""
+    name = _RENAMED.get(ufunc.__name__, ufunc.__name__)
+    signature = (None,) * ufunc.nin + (dtype and np.dtype(dtype),)
+    dtypes = ufunc.resolve_dtypes((*kinds, None), signature=signature)
+    return functools.reduce(getattr, name.split("."), torch), dtypes[:-1]
 
 
 def elementwise(
     ufunc: np.ufunc, *inputs: Any, out: Any = (None,), where: Any = True, dtype: Any = None
 ) -> Tensor:
-    name = _RENAMED.get(ufunc.__name__, ufunc.__name__)
-    function: Any = functools.reduce(getattr, name.split("."), torch)
-    signature = (None,) * ufunc.nin + (dtype and np.dtype(dtype),)
-    dtypes = ufunc.resolve_dtypes((*map(_kind, inputs), None), signature=signature)
-    return _into(out[0], function(*_alike(inputs, dtypes[:-1])), where)
+    function, dtypes = _loop(ufunc, dtype, *map(_kind, inputs))
+    if ufunc in _TAKE_NUMBERS and not isinstance(inputs[1], Tensor):
+        result = function(inputs[0].to(TORCH_DTYPES[dtypes[0]]), dtypes[1].type(inputs[1]).item())
+    else:
+        result = function(*_alike(inputs, dtypes))
+    return _into(out[0], result, where)
 
 
 def _floats(a: Tensor, dtype: Any = None) -> Tensor:
@@ -191,7 +214,7 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.argpartition: lambda a, kth, axis=-1: _argsort(a, axis),
     np.argsort: _argsort,
     np.array_equal: lambda a, b: torch.equal(*_alike([a, b])),
-    np.array_split: torch.tensor_split,
+    np.array_split: lambda a, count: a.tensor_split(int(count)),
     np.bincount: _bincount,
     np.broadcast_to: lambda a, shape: a.broadcast_to(_size(shape)),
     np.clip: _clip,

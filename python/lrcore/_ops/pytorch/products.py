@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .csr import transpose
-from .tensors import Csr, tiles, torch_dtype
+from .tensors import Csr, sparse_operand, tiles, torch_dtype
 
 # Float32 products are summed over this many rows at most, and their sums in float64.
 _SUMMED_ROWS = 4096
@@ -16,7 +16,7 @@ def row_major(matrix: Tensor, dtype: object = None) -> Tensor:
 
 def multiply(a: Tensor | Csr, b: Tensor, out: Tensor | None = None, keep: float = 0) -> Tensor:
     b = b.to(a.dtype)
-    product = a.tensor() @ b.contiguous() if isinstance(a, Csr) else a @ b
+    product = a.tensor() @ sparse_operand(b) if isinstance(a, Csr) else a @ b
     if out is None:
         return product
     return out.copy_(product.add_(out, alpha=keep) if keep else product)
@@ -39,8 +39,8 @@ def sampled_products(pattern: Csr, left: Tensor, right: Tensor) -> Tensor:
     zeros = Csr(left.new_zeros(len(pattern.data)), pattern.indices, pattern.indptr, pattern.shape)
     if not (len(pattern.data) and left.shape[1]):
         return zeros.data
-    right = right.to(left.dtype).contiguous()
-    return torch.sparse.sampled_addmm(zeros.tensor(), left.contiguous(), right.T, beta=0).values()
+    left, right = sparse_operand(left), sparse_operand(right.to(left.dtype))
+    return torch.sparse.sampled_addmm(zeros.tensor(), left, right.T, beta=0).values()
 
 
 def pair_products(rows: Tensor, columns: Tensor, left: Tensor, right: Tensor) -> Tensor:

@@ -29,6 +29,12 @@ NUMPY_DTYPES: dict[torch.dtype, np.dtype] = {
 TORCH_DTYPES = {numpy: own for own, numpy in NUMPY_DTYPES.items()}
 # A tile takes this share of the device, and at most this much: enough to hide a launch.
 _TILE_SHARE, _LARGEST_TILE = 1 / 32, {"cuda": 1 << 30, "cpu": 1 << 25}
+# CUDA's grids are bounded. Past 2¹⁹ matrices a batched solver can fail, and past 2²⁰ columns
+# cuSPARSE before CUDA 13.1 leaves a product at zero.
+_MOST_TILE_ROWS = 1 << 18
+# cuSPARSE reads this many bytes at once, and some of its kernels fault on a buffer that starts
+# between two such steps.
+_ALIGNMENT = 16
 
 
 def torch_dtype(dtype: Any) -> Any:
@@ -44,15 +50,23 @@ def total_memory(device: torch.device) -> int:
 def tiles(n_rows: int, row_bytes: int, device: torch.device) -> Iterator[slice]:
     """Runs of rows whose working arrays, at `row_bytes` each, fit `device` with room to spare."""
     budget = min(_TILE_SHARE * total_memory(device), _LARGEST_TILE[device.type])
-    step = max(int(budget // max(row_bytes, 1)), 1)
+    step = min(max(int(budget // max(row_bytes, 1)), 1), _MOST_TILE_ROWS)
     return (slice(begin, min(begin + step, n_rows)) for begin in range(0, n_rows, step))
 
 
+def sparse_operand(tensor: Tensor) -> Tensor:
+    """A vector or a matrix as cuSPARSE needs it: aligned, and row-major even on an axis of 1."""
+    if tensor.stride() == (*tensor.shape[1:], 1) and not tensor.data_ptr() % _ALIGNMENT:
+        return tensor
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
 @functools.cache
-def _spend_beta_notice() -> None:
-    """PyTorch says once that its CSR tensors are in beta, which no caller of lrcore can act on."""
+def _spend_notices() -> None:
+    """PyTorch says once that CSR tensors are in beta and unchecked, which no caller can act on."""
+    zero = torch.zeros(1, dtype=torch.int32, device="cpu")
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        torch.zeros(1, 1, device="cpu").to_sparse_csr()
+        torch.sparse_csr_tensor(zero, zero[:0], zero[:0], (0, 0), device="cpu")
 
 
 @dataclass(frozen=True)
@@ -74,10 +88,10 @@ class Csr:
 
     def tensor(self) -> Tensor:
         """The same buffers as PyTorch's own sparse tensor."""
-        _spend_beta_notice()
-        buffers = (self.indptr.contiguous(), self.indices.contiguous(), self.data.contiguous())
+        _spend_notices()
+        indptr, indices, data = map(sparse_operand, (self.indptr, self.indices, self.data))
         return torch.sparse_csr_tensor(
-            *buffers, self.shape, device=self.device, check_invariants=False
+            indptr, indices, data, self.shape, device=self.device, check_invariants=False
         )
 
     def entry_rows(self) -> Tensor:
