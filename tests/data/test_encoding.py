@@ -95,3 +95,11 @@ def test_a_later_frame_that_does_not_match_is_refused(frame, message):
 def test_lists_in_cells_are_refused():
     with pytest.raises(ValueError, match="'tags' holds list"):
         Encoding.learn(pd.DataFrame({"tags": [["a"], ["b", "c"]]}))
+
+
+@pytest.mark.parametrize("library", [lambda frame: frame, pl.from_pandas, pa.Table.from_pandas])
+def test_a_fill_beyond_an_integer_type_stops_at_its_end(library):
+    frame = library(pd.DataFrame({"pixel": pd.array([None, None, 7], "UInt8")}))
+    encoding = Encoding.learn(frame)
+    filled = encoding.filled(frame, np.array([[276.0], [-3.0], [0.0]]))
+    assert encoding.codes(filled).ravel().tolist() == [255, 0, 7]

@@ -147,6 +147,9 @@ def _decoded(column: Column, codes: np.ndarray, like: pa.DataType) -> pa.Array:
     if column.kind == "boolean" or pa.types.is_boolean(like):
         return pa.array(codes >= 0.5)
     is_whole = column.kind == "integer" or pa.types.is_integer(like)
+    if pa.types.is_integer(like):  # the cast would wrap around
+        limits = np.iinfo(like.to_pandas_dtype())
+        codes = np.clip(codes, limits.min, limits.max)
     values = pa.array(np.rint(codes) if is_whole else codes)
     is_number = pa.types.is_integer(like) or pa.types.is_floating(like) or pa.types.is_decimal(like)
     return values.cast(like, safe=False) if is_number else values
