@@ -73,6 +73,8 @@ def written_as_floats(text: pa.Array) -> np.ndarray | None:
 
 def is_missing(cell: object) -> bool:
     """Missing markers are unequal to themselves, or, like pandas.NA, not plainly equal."""
+    if type(cell) in (str, int, float):  # the usual cells, which need no slow test
+        return cell != cell
     return cell is None or (not isinstance(cell, Sized) and str(cell == cell) != "True")
 
 

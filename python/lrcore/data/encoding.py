@@ -5,7 +5,7 @@ boolean 0 or 1, a date or a duration its seconds, and a category or text its pla
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,11 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._runtime.memory import require_memory
-from .columns import any_column, id_text, is_missing
+from .columns import ColumnLike, FrameLike, any_column, id_text, is_missing
 
-# A pandas or Polars dataframe or an Arrow table, and one of its columns: they share no type.
-Frame: TypeAlias = Any
-Series: TypeAlias = Any
 Kind = Literal["number", "integer", "boolean", "time", "category"]
 Level = str | int | float | bool
 
@@ -30,7 +27,7 @@ _KIND_TESTS: dict[Kind, list[Callable[[pa.DataType], bool]]] = {
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-class Column(NamedTuple):
+class LearnedColumn(NamedTuple):
     """`levels` are a category's values, the most frequent first."""
 
     name: str
@@ -43,21 +40,20 @@ def is_frame(value: object) -> bool:
     return nw.dependencies.is_into_dataframe(value)
 
 
-def _series(frame: Frame) -> dict[str, Series]:
+def _series(frame: FrameLike) -> dict[str, ColumnLike]:
     columns = nw.from_native(frame, eager_only=True).iter_columns()
     return {str(column.name): column.to_native() for column in columns}
 
 
-def _as_arrow(series: Series) -> pa.Array:
+def _as_arrow(series: ColumnLike) -> pa.Array:
     """One Arrow array. Python objects that Arrow has no type for become text."""
     if hasattr(getattr(series, "sparse", None), "to_dense"):
         series = series.sparse.to_dense()
     column = any_column(series)
-    if isinstance(column, np.ndarray) and column.dtype != object:
-        return pa.array(column)
-    if not isinstance(column, np.ndarray) and not isinstance(
-        _value_type(column), pa.BaseExtensionType
-    ):
+    if isinstance(column, np.ndarray):
+        if column.dtype != object:
+            return pa.array(column)
+    elif not isinstance(_value_type(column), pa.BaseExtensionType):
         return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if hasattr(series, "cat") and hasattr(series, "iloc"):
         return _as_arrow(series.cat.rename_categories(id_text))
@@ -90,13 +86,13 @@ def _distinct(array: pa.Array) -> tuple[list[Level], np.ndarray]:
     return levels, np.where(is_gap[places], -1, places)
 
 
-def _learned(name: str, array: pa.Array) -> Column:
+def _learned(name: str, array: pa.Array) -> LearnedColumn:
     if (kind := _kind(name, array)) != "category":
-        return Column(name, kind)
+        return LearnedColumn(name, kind)
     levels, places = _distinct(array)
     counts = np.bincount(places[places >= 0], minlength=len(levels))
     used = sorted(np.flatnonzero(counts), key=lambda i: (-counts[i], id_text(levels[i])))
-    return Column(name, kind, [levels[i] for i in used])
+    return LearnedColumn(name, kind, [levels[i] for i in used])
 
 
 def _ticks(type: pa.DataType) -> tuple[pa.DataType, float]:
@@ -107,7 +103,7 @@ def _ticks(type: pa.DataType) -> tuple[pa.DataType, float]:
     return storage, _TICKS_PER_SECOND[getattr(type, "unit", "ms")]
 
 
-def _encoded(column: Column, array: pa.Array) -> np.ndarray:
+def _encoded(column: LearnedColumn, array: pa.Array) -> np.ndarray:
     if array.null_count == len(array):
         return np.full(len(array), np.nan)
     if column.kind == "category":
@@ -134,7 +130,7 @@ def _encoded(column: Column, array: pa.Array) -> np.ndarray:
     return values
 
 
-def _decoded(column: Column, codes: np.ndarray, like: pa.DataType) -> pa.Array:
+def _decoded(column: LearnedColumn, codes: np.ndarray, like: pa.DataType) -> pa.Array:
     """Values for `codes`, rounded to what a column of the type `like` can hold."""
     if column.kind == "category":
         levels = list(column.levels)
@@ -155,7 +151,7 @@ def _decoded(column: Column, codes: np.ndarray, like: pa.DataType) -> pa.Array:
     return values.cast(like, safe=False) if is_number else values
 
 
-def _filled_pandas(series: Series, gaps: np.ndarray, values: pa.Array) -> Series:
+def _filled_pandas(series: ColumnLike, gaps: np.ndarray, values: pa.Array) -> ColumnLike:
     new = values.to_pandas().array
     if series.dtype == "category":
         own = {id_text(level): level for level in series.cat.categories}
@@ -177,10 +173,10 @@ def _filled_arrow(array: pa.Array, gaps: np.ndarray, values: pa.Array) -> pa.Arr
 class Encoding(NamedTuple):
     """What each column of a frame holds. `state` and `from_state` carry it through JSON."""
 
-    columns: list[Column]
+    columns: list[LearnedColumn]
 
     @classmethod
-    def learn(cls, frame: Frame) -> Self:
+    def learn(cls, frame: FrameLike) -> Self:
         """The encoding of `frame`. A category that no row uses is not a level."""
         return cls([_learned(name, _as_arrow(series)) for name, series in _series(frame).items()])
 
@@ -192,14 +188,14 @@ class Encoding(NamedTuple):
     @classmethod
     def from_state(cls, state: list[list[Any]]) -> Self:
         """The encoding whose `state` this is."""
-        return cls([Column(*column) for column in state])
+        return cls([LearnedColumn(*column) for column in state])
 
     @property
     def n_levels(self) -> np.ndarray:
         """Per column, its number of levels: 0 unless it is a category."""
         return np.array([len(column.levels) for column in self.columns], int)
 
-    def codes(self, frame: Frame) -> np.ndarray:
+    def codes(self, frame: FrameLike) -> np.ndarray:
         """A column of codes for each learned column, in their order; `frame` may have others too.
 
         A level that was not learned is NaN, as a gap is.
@@ -213,7 +209,7 @@ class Encoding(NamedTuple):
             codes[:, place] = _encoded(column, _as_arrow(series[column.name]))
         return codes
 
-    def filled(self, frame: Frame, codes: np.ndarray) -> Frame:
+    def filled(self, frame: FrameLike, codes: np.ndarray) -> FrameLike:
         """A copy of `frame` whose gaps are taken from `codes`, where those are not NaN.
 
         It keeps its library, index, column order and dtypes, and every value that it had.
@@ -223,11 +219,8 @@ class Encoding(NamedTuple):
         for position, (name, series) in enumerate(_series(frame).items()):
             if name not in places:
                 continue
-            array, column, new = (
-                _as_arrow(series),
-                self.columns[places[name]],
-                codes[:, places[name]],
-            )
+            array = _as_arrow(series)
+            column, new = self.columns[places[name]], codes[:, places[name]]
             is_category = column.kind == "category" and array.null_count < len(array)
             gaps = _distinct(array)[1] < 0 if is_category else np.isnan(_encoded(column, array))
             if not (gaps := gaps & ~np.isnan(new)).any():

@@ -17,7 +17,15 @@ from .columns import Column, FrameLike
 from .ids import IdIndex
 from .roles import Choice, find_column, role_of
 from .tables.cells import MISSING, Cells, Decimal, PlacedError, is_number, is_total
-from .tables.fields import Columns, Field, encode, is_list, learn_fields, vector_field, vector_rows
+from .tables.fields import (
+    FeatureTable,
+    Field,
+    encode,
+    is_list,
+    learn_fields,
+    vector_field,
+    vector_rows,
+)
 from .tables.frames import Frame, Tabular, is_frame
 
 # How far a total may be from the sum of its rounded cells, as a share.
@@ -53,7 +61,7 @@ class Features:
     """
 
     # Of features from a table: what it held, and how that became the matrix.
-    _columns: Columns | None = None
+    _columns: FeatureTable | None = None
     _fields: Sequence[Field] = ()
 
     def __init__(self, ids: ArrayLike | IdIndex, matrix: ArrayLike | sp.sparray) -> None:
@@ -121,7 +129,7 @@ class Features:
         return f"Features({len(self):,} ids, {self.matrix.shape[1]:,} columns)"
 
 
-def features_of(columns: Columns) -> Features:
+def features_of(columns: FeatureTable) -> Features:
     """A table's features, by an encoding that is learned from it."""
     if not columns.arrays:
         raise ValueError("the features need a column besides the ids")
@@ -132,10 +140,10 @@ def features_of(columns: Columns) -> Features:
 
 
 def encoded(
-    given: Features | Columns, fields: Sequence[Field] | None
+    given: Features | FeatureTable, fields: Sequence[Field] | None
 ) -> tuple[Sequence[Field], sp.csr_array]:
     """A model's fields and the float32 rows that they give. Without any, they are learned."""
-    if isinstance(given, Columns):
+    if isinstance(given, FeatureTable):
         given = features_of(given) if not (fields and fields[0].sources) else given
     if not fields:
         assert isinstance(given, Features)
@@ -145,7 +153,7 @@ def encoded(
             raise ValueError(
                 "the features tell no id from another: all are empty, zero or the same"
             )
-    columns = given if isinstance(given, Columns) else given._columns
+    columns = given if isinstance(given, FeatureTable) else given._columns
     if columns is not None and fields[0].sources:
         return fields, encode(fields, columns)
     assert isinstance(given, Features)
@@ -222,7 +230,7 @@ def _ends_in_totals(ids: Cells, arrays: Sequence[pa.ChunkedArray]) -> bool:
 
 def columns_in(
     table: Tabular, id: Choice = None, role: str | None = None, decimal: Decimal = None
-) -> Columns:
+) -> FeatureTable:
     """A table's ids and other columns. Without `id`, `role` says whose ids are looked for."""
     at = _id_column(table, role) if id is None else find_column(table.names, id, "id")
     apart = table.bookkeeping() - set(table.keys) | {at}
@@ -250,4 +258,6 @@ def columns_in(
         )
     if len(set(names)) < len(names):
         names = [f"{name}.{at}" if names.count(name) > 1 else name for at, name in enumerate(names)]
-    return Columns(index[codes], dict(zip(names, arrays, strict=True)), decimal, table.semicolons)
+    return FeatureTable(
+        index[codes], dict(zip(names, arrays, strict=True)), decimal, table.semicolons
+    )

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from .._ops.csr import CACHED_ENTRIES, spans
 from .._runtime.interrupts import long_call
-from .columns import as_column, id_text, plain_integers, written_as_floats
+from .columns import Column, ColumnLike, as_column, id_text, plain_integers, written_as_floats
 
 # Below this many ids, dictionary look-ups beat the fixed cost of a vectorised one.
 _FEW_IDS = 32
@@ -31,7 +31,7 @@ class IdIndex:
     [1, -1, 0]
     """
 
-    def __init__(self, ids: Any) -> None:
+    def __init__(self, ids: ColumnLike) -> None:
         column = as_column(ids.ids if isinstance(ids, IdIndex) else ids)
         self._adopt(_to_numpy(column).copy(), _keys_of(column))
         keys = self._keys
@@ -40,14 +40,14 @@ class IdIndex:
             repeated = self.ids[self.lookup(self) != np.arange(len(self))].tolist()[0]
             raise ValueError(f"ids must be distinct, but {repeated!r} occurs more than once")
 
-    def _adopt(self, ids: np.ndarray, keys: Any) -> IdIndex:
+    def _adopt(self, ids: np.ndarray, keys: Column) -> IdIndex:
         ids.flags.writeable = False
         self.ids = ids
         self._keys = keys
         return self
 
     @classmethod
-    def _trusted(cls, ids: np.ndarray, keys: Any) -> IdIndex:
+    def _trusted(cls, ids: np.ndarray, keys: Column) -> IdIndex:
         return cls.__new__(cls)._adopt(ids, keys)
 
     def __len__(self) -> int:
@@ -66,7 +66,7 @@ class IdIndex:
             keys = _keys_of(keys)
         return IdIndex._trusted(self.ids[positions], keys)
 
-    def lookup(self, ids: Any) -> np.ndarray:
+    def lookup(self, ids: ColumnLike) -> np.ndarray:
         """The int32 position of each id, or -1 where it is unknown."""
         if isinstance(ids, IdIndex):
             return self._lookup_keys(ids._keys)
@@ -81,11 +81,11 @@ class IdIndex:
         distinct, codes = factorize(column)
         return by_code(self._lookup_keys(distinct._keys), codes)
 
-    def lookup_one(self, id: Any) -> int:
+    def lookup_one(self, id: object) -> int:
         """The position of one id, or -1 if it is unknown."""
         return self._positions.get(id_text(id), -1)
 
-    def extended(self, other: Any) -> IdIndex:
+    def extended(self, other: ColumnLike) -> IdIndex:
         """These ids in their places, followed by those of `other` that are new."""
         other = other if isinstance(other, IdIndex) else factorize(other)[0]
         new = other[np.flatnonzero(self.lookup(other) < 0)]
@@ -160,7 +160,7 @@ class IdIndex:
         table[self._keys] = np.arange(len(self), dtype=np.int32)
         return table
 
-    def _lookup_keys(self, keys: Any) -> np.ndarray:
+    def _lookup_keys(self, keys: Column) -> np.ndarray:
         own = self._keys
         if not (self._is_integer and isinstance(keys, np.ndarray)):
             keys, own = _as_text(keys), _as_text(own)
@@ -169,7 +169,7 @@ class IdIndex:
         return pc.index_in(keys, value_set=pa.array(own)).fill_null(-1).to_numpy().copy()
 
 
-def factorize(column: Any, name: str = "id") -> tuple[IdIndex, np.ndarray]:
+def factorize(column: ColumnLike, name: str = "id") -> tuple[IdIndex, np.ndarray]:
     """The distinct ids of a column, and each row's int32 position among them.
 
     The order is the same whatever the ids' type or the rows' order: integers by value, then
@@ -229,7 +229,7 @@ def _fits_table(integers: np.ndarray) -> bool:
     return bool(size and integers.min() >= 0 and integers.max() < min(8 * size + 2**16, 2**28))
 
 
-def _keys_of(column: Any) -> Any:
+def _keys_of(column: Column) -> Column:
     if isinstance(column, np.ndarray):
         kind = column.dtype.kind
         if kind == "i" or (kind == "u" and column.max(initial=0) < 2**63):
@@ -242,9 +242,9 @@ def _keys_of(column: Any) -> Any:
     return integers if is_integer.all() else text
 
 
-def _as_text(keys: Any) -> Any:
+def _as_text(keys: Column) -> Column:
     return pa.array(keys).cast(pa.large_string()) if isinstance(keys, np.ndarray) else keys
 
 
-def _to_numpy(column: Any) -> np.ndarray:
+def _to_numpy(column: Column) -> np.ndarray:
     return column if isinstance(column, np.ndarray) else column.to_numpy(zero_copy_only=False)

@@ -49,7 +49,7 @@ _FIRST_NAMES = ("", "index", "level_0", "row_nr", "...1")
 
 
 @functools.lru_cache(1024)
-def role_of(name: Any) -> tuple[str, int] | None:
+def role_of(name: object) -> tuple[str, int] | None:
     """The role that a column name suggests, and how weakly (0 is the strongest)."""
     plain = re.sub(r"[\W_]", "", re.sub(r":(token|float)$", "", str(name).lower()))
     for role, patterns in _PATTERNS.items():
@@ -59,7 +59,7 @@ def role_of(name: Any) -> tuple[str, int] | None:
     return None
 
 
-def find_column(names: Sequence[Any], choice: Any, option: str) -> int:
+def find_column(names: Sequence[Any], choice: object, option: str) -> int:
     """The position of a column given by name, in any letter case, or by position from 0."""
     folded = [str(name).strip().lower() for name in names]
     for listed, wanted in ((list(names), choice), (folded, str(choice).strip().lower())):
@@ -123,7 +123,7 @@ def remembered(
     return roles
 
 
-def is_row_number(name: Any, position: int = 0) -> bool:
+def is_row_number(name: object, position: int = 0) -> bool:
     """Whether pandas, Dask, Polars or R gives this name to the row numbers that it writes."""
     if not isinstance(name, str):
         return False

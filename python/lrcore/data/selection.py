@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from narwhals.dependencies import is_into_series, is_pandas_like_series
 
 from .._ops.csr import as_csr, entry_rows
-from .columns import as_values
+from .columns import as_values, is_missing
 from .ids import IdIndex
 from .pairs import (
     Given,
@@ -157,7 +157,7 @@ class Selector(NamedTuple):
             refuse(name, given, "pass a mapping, a Series by item id, or a table of two columns")
         if holds_groups(dict(enumerate(labels))):
             refuse(name, given, "each item must have one label, not a collection")
-        has_label = [not _is_gap(label) for label in labels]
+        has_label = [not is_missing(label) for label in labels]
         return list(compress(items, has_label)), list(compress(labels, has_label))
 
     def _share_known(self, ids: Given, role: Role) -> float:
@@ -230,7 +230,7 @@ class Selector(NamedTuple):
         return pairs
 
     def _rated(self, items: Given, values: Given) -> Visit:
-        rated = [one for one in zip(items, values, strict=True) if not _is_gap(one[1])]
+        rated = [one for one in zip(items, values, strict=True) if not is_missing(one[1])]
         items, values = [item for item, _ in rated], [value for _, value in rated]
         return Visit(items, as_values(values) if rated else None)
 
@@ -369,11 +369,6 @@ class Selector(NamedTuple):
         if index.lookup(np.arange(len(index))).max() >= 0:
             refuse(name, matrix, f"its indices may be ids or places in {role}_ids_; pass the ids")
         return index.ids[numbers]
-
-
-def _is_gap(value: object) -> bool:
-    """Whether a table says that it has no rating, or no label. pandas.NA equals nothing."""
-    return value is None or ((same := value == value) is not True and same is not np.True_)
 
 
 def _are_positions(index: IdIndex) -> bool:

@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator
 from sklearn.preprocessing import normalize
 
 from ..._ops.csr import Matrix, as_csr, column_counts, densified
-from ..columns import id_text
+from ..columns import id_text, is_missing
 from ..ids import IdIndex
 from .cells import MISSING, TRUTHS, Cells, Decimal, PlacedError, is_number
 from .dates import is_date
@@ -33,6 +33,8 @@ _MOST_SINGLE_NUMBERS = 24
 _MOST_TERMS, _SMALL_VOCABULARY = 50_000, 5_000
 # The share of its cells that makes a column one of numbers, or a full one.
 _MOSTLY = 0.9
+# A mark separates tags if it cuts the cells into more pieces than this, on average.
+_PIECES_PER_CELL = 1.05
 # In standard deviations: one wild cell must not decide its row.
 _FARTHEST = 5
 # Scripts without blanks give their pairs of letters.
@@ -71,7 +73,7 @@ class Field(NamedTuple):
 
 
 @dataclass
-class Columns:
+class FeatureTable:
     """A table's own values by column name, so that another table's fields can read them."""
 
     index: IdIndex
@@ -108,7 +110,8 @@ class Columns:
     def lists(self, name: str, separator: str) -> list[list[str]]:
         """Each row's entries; without a separator, its words."""
         if is_list(self.arrays[name].type):
-            rows = [[id_text(x) for x in row or () if _is_value(x)] for row in self._cells(name)]
+            cells = self._cells(name)
+            rows = [[id_text(one) for one in row or () if not is_missing(one)] for row in cells]
         else:
             rows = [cell.split(separator or "|") for cell in self.texts(name)]
         if separator:
@@ -118,7 +121,7 @@ class Columns:
         return [list(map("".join, _WORDS.findall(" ".join(row).lower()))) for row in rows]
 
     def texts(self, name: str) -> list[str]:
-        texts = (id_text(cell).strip() if _is_value(cell) else "" for cell in self._cells(name))
+        texts = ("" if is_missing(cell) else id_text(cell).strip() for cell in self._cells(name))
         return ["" if text in MISSING else text for text in texts]
 
     def _cells(self, name: str) -> list[Any]:
@@ -155,17 +158,13 @@ def is_list(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _is_value(cell: object) -> bool:
-    return cell is not None and cell == cell  # only NaN differs from itself
-
-
 def _amount(text: str) -> tuple[str, str]:
     """A cell's number and its unit. A cell of another form stays whole."""
     found = _AMOUNT.fullmatch(text)
     return (found[2], f"{found[1] or ''}{found[3] or ''}".strip().lower()) if found else (text, "")
 
 
-def _kind(columns: Columns, name: str) -> Kind:
+def _kind(columns: FeatureTable, name: str) -> Kind:
     """What a column holds. "text" may yet turn out to be tags."""
     kind = columns.arrays[name].type
     if is_list(kind):
@@ -205,7 +204,7 @@ def _separator(texts: list[str]) -> str:
     texts = list(filter(None, texts))
     for separator in "|;,":
         pieces = [one.strip(_PADDING) for text in texts for one in text.split(separator)]
-        is_used = len(pieces) > 1.05 * len(texts)
+        is_used = len(pieces) > _PIECES_PER_CELL * len(texts)
         if is_used and (separator == "|" or 2 * len(set(pieces)) <= len(pieces)):
             return separator
     is_category = 2 * len(set(texts)) <= len(texts) or not any(" " in text for text in texts)
@@ -230,7 +229,7 @@ def _vectorizer(terms: Sequence[str] | None = None) -> BaseEstimator:
     return CountVectorizer(analyzer=list, binary=True, vocabulary=terms, dtype=np.float32)
 
 
-def _term_field(columns: Columns, name: str, separator: str) -> Field:
+def _term_field(columns: FeatureTable, name: str, separator: str) -> Field:
     lists, vectorizer = columns.lists(name, separator), _vectorizer()
     if not any(lists):
         return Field("tags", [name], [], np.empty((1, 0)))
@@ -289,7 +288,7 @@ def _unit_rows(rows: sp.csr_array) -> sp.csr_array:
     return normalize(rows) if min(rows.shape) else rows
 
 
-def learn_fields(columns: Columns) -> list[Field]:
+def learn_fields(columns: FeatureTable) -> list[Field]:
     """The fields of a table. A column that is empty, or holds one number, gives none."""
     fields, flags, measures = [], [], {}
     for name in columns.arrays:
@@ -324,7 +323,7 @@ def learn_fields(columns: Columns) -> list[Field]:
     return [field for field in fields if len(field.terms)]
 
 
-def _rows(field: Field, columns: Columns) -> sp.csr_array:
+def _rows(field: Field, columns: FeatureTable) -> sp.csr_array:
     if field.kind == "vector":
         return vector_rows(field, columns.vectors(field.sources, field.width))
     (name,), (values,) = field.sources, field.values
@@ -343,7 +342,7 @@ def _rows(field: Field, columns: Columns) -> sp.csr_array:
     return sp.csr_array(np.nan_to_num(np.hstack([trend, near / 2**0.5])))
 
 
-def encode(fields: Sequence[Field], columns: Columns) -> sp.csr_array:
+def encode(fields: Sequence[Field], columns: FeatureTable) -> sp.csr_array:
     """A float32 row per id. Terms that were not learned, and other columns, are left out."""
     wanted = dict.fromkeys(name for field in fields for name in field.sources)
     # A column that has changed only its letter case is still the same.

@@ -28,9 +28,8 @@ def named_columns(names: Sequence[Any]) -> tuple[list[int], list[int]]:
     words = [str(name).strip().lower() for name in names]
     titles = [at for one in _TITLES for at, word in enumerate(words) if re.fullmatch(one, word)]
     like_ids = [("item", weakness) for weakness in range(3)]
-    return [
-        at for at, word in enumerate(words) if word == "id" or role_of(word) in like_ids
-    ], titles
+    ids = [at for at, word in enumerate(words) if word == "id" or role_of(word) in like_ids]
+    return ids, titles
 
 
 def titles_in(table: Tabular) -> tuple[IdIndex, np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from ..._runtime.rules import BOOLEAN, NONE, one_of
 from ...data.features import Features, columns_in, features_of, is_id_name
 from ...data.roles import Choice
 from ...data.tables.cells import MISSING, Decimal, is_number
-from ...data.tables.fields import Columns
+from ...data.tables.fields import FeatureTable
 from .delimited import Delimited
 from .folders import open_table
 from .source import File, Source
@@ -65,7 +65,7 @@ def read_columns(
     encoding: str = "utf-8",
     header: bool | None = None,
     decimal: Decimal = None,
-) -> Columns:
+) -> FeatureTable:
     """The table before it is encoded. `role` says whose ids are looked for."""
     (BOOLEAN | NONE).check("header", header)
     one_of(".", ",", None).check("decimal", decimal)

@@ -19,7 +19,7 @@ from ...._solvers.features.ridge import Described
 from ....data.features import Features, columns_in, encoded
 from ....data.ids import IdIndex
 from ....data.pairs import Given
-from ....data.tables.fields import Columns, Field
+from ....data.tables.fields import FeatureTable, Field
 from ....data.tables.frames import Frame, is_frame
 from ....io.readers.features import read_columns
 from ....io.readers.source import Source
@@ -96,8 +96,8 @@ def counts_of(history: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
     return row_counts(history), column_counts(history)
 
 
-def _table(given: Given, side: Side) -> Features | Columns:
-    if isinstance(given, Features | Columns):
+def _table(given: Given, side: Side) -> Features | FeatureTable:
+    if isinstance(given, Features | FeatureTable):
         return given
     if is_frame(given):
         return columns_in(Frame(given), role=side.noun)
