@@ -55,11 +55,11 @@ class _Bootstrap:
         self.weights = np.array([np.bincount(row, minlength=self.n_units) for row in draws], float)
         self.levels = [(1 - confidence) / 2, (1 + confidence) / 2]
 
-    def interval(self, tally: Tally) -> np.ndarray:
+    def interval(self, tally: Tally) -> list[float]:
         with threads(1):
             values = tally.grouped(self.units, self.n_units).summed(self.weights.dot).values()
         values = values[np.isfinite(values)]
-        return np.quantile(values, self.levels) if len(values) else np.full(2, np.nan)
+        return np.quantile(values, self.levels).tolist() if len(values) else [np.nan, np.nan]
 
 
 def _variance_from_items(one: Evaluation, other: Evaluation, metric: str) -> float:
@@ -112,9 +112,7 @@ def compared(
             if len(some) > 1 and not key.startswith("n_"):
                 row[f"{key}_std"] = float(np.std(values))
             if key in tallies[name]:
-                row[f"{key}_low"], row[f"{key}_high"] = bootstrap.interval(
-                    tallies[name][key]
-                ).tolist()
+                row[f"{key}_low"], row[f"{key}_high"] = bootstrap.interval(tallies[name][key])
         rows[name] = row
 
     sign = 1 if is_lower_better(metric) else -1

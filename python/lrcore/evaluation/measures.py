@@ -174,18 +174,14 @@ def _measure(name: str, top: Lists, test: Given, n: int | None, min_rating: floa
     CUTOFF.check("n", n)
     roles = getattr(top, "_roles", None)
     test = as_ratings(some_pairs(test, "a test set", roles), roles=roles)
-    owners, (columns, width) = (
-        users.lookup(test.user_index)[test.user_codes],
-        item_columns(test, items),
-    )
+    owners = users.lookup(test.user_index)[test.user_codes]
+    columns, width = item_columns(test, items)
     kept = (owners >= 0) & relevant_rows(test, min_rating)
     relevant = pattern(owners[kept], columns[kept], (len(users), width))
     # A user who was asked for twice has the same list twice.
     _, first = np.unique(rows * np.int64(ranks.max(initial=0) + 1) + ranks, return_index=True)
-    hits, n_relevant = (
-        Places(rows, listed, ranks).where(first).among(relevant),
-        np.diff(relevant.indptr),
-    )
+    hits = Places(rows, listed, ranks).where(first).among(relevant)
+    n_relevant = np.diff(relevant.indptr)
     values = list_measures(hits, n_relevant, n)[name][n_relevant > 0]
     return float(values.mean()) if len(values) else np.nan
 

@@ -144,7 +144,8 @@ def evaluate(
     True
     """
     cutoffs, trial = _cutoffs(n), Trial(model, test)
-    trial.check(test, False, not (options.get("exclude_seen", True) or trial.is_rated))
+    expects_seen = not (options.get("exclude_seen", True) or trial.is_rated)
+    trial.check(test, in_a_search=False, expects_seen=expects_seen)
     ranking = _Ranking(trial, max(cutoffs), min_rating, **options)
     users, items = trial.error_tallies(), trial.error_tallies(by_item=True)
     result = Evaluation({name: trial.error(name) if users else np.nan for name in ERRORS})
@@ -184,7 +185,7 @@ class Scorer:
 
     def __call__(self, model: Model, X: Given, y: Given = None) -> float:
         trial = Trial(model, X, y)
-        trial.check(X, True)
+        trial.check(X, in_a_search=True)
         if self.name in RANKING:
             ranking = _Ranking(trial, self.n, self.min_rating)
             tally = ranking.by_user(self.n).get(self.name)

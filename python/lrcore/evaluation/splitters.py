@@ -331,7 +331,8 @@ def _stable_order(keys: np.ndarray) -> np.ndarray:
     bits = len(keys).bit_length()
     if keys.dtype.kind == "M":
         keys = keys.view(np.int64)
-    if keys.dtype.kind != "i" or not len(keys) or int(keys.max()) - int(keys.min()) >> 63 - bits:
+    is_integer = keys.dtype.kind == "i" and len(keys)
+    if not is_integer or (int(keys.max()) - int(keys.min())).bit_length() + bits > 63:
         return long_call(len(keys), np.argsort, keys, kind="stable")
     packed = np.subtract(keys, keys.min(), dtype=np.int64)
     packed <<= bits

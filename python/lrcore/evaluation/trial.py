@@ -1,5 +1,6 @@
 """A fitted recommender beside a test set: what it predicts and lists, and how good that is."""
 
+import math
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -23,7 +24,7 @@ Model: TypeAlias = Any
 _MOST_LISTS_FOR_DIVERSITY = 1000
 
 
-def recommender_in(model: Model) -> Model:
+def _recommender_in(model: Model) -> Model:
     """One state of a fitted recommender, or of the best one of a search."""
     while hasattr(model, "best_estimator_"):
         model = model.best_estimator_
@@ -32,16 +33,14 @@ def recommender_in(model: Model) -> Model:
             "expected a fitted recommender, or a search over one that was fitted with refit=True; "
             f"got {type(model).__name__}"
         )
-    model = model._snapshot()
-    model._require_fitted()
-    return model
+    return model._fitted()
 
 
 class Trial:
     """Rows are the test set's users. Columns are the model's items, and then unknown ones."""
 
     def __init__(self, model: Model, X: Given, y: Given = None) -> None:
-        self.model = model = recommender_in(model)
+        self.model = model = _recommender_in(model)
         self.test = test = model._as_ratings(X, y)
         if not len(test):
             raise ValueError("the test set is empty")
@@ -62,7 +61,7 @@ class Trial:
         with threads(self.model.n_jobs):
             return int(np.count_nonzero(holds(seen, rows, self.columns)))
 
-    def check(self, X: Given, in_a_search: bool, expects_seen: bool = False) -> None:
+    def check(self, X: Given, *, in_a_search: bool, expects_seen: bool = False) -> None:
         """Refuse, or warn of, a test set on which the measures would mislead."""
         n_rows, n_cold = len(self.test), np.count_nonzero(~self.is_known)
         if sp.issparse(X) and self._is_renumbered(X.shape[0], in_a_search):
@@ -125,8 +124,11 @@ class Trial:
         """One of `ERRORS`, over all rows."""
         if name == "rmse":
             return float(np.sqrt(np.square(self.errors).mean()))
-        width = 1 if name == "mae" else np.ptp(self.model.rating_range_) or np.nan
-        return float(np.abs(self.errors).mean() / width)
+        return float(np.abs(self.errors).mean() / (1 if name == "mae" else self._scale_width))
+
+    @property
+    def _scale_width(self) -> float:
+        return np.ptp(self.model.rating_range_) or np.nan
 
     def error_tallies(self, by_item: bool = False) -> dict[str, Tally]:
         if not self.is_rated:
@@ -139,7 +141,7 @@ class Trial:
         return {
             "rmse": Tally(squares, counts, True),
             "mae": Tally(sizes, counts),
-            "nmae": Tally(sizes / (np.ptp(self.model.rating_range_) or np.nan), counts),
+            "nmae": Tally(sizes / self._scale_width, counts),
         }
 
     def relevant(self, min_rating: float | None) -> sp.csr_array:
@@ -160,9 +162,8 @@ class Trial:
 
     def novelty(self, listed: Places) -> Tally:
         """Each list's mean of −log₂ (the share of users who have an item), with one user added."""
-        shares = (self.model._activity.popularity + np.float64(1)) / (
-            len(self.model._user_index) + 1
-        )
+        n_users = len(self.model._user_index)
+        shares = (self.model._activity.popularity + np.float64(1)) / (n_users + 1)
         bits = np.bincount(listed.rows, -np.log2(shares)[listed.items], self.shape[0])
         lengths = np.bincount(listed.rows, minlength=self.shape[0])
         return Tally(bits / np.maximum(lengths, 1), lengths > 0)
@@ -173,12 +174,10 @@ class Trial:
         rows = np.flatnonzero(lengths > 1)
         if not len(rows):
             return np.nan
-        rows = rows[:: -(-len(rows) // _MOST_LISTS_FOR_DIVERSITY)]
+        rows = rows[:: math.ceil(len(rows) / _MOST_LISTS_FOR_DIVERSITY)]
         sample = listed.where(np.isin(listed.rows, rows, kind="table"))
-        places, scales = (
-            np.searchsorted(rows, sample.rows),
-            self.model._activity.usage_scales[sample.items],
-        )
+        places = np.searchsorted(rows, sample.rows)
+        scales = self.model._activity.usage_scales[sample.items]
         weights = from_pairs(sample.items, places, scales, (self.n_items, len(rows)))
         with threads(self.model.n_jobs):
             squares = sum_blocks(column_squares, self.model._history, weights)

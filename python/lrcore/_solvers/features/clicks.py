@@ -37,11 +37,12 @@ from .ridge import Described, mapped, relevance
 
 # Twice the last rank was worse on held-out items of citeulike-a. Large catalogues get less.
 _RANKS, _MOST_ENTRIES, _ROUNDS = (8, 32, 128, 512), 1 << 26, 2
-USER_RANK = 128
+_USER_RANK = 128
 # Relative to the largest, the eigenvalue below which a direction is rounding error.
 _LEAST_VALUE = 1e-4
 # Matching a feature costs a step for each item that has it, and the low rank has the common ones.
-_MOST_SHARING = 2000
+# One that nearly all items have tells none from another.
+_MOST_SHARING, _NEARLY_ALL = 2000, 0.9
 _BLENDS, _APPEALS = (1, 0, 0.25, 4), (0, 0.25, 0.5, 1)
 # The most by which predicted appeal multiplies or divides a score, as a logarithm.
 _MOST_APPEAL = 2
@@ -124,7 +125,7 @@ def map_items(
     appeals -= np.average(appeals, 0, described.weights)
     ridges = described.ridges(unit_rows(targets[:, : _RANKS[1]]), seed)
     appeal_ridges = described.ridges(appeals, seed)
-    is_matched = column_counts(rows) <= min(_MOST_SHARING, 0.9 * rows.shape[0])
+    is_matched = column_counts(rows) <= min(_MOST_SHARING, _NEARLY_ALL * rows.shape[0])
     overlap = is_matched * relevance(ridges)
 
     def solved(kept: np.ndarray) -> np.ndarray:
@@ -137,7 +138,7 @@ def map_items(
         return ItemMap(solution, (overlap * blend * (_RANKS[-1] / rank) ** 0.5).astype(np.float32))
 
     splits = described.splits(seed)
-    trials = [_Trial(usage, rows, codes[held], solved(kept), True) for kept, held in splits]
+    trials = [_Trial(usage, rows, codes[held], solved(kept), hide=True) for kept, held in splits]
 
     @functools.cache
     def quality(rank: int, blend: float, appeal: float) -> float:
@@ -159,7 +160,7 @@ def map_items(
         rivals = np.concatenate([usage.rivals(one.judge.users, one.held) for one in trials])
         gain = Gain.of(unseen).trusted(picks, rivals, usual_hit_rate(usage.clicks, seed))
     else:
-        gain = Gain.of(_Trial(usage, rows, codes, solution, False).picks(best))
+        gain = Gain.of(_Trial(usage, rows, codes, solution, hide=False).picks(best))
     return best.solution, relevance(ridges), best.overlap, gain
 
 
@@ -182,7 +183,7 @@ def map_users(
     described: Described, codes: np.ndarray, usage: Usage, seed: int
 ) -> tuple[np.ndarray, np.ndarray, Gain]:
     """The same for users, who have no overlap. `described` holds those at `codes`."""
-    basis = usage.basis[:, :USER_RANK]
+    basis = usage.basis[:, :_USER_RANK]
     shares, scales = _shares(usage.clicks)
     targets = multiply(select_rows(shares, codes), basis / scales)
     targets -= np.average(targets, 0, described.weights)

@@ -22,8 +22,11 @@ _FIELD_FACTORS = Scale(1, 6, 1 / 200, 1e4)
 _LEAST_EVIDENCE = 2
 # With fewer rows a search follows noise; more rows, targets or fields would only cost time.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_TARGETS, _MOST_FIELDS = 25, 20_000, 32, 30
+# A fifth of the rows is held out, and further fifths while that makes too few to judge by.
+_HELD_OUT_SHARE, _ENOUGH_HELD_OUT, _MOST_FOLDS = 0.2, 1000, 3
 # Predictions are far noisier than this residual.
 _TOLERANCE, _MOST_STEPS = 1e-2, 500
+# Targets are solved for this many at a time, which bounds the working arrays.
 _PANEL = 128
 # Columns that are this full multiply faster as an array, if there are this many of them.
 _FULL_SHARE, _FEWEST_FULL = 0.25, 32
@@ -102,12 +105,13 @@ class Described(NamedTuple):
         return Regression(select_rows(self.rows, kept), self.weights[kept])
 
     def splits(self, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """(training, held-out) positions: one fifth held out, or more fifths of few rows."""
+        """The training and the held-out positions of each fold; none if the rows are too few."""
         n_rows = len(self.weights)
         if n_rows < _FEWEST_ROWS:
             return []
         sample = np.sort(np.random.default_rng(seed).permutation(n_rows)[:_MOST_ROWS])
-        masks = (fold.holds_rows(len(sample)) for fold in folds(seed, 0.2, n_rows, 1000, 3))
+        parts = folds(seed, _HELD_OUT_SHARE, n_rows, _ENOUGH_HELD_OUT, _MOST_FOLDS)
+        masks = (fold.holds_rows(len(sample)) for fold in parts)
         return [(sample[~held], sample[held]) for held in masks]
 
     def ridges(self, targets: np.ndarray, seed: int) -> np.ndarray:
