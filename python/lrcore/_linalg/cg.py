@@ -4,6 +4,7 @@ The columns share each product with the matrix and keep their own step lengths, 
 zero columns need no care. A step costs one product and three passes over the block.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -28,7 +29,7 @@ def block_cg(
     below `tol` times its right-hand side's. With tol=0 it takes `max_iter` steps and never warns.
     """
     dtype, (rows, columns) = diagonal.dtype, right.shape
-    width = -(-columns // 8) * 8  # whole registers
+    width = 8 * math.ceil(columns / 8)  # whole registers
     solution, residual, direction, image = (
         aligned_empty((rows, width), dtype, like=right) for _ in range(4)
     )

@@ -4,6 +4,7 @@ A step costs two products with the operator and O((n + p) k²). A block method f
 singular values, which Lanczos can miss.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from .._ops.products import gram, multiply, squared_norms
 from .blocks import Blocks, map_blocks, sum_blocks
 from .operators import Operator
 from .qr import thin_qr
+
+# The last triplets of a block converge slowly, so it has at least this many more than are wanted.
+_SPARE_COLUMNS = 8
 
 
 class Svd(NamedTuple):
@@ -76,7 +80,7 @@ def block_svd(
 
     The block is random, apart from the right vectors given as `start`.
     """
-    width = min(-(-(rank + 8) // 8) * 8, *operator.shape)
+    width = min(8 * math.ceil((rank + _SPARE_COLUMNS) / 8), *operator.shape)  # whole registers
     right = beside(operator, rng.standard_normal((operator.shape[1], width)).astype(operator.dtype))
     if start is not None:
         right[:, : start.shape[1]] = start

@@ -1,5 +1,6 @@
 """The limits that Linux's control groups put on this process: its own group's and those above."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -28,7 +29,7 @@ def cpu_quotas() -> Iterator[int]:
         files = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         words = [word for file in files for word in _words(group / file)]
         if len(words) == 2 and words[0].isdigit():
-            yield -(-int(words[0]) // int(words[1]))
+            yield math.ceil(int(words[0]) / int(words[1]))
 
 
 def memory_quotas() -> Iterator[int]:

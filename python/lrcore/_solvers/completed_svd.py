@@ -69,12 +69,9 @@ class Regression(RidgeFoldIn):
 
     def system(self, side: Side, rows: sp.csr_array, codes: np.ndarray | None) -> RowSystem:
         typical, vectors = self.typical_counts, self.fit.vectors[side.other]
-        ridges = self.ridge * (
-            1 if typical is None else _penalties(row_counts(rows), typical[side])
-        )
-        return RowSystem(
-            rows, vectors, ridges, self.offsets(side), bias_ridge=self.bias_ridges[side]
-        )
+        penalties = 1 if typical is None else _penalties(row_counts(rows), typical[side])
+        ridges, offsets = self.ridge * penalties, self.offsets(side)
+        return RowSystem(rows, vectors, ridges, offsets, bias_ridge=self.bias_ridges[side])
 
 
 @dataclass
@@ -102,9 +99,8 @@ class Projection(FoldIn):
         if side == USER:
             deviations = less_offsets(rows, biases, offsets + self._fills())
             return multiply(deviations, axes) + self._fills() @ axes, biases
-        fills = ((self._fills() + self.fit.biases[ITEM])[codes] - biases) * (
-            self.history is not None
-        )
+        fills_with_means = self.history is not None
+        fills = ((self._fills() + self.fit.biases[ITEM])[codes] - biases) * fills_with_means
         deviations = less_offsets(rows, biases + fills, offsets)
         return multiply(deviations, axes) + np.outer(fills, axes.sum(0)), biases
 
@@ -240,9 +236,8 @@ class CompletedSvd:
         ridges = self.bias_ridges if self.options.center else (np.inf, np.inf)
         weights = [np.sqrt(_penalties(counts[side], self.typical_counts[side])) for side in Side]
         users, items = map(Axis, weights, self.fit.biases, ridges, starts)
-        left, values, right = self._complete(
-            Problem(self.history, users, items, self.fit.mean, most)
-        )[0]
+        problem = Problem(self.history, users, items, self.fit.mean, most)
+        (left, values, right), _ = self._complete(problem)
         # Balanced under the weights, each user's factors solve a plain ridge regression.
         weights = [side.astype(np.float32)[:, None] for side in weights]
         left, right = left * weights[USER], right * weights[ITEM] * values.astype(np.float32)
@@ -257,10 +252,8 @@ class CompletedSvd:
 
     def _truncated(self, svd: Svd, total: float) -> Svd:
         enough = np.searchsorted(np.cumsum(svd.values**2), self.options.energy * total) + 1
-        self.rank, self.values = (
-            len(svd.values),
-            svd.values[: self.options.n_components or enough].copy(),
-        )
+        self.rank = len(svd.values)
+        self.values = svd.values[: self.options.n_components or enough].copy()
         return Svd(svd.left[:, : len(self.values)], self.values, svd.right[:, : len(self.values)])
 
     def _keep(self, svd: Svd) -> None:

@@ -19,7 +19,7 @@ _SELECTIVE_SHARE, _SELECTIVE_FILLS = 0.25, 15
 _RARE = 0.02
 
 
-def column_moments(observed: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def means_and_deviations(observed: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """The mean and deviation of each column's entries; a constant column's deviation is 0."""
     columns, counts = observed.indices.astype(np.intp), np.maximum(column_counts(observed), 1)
     means = np.bincount(columns, observed.data, len(counts)) / counts

@@ -26,7 +26,7 @@ from .._solvers.imputation.conditioning import Ensemble, regressed_rows
 from ..base.estimator import Estimator, derived, fitting, using
 from ..base.matrix import MATRIX_STATE, MatrixLike, as_features, checked_matrix, preserving_floats
 from ..data.encoding import Encoding, is_frame
-from .columns import Indicators, column_bounds, column_fences, column_moments, is_selective
+from .columns import Indicators, column_bounds, column_fences, is_selective, means_and_deviations
 
 # The "auto" tolerance of EM. Fills stop improving well before the covariance stops moving.
 _EM_TOL = 1e-2
@@ -256,9 +256,8 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
             return filled
         encoding, codes = self._encoding_for(X), self._indicators.gathered(filled)
         # A category that had no level at all has nothing to be filled with.
-        codes[:, [kind == "category" and not levels for _, kind, levels in encoding.columns]] = (
-            np.nan
-        )
+        is_blank = [kind == "category" and not levels for _, kind, levels in encoding.columns]
+        codes[:, is_blank] = np.nan
         return encoding.filled(X, codes)
 
     def _encoding_for(self, frame: MatrixLike) -> Encoding:
@@ -281,7 +280,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
             observed = csr.select_entries(observed, ~is_wild) if is_wild.any() else observed
         self.mean_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
         if self.standardize:
-            self.mean_, self.scale_ = column_moments(observed)
+            self.mean_, self.scale_ = means_and_deviations(observed)
         # float32 is twice as quick, and its rounding is far below the least alpha that is tried.
         dtype = np.float32 if is_tuned and self.tol == "auto" else X.dtype
         values = self._standardized(observed.data, observed.indices).astype(dtype)
@@ -312,12 +311,8 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
         def low_rank(entries: sp.csr_array, max_rank: int | None = None) -> Completion:
             rows, columns = map(Axis.plain, entries.shape)
-            problem = Problem(
-                placed(entries, self.device, copies=WORKING_COPIES),
-                rows,
-                columns,
-                max_rank=max_rank,
-            )
+            data = placed(entries, self.device, copies=WORKING_COPIES)
+            problem = Problem(data, rows, columns, max_rank=max_rank)
             return complete(problem, self.alpha, rng, tol=self.tol, name=name, **limits)
 
         if not try_gaussians:

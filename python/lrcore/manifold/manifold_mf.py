@@ -68,11 +68,9 @@ class ManifoldMF(Decomposition):
         Stop once a step lowers the objective by less than this share of ½‖X − mean‖².
     random_state : int, generator or None
         Seeds the eigensolver and the folds.
-    n_jobs : int, optional
-        Threads; by default every core.
+    $n_jobs
     $device
-    verbose : bool
-        Whether to show progress.
+    $verbose
 
     Attributes
     ----------
@@ -258,15 +256,7 @@ class ManifoldMF(Decomposition):
     def inverse_transform(self, X: MatrixLike) -> np.ndarray:
         """Map coordinates back to rows.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_components_)
-            Coordinates, as from `transform`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_features)
-            The rows that they stand for.
+        $inverse_transform
         """
         rows = super().inverse_transform(X)
         return map_blocks(np.add, rows, self.mean_.astype(rows.dtype))

@@ -112,6 +112,14 @@ def _unit_of(graph: sp.csr_array, X: Blocks, metric: Metric) -> float | None:
     return float(np.median(stated[both] / lengths[both])) if both.any() else None
 
 
+def _graph_of(
+    sources: np.ndarray, targets: np.ndarray, lengths: np.ndarray, n_rows: int
+) -> sp.csr_array:
+    """These edges, less any from a row to itself."""
+    apart = sources != targets
+    return from_pairs(sources[apart], targets[apart], lengths[apart], (n_rows, n_rows))
+
+
 @dataclass
 class TrainingRows:
     """The rows that a model keeps, so that new rows can be placed by their neighbours among them.
@@ -162,14 +170,9 @@ class TrainingRows:
             return self, distances, np.arange(distances.shape[0])
         equal = select_entries(distances, distances.data == 0)
         firsts, groups = by_first_appearance(connected_components(equal, directed=False)[1])
-        kept, listed, shape = (
-            replace(self, rows=take_rows(self.rows, firsts)),
-            distances[firsts],
-            (len(firsts),) * 2,
-        )
+        kept, listed = replace(self, rows=take_rows(self.rows, firsts)), distances[firsts]
         rows, columns, lengths = entry_rows(listed), groups[listed.indices], listed.data
-        apart = rows != columns
-        merged = from_pairs(rows[apart], columns[apart], lengths[apart], shape)
+        merged = _graph_of(rows, columns, lengths, len(firsts))
         short = np.diff(merged.indptr) < np.diff(listed.indptr)
         if short.any():  # rows that have lost neighbours look for them again
             asking = take_rows(kept.rows, np.flatnonzero(short))
@@ -178,8 +181,7 @@ class TrainingRows:
             rows = np.append(rows[complete], np.flatnonzero(short).repeat(found.indices.shape[1]))
             columns = np.append(columns[complete], found.indices)
             lengths = np.append(lengths[complete], found.distances * (self.unit or 1))
-            apart = rows != columns
-            merged = from_pairs(rows[apart], columns[apart], lengths[apart], shape)
+            merged = _graph_of(rows, columns, lengths, len(firsts))
         return kept, merged, groups
 
     def search(self, queries: Blocks) -> Neighbors:

@@ -153,11 +153,8 @@ class MCSVD(Recommender):
         done = CompletedSvd(ratings, options, generator(self.random_state), earlier)
         keep_factors(self, done.fit)
         self.singular_values_, self.rank_, self.alpha_ = done.values, done.rank, done.alpha
-        self.n_components_, self.n_iter_, self.loss_history_ = (
-            len(done.values),
-            len(done.losses),
-            done.losses,
-        )
+        self.n_components_ = len(done.values)
+        self.n_iter_, self.loss_history_ = len(done.losses), done.losses
         self._bias_ridges, self._typical_counts = done.bias_ridges, done.typical_counts
         self._factor_ridge, self._mean_rating = done.factor_ridge, done.mean_rating
 

@@ -5,13 +5,15 @@ work on principal coordinates where those hold most of a near pair's distance. T
 longer than asked for, and the rows themselves pick the nearest from them.
 """
 
+import math
+
 import numpy as np
 
 from ..._runtime.backend import kernels
 from ..._runtime.random import seed_from
 from ..products import aligned_empty, multiply
 from .exact import TREE_FEATURES, Lists, empty_lists, kd_order
-from .sketch import Sketcher
+from .sketch import NARROW_ROWS, Sketcher
 
 # The share of a near pair's squared distance that principal coordinates must hold to stand in.
 _RESOLVED_SHARE = 0.75
@@ -30,13 +32,13 @@ def _points(rows: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     """Stand-ins for the rows: float32, and a whole number of registers wide."""
     sketcher = Sketcher(rows, k, rng)
     enough = np.flatnonzero(sketcher.resolved >= _RESOLVED_SHARE)
-    if len(enough) and rows.shape[1] > 64:
+    if len(enough) and rows.shape[1] > NARROW_ROWS:
         sketcher.keep_stages(int(enough[0]) + 1)
         sketcher.depths = sketcher.depths[-1:]
         values = sketcher.sketch(rows)[:, :-2]
     else:
         values = sketcher.frame.screen(rows)[1]
-    points = aligned_empty((len(rows), -(-values.shape[1] // 16) * 16), np.float32)
+    points = aligned_empty((len(rows), 16 * math.ceil(values.shape[1] / 16)), np.float32)
     points[:, : values.shape[1]], points[:, values.shape[1] :] = values, 0
     return points
 
@@ -63,10 +65,8 @@ def approximate_lists(rows: np.ndarray, k: int, rng: np.random.Generator) -> Lis
         kernels.join_leaves(points, _random_order(points, leaf, rng), leaf, candidates)
     joined = np.full_like(candidates.indices, -1)
     for _ in range(_MOST_ROUNDS):
-        if (
-            kernels.descend(points, joined, seed_from(rng), candidates)
-            <= _SETTLED_SHARE * joined.size
-        ):
+        n_replaced = kernels.descend(points, joined, seed_from(rng), candidates)
+        if n_replaced <= _SETTLED_SHARE * joined.size:
             break
     lists = empty_lists(len(rows), k, rows.dtype, 0)
     kernels.rank_candidates(rows, order, candidates.indices, lists)

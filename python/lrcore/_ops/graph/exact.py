@@ -4,6 +4,7 @@ Each improves the lists that it is given, so a block of queries can meet each bl
 A device has only the search by tiles.
 """
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -73,7 +74,7 @@ class KdTree(NamedTuple):
 
 
 def _build_tree(points: np.ndarray) -> KdTree:
-    leaves = -(-len(points) // _PANEL_ROWS)
+    leaves = math.ceil(len(points) / _PANEL_ROWS)
     tree = KdTree(
         kd_order(points),
         aligned_empty((leaves, _PANEL_ROWS * points.shape[1]), points.dtype),
@@ -160,13 +161,13 @@ class SparseSearch:
 def _better_dense(rows: sp.csr_array) -> bool:
     """Whether a dense copy fits and is quicker."""
     n, features = rows.shape
-    if (
-        n * features * rows.dtype.itemsize > memory_limit() / 8
-        or _SPARSE_COST * rows.nnz < n * features
-    ):
-        return features <= TREE_FEATURES
+    if features <= TREE_FEATURES:
+        return True
+    fits = n * features * rows.dtype.itemsize <= memory_limit() / 8
+    if not fits or _SPARSE_COST * rows.nnz < n * features:
+        return False
     counts = np.bincount(rows.indices).astype(np.float64)
-    return bool(features <= TREE_FEATURES or _SPARSE_COST * counts @ counts > n * n * features)
+    return bool(_SPARSE_COST * counts @ counts > n * n * features)
 
 
 def _pair_costs(sketcher: Sketcher, features: int) -> np.ndarray:

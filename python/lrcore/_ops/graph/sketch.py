@@ -1,5 +1,7 @@
 """Short summaries of dense rows, and a trial that shows what they are worth on given data."""
 
+import math
+
 import numpy as np
 
 from ..._runtime.backend import kernels
@@ -8,11 +10,15 @@ from ..products import aligned_empty, cross, gram, multiply
 
 # With its residual, the first stage fills the 16 columns of the tree's boxes.
 _DEPTHS = (15, 32, 64, 128, 256)
+# Rows of up to this many features get a last stage that holds all of them.
+NARROW_ROWS = 64
+# So many rows are enough for a median, and so many ask for their neighbours in the trial.
+_SPREAD_ROWS, _TRIAL_QUERIES = 32, 32
 
 
-def _spread_sample(rows: np.ndarray, count: int = 32) -> np.ndarray:
-    """At most `count` rows, evenly spaced."""
-    return rows[:: max(-(-len(rows) // count), 1)]
+def _spread_sample(rows: np.ndarray) -> np.ndarray:
+    """A few rows, evenly spaced."""
+    return rows[:: max(math.ceil(len(rows) / _SPREAD_ROWS), 1)]
 
 
 def typical_exponent(rows: np.ndarray) -> int:
@@ -53,16 +59,15 @@ class Sketcher:
     def __init__(self, rows: np.ndarray, k: int, rng: np.random.Generator) -> None:
         n, features = rows.shape
         self.frame = Frame(rows)
-        deepest = features if features <= 64 else max(min(features // 3, n // 32), 32)
+        deepest = features if features <= NARROW_ROWS else max(min(features // 3, n // 32), 32)
         depths = [depth for depth in _DEPTHS if depth <= max(deepest, _DEPTHS[0])]
-        self.depths = np.array(depths + [features] * (depths[-1] < features <= 64), np.int32)
-        for_basis, for_trial = (
-            min(n // 4, 8 * int(self.depths[-1])),
-            max(min(n // 2, 2048), n // 32),
-        )
+        if depths[-1] < features <= NARROW_ROWS:
+            depths.append(features)
+        self.depths = np.array(depths, np.int32)
+        for_basis, for_trial = min(n // 4, 8 * depths[-1]), max(min(n // 2, 2048), n // 32)
         drawn = rng.choice(n, for_basis + for_trial, replace=False)
         self.basis = self._principal_directions(rows[drawn[:for_basis]], rng)
-        self._try_on(rows[drawn[for_basis:]], -(-k * for_trial // n))
+        self._try_on(rows[drawn[for_basis:]], math.ceil(k * for_trial / n))
 
     def _principal_directions(self, sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         centred = (sample.astype(np.float64) - self.frame.centre) * self.frame.scale
@@ -71,7 +76,7 @@ class Sketcher:
             found = lapack.eigh(gram(centred))[1][:, ::-1][:, : len(basis)]
         else:
             # One step of subspace iteration: rough directions only make the bounds less tight.
-            start = rng.standard_normal((sample.shape[1], -(-(len(basis) + 8) // 8) * 8))
+            start = rng.standard_normal((sample.shape[1], 8 * math.ceil(len(basis) / 8 + 1)))
             image = cross(centred, lapack.qr(multiply(centred, start))[0])
             found = lapack.svd(image)[0][:, : len(basis)]
         basis[: found.shape[1]] = found.T
@@ -80,10 +85,12 @@ class Sketcher:
     def _try_on(self, sample: np.ndarray, rank: int) -> None:
         _, centred, halves = self.frame.screen(sample)
         coordinates = multiply(centred, self.basis.T)
+        asking, asked = slice(_TRIAL_QUERIES), slice(_TRIAL_QUERIES, None)
 
         def squared_distances(points: np.ndarray) -> np.ndarray:
             lengths = np.einsum("ij,ij->i", points, points)
-            return lengths[:32, None] + lengths[32:] - 2 * multiply(points[32:], points[:32].T).T
+            products = multiply(points[asked], points[asking].T).T
+            return lengths[asking, None] + lengths[asked] - 2 * products
 
         with np.errstate(all="ignore"):  # an overflow spoils only the estimates
             exact = squared_distances(centred)
@@ -95,9 +102,8 @@ class Sketcher:
                 held = coordinates[:, :depth]
                 rest = np.sqrt(np.maximum(2 * halves - np.einsum("ij,ij->i", held, held), 0))
                 partial = squared_distances(held)
-                self.survival[stage] = np.mean(
-                    partial + (rest[:32, None] - rest[32:]) ** 2 <= radii
-                )
+                bounds = partial + (rest[asking, None] - rest[asked]) ** 2
+                self.survival[stage] = np.mean(bounds <= radii)
                 self.resolved[stage] = partial[near].sum() / exact[near].sum()
 
     def keep_stages(self, count: int) -> None:

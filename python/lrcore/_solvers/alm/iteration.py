@@ -9,6 +9,7 @@ step of block iteration stands in for its SVD. With a block of width w, an itera
 6 |Ω| w + 3 rows w² + 11 columns w². `schedule` decides α, μ and when to stop.
 """
 
+import math
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -79,7 +80,8 @@ def require_block(
 def _next_width(rank: int, width: int) -> int:
     """Keeps spare directions, since a block that caps the rank overfits. Multiples of 8."""
     is_full = rank >= width - 1
-    wanted = -(-(rank + max(4, rank // (2 if is_full else 8))) // 8) * 8
+    spare = max(4, rank // (2 if is_full else 8))
+    wanted = 8 * math.ceil((rank + spare) / 8)
     return width if wanted < width <= wanted + 8 else wanted
 
 

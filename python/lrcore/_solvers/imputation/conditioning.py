@@ -57,11 +57,11 @@ def expected_rows(rows: np.ndarray, mixture: Mixture) -> np.ndarray:
         return mixture_expectations(rows, mixture, moments=False)[0]
     (mean,), (precision,), missing = mixture.means, mixture.precisions, np.isnan(rows)
     filled = np.where(missing, mean, rows)
-    is_empty = missing.sum(axis=1) ** 3 > _MOST_DIRECT_WORK * len(mean) ** 2
-    if is_empty.any():
-        start = filled[is_empty].astype(np.float32)
-        filled[is_empty] = refill(start, missing[is_empty], mixture, _GAUSSIAN_TOL, _MOST_STEPS)
-        missing[is_empty] = False
+    is_gappy = missing.sum(axis=1) ** 3 > _MOST_DIRECT_WORK * len(mean) ** 2
+    if is_gappy.any():
+        start = filled[is_gappy].astype(np.float32)
+        filled[is_gappy] = refill(start, missing[is_gappy], mixture, _GAUSSIAN_TOL, _MOST_STEPS)
+        missing[is_gappy] = False
     slopes = np.where(missing, multiply(filled - mean, precision), np.nan)
     filled[missing] -= solve_submatrices(precision, observed_entries(slopes))
     return filled
@@ -75,10 +75,8 @@ def refill(
     Those minimise (x − mean)ᵀ precision (x − mean), whose slope there shrinks by the factor `tol`,
     in at most `steps` steps.
     """
-    mean, precision = (
-        gaussian.means[0].astype(rows.dtype),
-        gaussian.precisions[0].astype(rows.dtype),
-    )
+    mean = gaussian.means[0].astype(rows.dtype)
+    precision = gaussian.precisions[0].astype(rows.dtype)
 
     def errors(block: np.ndarray, free: np.ndarray) -> np.ndarray:
         def apply(directions: np.ndarray, out: np.ndarray) -> None:
