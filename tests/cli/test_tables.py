@@ -92,3 +92,29 @@ def test_row_names_of_any_type_come_back_whole(run, houses, names):
     assert str(json.loads(run(f"{line} --json").out)[-1]["name"]) == str(names[-1])
     guarded = str(names[-1]).replace("=", "'=")
     assert run(line).out.splitlines()[-1].startswith(guarded)
+
+
+@pytest.mark.parametrize("file", ["gaps.csv", "gaps.parquet"])
+def test_complete_keeps_the_index_and_passes_names_with_gaps(run, houses, file):
+    frame = houses.assign(name=[None, *(f"house {number}" for number in range(149))])
+    frame["town"] = frame["town"].replace("007", "Bath")
+    frame.index = [f"row {number}" for number in range(150)]
+    frame.to_csv("gaps.csv")
+    frame.to_parquet("gaps.parquet")
+    filled = pd.DataFrame(json.loads(run(f"complete {file} --json").out))
+    assert filled["id"].tolist() == frame.index.tolist()
+    assert filled["name"][1:].tolist() == frame["name"][1:].tolist()
+    assert filled.isna().sum().to_dict() == {name: int(name == "name") for name in filled}
+
+
+@pytest.mark.parametrize("file", ["gaps.csv", "gaps.parquet"])
+def test_complete_keeps_long_integers_and_fills_days(run, houses, file):
+    serials = pd.array([None, *range(2**60, 2**60 + 149)], "Int64")
+    frame = houses.drop(columns="name").assign(serial=serials, sold=houses["sold"].dt.date)
+    frame["town"] = frame["town"].replace("007", "Bath")
+    frame.to_csv("gaps.csv")
+    frame.to_parquet("gaps.parquet")
+    rows = json.loads(run(f"complete {file} --json").out)
+    assert [row["serial"] for row in rows[1:]] == serials[1:].tolist()
+    assert rows[0]["sold"].startswith(str(frame["sold"][0]))
+    assert "2020" <= rows[3]["sold"] < "2023"

@@ -1,7 +1,7 @@
 """`embed`, `cluster` and `complete`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -9,6 +9,16 @@ import lrcore
 
 from .models import EMBEDDINGS, configure, create, with_progress
 from .options import DataFile, Device, Json, MatrixOptions, Output, Parameters, with_reading_options
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+    from matplotlib.figure import Figure
+
+    from .._ops.csr import Matrix
+    from ..impute.completion import MatrixCompletion
+    from ..io.readers.matrix_table import NamedMatrix
+    from ..io.readers.samples import Samples
 
 Plot = Annotated[Path | None, Option(metavar="PNG", help="Draw the rows: .png, .svg or .pdf.")]
 
@@ -106,44 +116,59 @@ def complete(
     _emit(matrix, filled.T if transpose else filled, matrix.column_names, output, json)
 
 
-def _table_with_categories(reading: MatrixOptions, file: Path) -> Any:
-    """The file as a dataframe if it is a table with categories; None if it is a plain matrix."""
+def _table_with_categories(reading: MatrixOptions, file: Path) -> "Samples | None":
+    """The file's columns if it is a table with categories; None if it is a plain matrix."""
     from ..data.tables.cells import is_number
     from ..io.readers.samples import read_samples
 
-    given = reading._given()
+    given = reading.given()
     if given.keys() & {"index", "label", "n_features", "zero_based"}:
         return None
     given.pop("transpose", None)
     try:
-        table = read_samples(file, {}, **given).features.to_pandas()
+        samples = read_samples(file, {}, with_stored=True, **given)
     except ValueError:
         return None  # another format, or a mistake that the matrix reader names
-    words = [set(map(str, column.dropna())) for _, column in _text_columns(table).items()]
+    levels = _levels(samples.features)
     # Numbers among the words mean a damaged column of numbers, or the pairs of a LIBSVM file.
-    if any(is_number(word.partition(":")[0]) for some in words for word in some):
+    if any(is_number(str(word).partition(":")[0]) for some in levels.values() for word in some):
         return None
-    return table if _text_columns(table).shape[1] > len(_name_columns(table)) else None
+    return samples if len(levels) > len(_name_columns(samples.features)) else None
 
 
-def _text_columns(table: Any) -> Any:
-    return table.select_dtypes(["object", "string", "category"])
+def _levels(table: "pa.Table") -> dict[str, list[object]]:
+    """The distinct values of each column of text, categories, or flags with gaps."""
+    import pyarrow as pa
+
+    from ..data.columns import is_text
+
+    return {
+        name: column.drop_null().unique().to_pylist()
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if is_text(column.type)
+        or pa.types.is_dictionary(column.type)
+        or (column.type == pa.bool_() and column.null_count)
+    }
 
 
-def _name_columns(table: Any) -> list[str]:
+def _name_columns(table: "pa.Table") -> list[str]:
     """Text that mostly differs from row to row, such as ids, is passed through."""
-    texts = _text_columns(table)
-    return [name for name in texts if 2 * texts[name].nunique() > texts[name].count()]
+    levels = _levels(table)
+    return [name for name in levels if 2 * len(levels[name]) > len(table[name].drop_null())]
 
 
-def _complete_table(model: Any, table: Any, output: Path | None, as_json: bool) -> None:
+def _complete_table(
+    model: "MatrixCompletion", samples: "Samples", output: Path | None, as_json: bool
+) -> None:
+    from ..data.roles import is_row_number
     from .output import emit
 
-    table = table.assign(
-        **with_progress(model.fit_transform, model, table.drop(columns=_name_columns(table)))
-    )
-    is_named = list(table) != list(map(str, range(table.shape[1])))
-    emit([(name, column.to_numpy()) for name, column in table.items()], output, as_json, is_named)
+    table, names = samples.features, samples.features.column_names
+    passed = _name_columns(table)
+    filled = with_progress(model.fit_transform, model, table.drop_columns(passed))
+    columns = [("id" if is_row_number(name) else name, own) for name, own in samples.named.values()]
+    columns += [(name, (table if name in passed else filled)[name]) for name in names]
+    emit(columns, output, as_json, header=names != list(map(str, range(len(names)))))
 
 
 def _check_outputs(file: Path, output: Path | None, plot: Path | None) -> None:
@@ -156,7 +181,11 @@ def _check_outputs(file: Path, output: Path | None, plot: Path | None) -> None:
 
 
 def _emit(
-    matrix: Any, values: Any, names: list[str] | None, output: Path | None, as_json: bool
+    matrix: "NamedMatrix",
+    values: "np.ndarray",
+    names: list[str] | None,
+    output: Path | None,
+    as_json: bool,
 ) -> None:
     import numpy as np
 
@@ -175,7 +204,7 @@ def _emit(
     )
 
 
-def _flattened(values: Any) -> Any:
+def _flattened(values: "Matrix") -> "np.ndarray":
     """Two columns to draw: the data's own, or else its principal components."""
     from sklearn.decomposition import PCA
 
@@ -184,7 +213,7 @@ def _flattened(values: Any) -> Any:
     return values.toarray() if hasattr(values, "toarray") else values
 
 
-def _draw(points: Any, labels: Any) -> Any:
+def _draw(points: "np.ndarray", labels: "np.ndarray | None") -> "Figure":
     from matplotlib.figure import Figure
 
     figure = Figure(layout="constrained")
@@ -192,9 +221,9 @@ def _draw(points: Any, labels: Any) -> Any:
     return figure
 
 
-def _save(figure: Any, path: Path | None) -> None:
+def _save(figure: "Figure | None", path: Path | None) -> None:
     from ..io.output import atomic_output
 
-    if path:
+    if figure and path:
         with atomic_output(path) as temporary:
             figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=150)

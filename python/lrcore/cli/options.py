@@ -69,7 +69,8 @@ class TextOptions:
         list[str] | None, Option(metavar="TEXT", help="A marker of an empty cell; repeatable.")
     ] = None
 
-    def _given(self) -> dict[str, Any]:
+    def given(self) -> dict[str, Any]:
+        """The options that are not None, by their names in the library."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
@@ -91,7 +92,7 @@ class PairsOptions(TextOptions):
         from ..data.tables.convert import Reading
         from ..io.readers.ratings import read_as
 
-        options: dict[str, Any] = {"clicks": True, "no_time": True} | self._given()
+        options: dict[str, Any] = {"clicks": True, "no_time": True} | self.given()
         choices = {role: options.pop(role, None) for role in ROLES}
         declined = {"rating": options.pop("clicks"), "time": options.pop("no_time")}
         choices |= {role: False for role, is_declined in declined.items() if is_declined}
@@ -121,7 +122,7 @@ class MatrixOptions(TextOptions):
         from ..data.tables.convert import Reading
         from ..io.readers.matrix import read_named_matrix
 
-        text = {name: value for name, value in self._given().items() if hasattr(TextOptions, name)}
+        text = {name: value for name, value in self.given().items() if hasattr(TextOptions, name)}
         reading = Reading({"index": self.index, "label": self.label}, **text)
         return read_named_matrix(path, reading, self.transpose, self.n_features, self.zero_based)
 

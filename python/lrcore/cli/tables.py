@@ -23,7 +23,7 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 def _text_options(reading: TextOptions) -> dict[str, Any]:
     """The options that a table takes. Those for ratings are refused."""
-    given, own = reading._given(), {field.name for field in fields(TextOptions)}
+    given, own = reading.given(), {field.name for field in fields(TextOptions)}
     if others := [name for name, value in given.items() if name not in own and value is not False]:
         raise BadParameter(
             f"--{others[0].replace('_', '-')} is for ratings, not for a kernel model."

@@ -59,7 +59,7 @@ def role_of(name: object) -> tuple[str, int] | None:
     return None
 
 
-def find_column(names: Sequence[Any], choice: object, option: str) -> int:
+def find_column(names: Sequence[Any], choice: Any, option: str) -> int:
     """The position of a column given by name, in any letter case, or by position from 0."""
     folded = [str(name).strip().lower() for name in names]
     for listed, wanted in ((list(names), choice), (folded, str(choice).strip().lower())):

@@ -1,6 +1,7 @@
 """A table file with a row per sample, whose columns may hold numbers, dates or categories."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from .source import File, Source
 _MANY_NUMBERS, _STRAY_WORDS = 20, 3
 # So many distinct cells show whether a column is text.
 _PROBE = 2000
+# From here on float64 rounds integers, such as serial numbers.
+_EXACT_INTEGERS = 2**53
 _ADVICE = "if it marks an empty cell, pass missing="
 
 
@@ -47,9 +50,11 @@ def _typed(
     # A format that stores types has said that its text is text.
     if cells.is_text and kind != "category" and (table.parsed or kind):
         if kind in ("number", "integer", "boolean") or (not kind and _is_numeric(cells, gaps)):
-            return pa.array(
-                cells.numbers(gaps, decimal, table.semicolons, _ADVICE), from_pandas=True
-            )
+            numbers = cells.numbers(gaps, decimal, table.semicolons, _ADVICE)
+            if cells.codes is None and (abs(numbers) >= _EXACT_INTEGERS).any():
+                with suppress(pa.ArrowInvalid):  # unless they are no integers at all
+                    return values.cast(pa.int64()).combine_chunks()
+            return pa.array(numbers, from_pandas=True)
         if (dates := iso_dates(values)) is not None:
             return pa.array(cells.by_row(dates), from_pandas=True)
     values = values.combine_chunks()
@@ -63,6 +68,7 @@ def read_samples(
     kinds: Mapping[str, Kind] | None = None,
     *,
     text_roles: tuple[str, ...] = (),
+    with_stored: bool = False,
     sep: str | None = None,
     encoding: str = "utf-8",
     header: bool | None = None,
@@ -71,7 +77,8 @@ def read_samples(
 ) -> Samples:
     """The columns that `kinds` names, as those kinds, or without it all that have no role.
 
-    Stored row numbers are no feature. The columns of `text_roles` are kept as they are spelt.
+    The columns of `text_roles` are kept as they are spelt. A stored index is no feature;
+    `with_stored` gives each of its columns such a role.
     """
     source, markers = Source.of(path), spellings(missing)
     names_given = [name for name in (*roles.values(), *(kinds or ())) if name is not None]
@@ -82,6 +89,9 @@ def read_samples(
             source, encoding, lambda text, name: open_wide(text, name, sep, header, markers)
         )
         named, names = chosen_columns(table.names, roles), list(map(str, table.names))
+        if with_stored:
+            stored = {f"stored {at}": at for at in sorted(table.bookkeeping())}
+            named, text_roles = named | stored, (*text_roles, *stored)
         free = [at for at in range(len(names)) if at not in {*named.values(), *table.bookkeeping()}]
         if kinds and not table.has_names and len(free) == len(kinds):
             places = dict(zip(free, kinds, strict=True))
