@@ -107,6 +107,13 @@ def observed_entries(matrix: Matrix) -> sp.csr_array:
     return wrap(matrix[observed], columns[observed], indptr.astype(np.int32), matrix.shape)
 
 
+def with_gaps(observed: sp.csr_array, dtype: DTypeLike) -> np.ndarray:
+    """A dense array with NaN wherever nothing is stored."""
+    rows = np.full(observed.shape, np.nan, dtype, like=observed.data)
+    rows[entry_rows(observed), observed.indices] = observed.data
+    return rows
+
+
 def resized(matrix: sp.csr_array, shape: tuple[int, int]) -> sp.csr_array:
     """`matrix` with empty rows and columns added."""
     added = np.full(shape[0] - matrix.shape[0], matrix.indptr[-1], np.int32, like=matrix.data)

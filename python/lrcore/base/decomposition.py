@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from .._linalg.blocks import Blocks, map_blocks
+from .._linalg.blocks import Blocks
 from .._ops.devices import beside
 from .._ops.products import multiply
 from .estimator import Estimator, using
@@ -17,14 +17,6 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
     _n_features_out = property(lambda self: self.n_components_)
     _state = TRANSFORMER_STATE | {"components_": "float[rank, features]"}
     _docs = {
-        "n_jobs": """
-            n_jobs : int, optional
-                Threads; by default every usable core.
-            """,
-        "verbose": """
-            verbose : bool, default False
-                Show a progress bar.
-            """,
         "inverse_transform": """
             Parameters
             ----------
@@ -54,7 +46,7 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         X = as_features(X, device=self.device)
         if X.shape[1] != self.n_components_:
             raise ValueError(f"X has {X.shape[1]} columns; expected {self.n_components_}")
-        return map_blocks(multiply, X, beside(X, self.components_))
+        return multiply(X, beside(X, self.components_))
 
     def __sklearn_tags__(self) -> Tags:
         return preserving_floats(super().__sklearn_tags__())

@@ -14,6 +14,14 @@ SHARED_TEXT = {
             Where to compute: "cpu" is the compiled core, "cuda" or "cuda:1" a GPU through PyTorch,
             and "torch:cpu" the GPU's code on PyTorch's CPU device.
         """,
+    "n_jobs": """
+        n_jobs : int, optional
+            Threads; by default every usable core.
+        """,
+    "verbose": """
+        verbose : bool, default False
+            Whether to show progress.
+        """,
     "no_y": """
         y : None
             Ignored. Pipelines pass it.

@@ -130,9 +130,8 @@ def _splitter(split: str, at: str | None, folds: int | None, seed: int) -> "tupl
     if folds and split == "random":
         return splitters.KFold(folds, seed), f"means of {folds} folds"
     if folds and split == "time":
-        return splitters.Rolling(
-            folds, 0.2 / folds
-        ), f"means of {folds} periods in the latest fifth"
+        rolling = splitters.Rolling(folds, 1 / 5 / folds)
+        return rolling, f"means of {folds} periods in the latest fifth"
     if folds:
         raise BadParameter("--folds goes with --split random or time.")
     splitter = {

@@ -91,10 +91,8 @@ def _kernel(digits: np.ndarray) -> Task:
         features = model.fit_transform(digits)
         return float(np.linalg.norm(kernel - features @ features.T) / np.linalg.norm(kernel))
 
-    plain, ours = (
-        Nystroem(gamma=gamma, n_components=rank, random_state=0),
-        lrcore.Nystrom(rank, gamma=gamma),
-    )
+    plain = Nystroem(gamma=gamma, n_components=rank, random_state=0)
+    ours = lrcore.Nystrom(rank, gamma=gamma)
     return (
         f"Approximating the RBF kernel of {len(digits):,} handwritten digits with {rank} features",
         "relative error (lower is better)",

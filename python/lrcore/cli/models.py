@@ -3,6 +3,7 @@
 import ast
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from typer import BadParameter
@@ -93,7 +94,7 @@ def with_progress(fit: Callable[..., Any], model: Any, *data: Any, **options: An
     return result
 
 
-def load_recommender(path: Any) -> Any:
+def load_recommender(path: Path) -> Any:
     model = lrcore.load(path)
     if not hasattr(model, "recommend"):
         raise ValueError(f"{path} holds a {type(model).__name__}, which is not a recommender")

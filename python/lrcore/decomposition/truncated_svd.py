@@ -131,7 +131,7 @@ class TruncatedSVD(Decomposition):
         $inverse_transform
         """
         rows, mean = super().inverse_transform(X), self.mean_
-        return rows if mean is None else rows + beside(rows, mean.astype(rows.dtype))
+        return rows if mean is None else rows + mean.astype(rows.dtype)
 
     def _project(self, X: Blocks) -> Blocks:
         return map_blocks(project, X, *beside(X, (self.components_.T, self.mean_)))

@@ -4,8 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._linalg.robust import column_ranges, sample_rows
-from .._ops.csr import column_counts, reduce_rows, transpose, with_values
-from .._solvers.imputation.choice import with_gaps
+from .._ops.csr import column_counts, reduce_rows, transpose, with_gaps, with_values
 
 # A cell is wild beyond this many reaches (50 deviations of a normal column), unless a heavy tail
 # leads out to it: one whose every value is within the second factor of the one before. The nearer

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from .._linalg.streamed import placed
 from .._linalg.svd import Svd, full_svd, product_svd
 from .._ops import csr
-from .._ops.csr import Matrix, observed_entries, with_values
+from .._ops.csr import Matrix, observed_entries, with_gaps, with_values
 from .._ops.devices import HOST, to_device, to_host
 from .._ops.products import pair_products
 from .._runtime.memory import require_memory
@@ -21,7 +21,7 @@ from .._runtime.random import Seed, generator
 from .._runtime.rules import AUTO, BOOLEAN, one_of, real
 from .._solvers.alm.iteration import WORKING_COPIES, Axis, Problem, require_block
 from .._solvers.alm.schedule import Completion, complete
-from .._solvers.imputation.choice import Fitted, fit_gaussians, suits_gaussians, with_gaps
+from .._solvers.imputation.choice import Fitted, fit_gaussians, suits_gaussians
 from .._solvers.imputation.conditioning import Ensemble, regressed_rows
 from ..base.estimator import Estimator, derived, fitting, using
 from ..base.matrix import MATRIX_STATE, MatrixLike, as_features, checked_matrix, preserving_floats
@@ -71,10 +71,8 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):
         otherwise 5e-3, or up to ten times that where held-out errors far exceed training ones.
     random_state : int, generator or None, default 0
         Seeds the held-out cells and the starts.
-    verbose : bool, default False
-        Show progress.
-    n_jobs : int, optional
-        Threads; by default every usable core.
+    $verbose
+    $n_jobs
     $device
 
     Attributes

@@ -259,7 +259,7 @@ class ManifoldMF(Decomposition):
         $inverse_transform
         """
         rows = super().inverse_transform(X)
-        return map_blocks(np.add, rows, self.mean_.astype(rows.dtype))
+        return rows + self.mean_.astype(rows.dtype)
 
     def _checked(self, X: MatrixLike, reset: bool) -> Blocks:
         if self.penalty == "lle":

@@ -53,10 +53,8 @@ class MCSVD(Recommender):
         Only ALM with a positive `alpha` can start warm. "auto" scales the last one to the data.
     random_state : int, optional
         Seeds the starting block and the held-out ratings.
-    verbose : bool
-        Show progress.
-    n_jobs : int, optional
-        Threads; by default every usable core.
+    $verbose
+    $n_jobs
     $device
 
     Attributes

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.krylov import leading_eigenpairs
-from ..._ops.csr import column_counts, entry_rows, observed_entries, reduce_rows, with_values
+from ..._ops.csr import column_counts, observed_entries, reduce_rows, with_gaps, with_values
 from ..._ops.devices import require_room, to_device
 from ..._ops.products import sampled_products
 from ..._runtime.progress import progress, warn_unconverged
@@ -50,13 +50,6 @@ class Fitted(NamedTuple):
     ensemble: Ensemble
     error: float
     losses: np.ndarray
-
-
-def with_gaps(observed: sp.csr_array, dtype: type | np.dtype) -> np.ndarray:
-    """A dense array with NaN wherever nothing is stored."""
-    rows = np.full(observed.shape, np.nan, dtype, like=observed.data)
-    rows[entry_rows(observed), observed.indices] = observed.data
-    return rows
 
 
 def suits_gaussians(observed: sp.csr_array) -> bool:
