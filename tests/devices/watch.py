@@ -35,7 +35,8 @@ class Watch(TorchFunctionMode):
 
     def _door(self, door):
         def counted(array, *args):
-            self.transfers += [array.size] * (array.size > FEW)
+            if not isinstance(array, torch.Tensor):
+                self.transfers += [array.size] * (array.size > FEW)
             self._in_door = True
             try:
                 return door(array, *args)
@@ -45,12 +46,12 @@ class Watch(TorchFunctionMode):
         return counted
 
     def __enter__(self):
-        self._doors = doors.upload, doors.download
-        doors.upload, doors.download = map(self._door, self._doors)
+        self._doors = doors.upload, doors.download, doors.adopt
+        doors.upload, doors.download, doors.adopt = map(self._door, self._doors)
         return super().__enter__()
 
     def __exit__(self, *error):
-        doors.upload, doors.download = self._doors
+        doors.upload, doors.download, doors.adopt = self._doors
         return super().__exit__(*error)
 
     def __torch_function__(self, function, types, args=(), options=None):

@@ -129,6 +129,24 @@ def from_tensor(tensor: Any, device: str) -> Any:
     return _doors().adopt(tensor, None if device == HOST else device)
 
 
+def arguments_on_host(
+    args: tuple[Any, ...], options: dict[str, Any], but_rows: bool
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A call's arguments with tensors as host arrays: NumPy itself cannot read those on a GPU.
+
+    With `but_rows`, a matrix that comes first or as `X` stays, to be used where it lies.
+    """
+    if "torch" not in sys.modules:
+        return args, options
+
+    def hosted(key: int | str, value: Any) -> Any:
+        stays = not is_tensor(value) or (but_rows and key in (0, "X") and value.ndim == 2)
+        return value if stays else from_tensor(value, HOST)
+
+    named = {name: hosted(name, value) for name, value in options.items()}
+    return tuple(map(hosted, range(len(args)), args)), named
+
+
 def _holds_device_array(values: Any) -> bool:
     return any(
         _holds_device_array(value) if isinstance(value, tuple) else device_of(value) != HOST

@@ -90,4 +90,4 @@ def adopt(tensor: Tensor, name: str | None) -> Any:
         return sp.coo_array((values.numpy(), pairs.indices().numpy()), pairs.shape)
     if name is not None and tensor.device == torch_device(name):
         return DeviceArray(tensor)
-    return tensor.cpu().numpy()
+    return tensor.numpy() if tensor.is_cpu else download(DeviceArray(tensor))
