@@ -270,3 +270,8 @@ def test_one_late_id_that_is_no_plain_integer_keeps_all_as_text(late):
     rows = "".join(f"{user},0\n" for user in [*range(300), late])
     ratings = read_ratings(io.StringIO("user,item\n" + rows))
     assert ratings.users[[7, -1]].tolist() == ["7", late] and ratings.items.dtype == np.int64
+
+
+def test_a_first_title_that_reads_like_a_heading_is_kept(tmp_path):
+    (path := tmp_path / "movies.dat").write_text("1::The Name::Comedy\n2::Heat::Crime\n")
+    assert lrcore.read_titles(path) == {1: "The Name", 2: "Heat"}

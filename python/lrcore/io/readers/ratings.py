@@ -143,7 +143,9 @@ def read_titles(
     def from_text(content: bytes, name: str) -> Tabular:
         table = Delimited(content, name, sep)
         at = table.first_full_row()
-        table.begin(at, any(named_columns(table.head[at][1])))
+        cells = table.head[at][1]
+        # A title may read like a heading, as "The Name" does, but no heading is a number.
+        table.begin(at, any(named_columns(cells)) and not is_number(cells[0]))
         return table
 
     source = Source.of(path)
