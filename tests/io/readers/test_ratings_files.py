@@ -274,4 +274,4 @@ def test_one_late_id_that_is_no_plain_integer_keeps_all_as_text(late):
 
 def test_a_first_title_that_reads_like_a_heading_is_kept(tmp_path):
     (path := tmp_path / "movies.dat").write_text("1::The Name::Comedy\n2::Heat::Crime\n")
-    assert lrcore.read_titles(path) == {1: "The Name", 2: "Heat"}
+    assert read_titles(path) == {1: "The Name", 2: "Heat"}
