@@ -57,6 +57,12 @@ def test_of_a_tensor_only_the_landmarks_are_copied(device, watch):
     assert_array_equal(labels, model.fit_predict(DIGITS))
 
 
+def test_a_sparse_tensor_is_clustered_as_scipys_matrix_is():
+    model = SpectralClustering(3, n_landmarks=100, device="torch:cpu")
+    labels = model.fit_predict(torch.from_numpy(DIGITS).to_sparse())
+    assert_array_equal(labels, model.fit_predict(sp.csr_array(DIGITS)))
+
+
 def test_landmarks_too_large_for_the_device_are_refused(device, shrink):
     shrink(1 << 20)
     with pytest.raises(MemoryError, match=r"shape \(600, 640\) would need 0.00307 GB"):

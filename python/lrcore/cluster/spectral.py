@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._linalg.blocks import take_rows
 from .._linalg.eigen import require_room
 from .._ops.csr import Matrix, densified, spans
-from .._ops.devices import HOST, beside, is_tensor, to_device, to_host
+from .._ops.devices import HOST, beside, device_of, from_tensor, is_tensor, to_device, to_host
 from .._runtime.memory import require_memory
 from .._runtime.progress import progress, warn
 from .._runtime.random import Seed, generator
@@ -222,9 +222,9 @@ class SpectralClustering(ClusterMixin, Estimator):
         state.update(n_clusters_=int(state["landmark_labels_"].max()) + 1, column_scales_=None)
 
     def _checked(self, X: MatrixLike, reset: bool) -> Matrix:
-        """Only a tensor is left on the device. Other rows go there a run at a time."""
-        device = self.device if is_tensor(X) else HOST
-        return checked_matrix(self, X, reset=reset, cast=False, device=device)
+        """Only a dense tensor is left on the device. Other rows go there a run at a time."""
+        X = from_tensor(X, self.device) if is_tensor(X) else X
+        return checked_matrix(self, X, reset=reset, cast=False, device=device_of(X))
 
     def _sample_size(self, n_rows: int, n_clusters: int | None) -> int:
         if isinstance(self.n_landmarks, str):
