@@ -115,7 +115,8 @@ def item_knn_lists(train: sp.csr_matrix) -> np.ndarray:
 
 def fit_case(name: str) -> Case:
     train, test = matrices(name)
-    sansa(train[:300, :1000], density=0.01)  # it compiles its loops on first use
+    # It compiles its loops on first use, and fails on a sample whose last item has no click.
+    sansa(matrices("gowalla")[0][:300, :1000], density=0.01)
     contenders: dict[str, Callable[[], Any]] = {
         "lrcore": lambda: lrcore.LinearRanker().fit(train),
         "irspack iALS": lambda: irspack_ials(train),

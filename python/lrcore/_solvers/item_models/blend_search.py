@@ -33,9 +33,6 @@ _STEP_COST = 1.5
 _FAR = 2
 # The search has this share of the neighbours, up to this many.
 _NEIGHBOR_SHARE, _MOST_NEIGHBORS = 2 / 3, 200
-# So its sparse part is weaker than the model's, and the blend that it finds is too high. This share
-# of that did better on validation rows of each of four sets.
-_BLEND_SHARE = 0.75
 # It has this many targets or this share of the items, whichever is more.
 _LEAST_TARGETS, _LEAST_SHARE = 10_000, 1 / 8
 # The widest basis: 1,024 columns did no better on validation rows. It has at most so many entries.
@@ -290,8 +287,7 @@ def choose_constants(
     trials = Trials(task.validation(rng), rank, n_neighbors, rng)
     best = _search(trials, given, scales | {"alpha": _scales(trials.task)["alpha"]}, verbose)
     # The ridge that suits the search's fewer clicks is smaller than the one for them all.
-    alpha = best.alpha * task.typical_alpha / trials.task.typical_alpha
-    best = best._replace(alpha=alpha, blend=_BLEND_SHARE * best.blend)
+    best = best._replace(alpha=best.alpha * task.typical_alpha / trials.task.typical_alpha)
     # Rounding hides differences in the last bits, as between instruction sets.
     rounded = {name: float(f"{value:.3g}") for name, value in best._asdict().items()}
     best = _constants({}, rounded | given)

@@ -41,15 +41,15 @@ from ..._runtime.progress import progress
 _LEAST_GRAM_ENTRIES, _GRAM_ENTRIES_PER_INPUT = 1 << 26, 6
 # Sources are chosen by their product times this power of their popularity: a flat optimum.
 PREFERENCE_POWER = -0.4
-# By default, targets × neighbours² is this much, which the time is in proportion to. On validation
-# rows, more than 100 neighbours added nothing among 40,000 items, and 300 did as well as all among
-# 3,700.
-_FEWEST_NEIGHBORS, _MOST_NEIGHBORS, _GRAM_WORK = 50, 300, 4e8
+# By default, targets × neighbours³ is this much: a few seconds' work. On validation rows, more than
+# 150 neighbours added nothing among 40,000 items, 100 lost 0.2% of the recall, and 300 did as well
+# as all among 3,700.
+_FEWEST_NEIGHBORS, _MOST_NEIGHBORS, _SOLVE_WORK = 50, 300, 1.2e11
 
 
 def affordable_neighbors(n_targets: int) -> int:
     """The default number of sources for each of this many targets."""
-    return int(np.clip(np.sqrt(_GRAM_WORK / n_targets), _FEWEST_NEIGHBORS, _MOST_NEIGHBORS))
+    return int(np.clip(np.cbrt(_SOLVE_WORK / n_targets), _FEWEST_NEIGHBORS, _MOST_NEIGHBORS))
 
 
 def scaled(
