@@ -48,10 +48,10 @@ _EXPONENTS = {
     "sharpening": (0.1, 0.15, 0, 1),
     "user_damping": (0.3, 0.2, 0, 1),
 }
-# The order of the search. The first round is followed by one for the constants that are cheap to
-# try, and then by `user_damping`, each trial of which needs new Gram matrices.
+# The order of the search. A second round takes those that are cheap to try, or all but the ridge if
+# the first went far. `user_damping` comes last, since each of its trials needs new Gram matrices.
 _CHEAP = ("blend", "n_components", "target_power", "factor_power", "blend_decay", "prior")
-_ORDER = (*_CHEAP, "source_power", "sharpening", "alpha")
+_ORDER: tuple[str, ...] = (*_CHEAP, "source_power", "sharpening", "alpha")
 
 
 def _widest_rank(shape: tuple[int, int]) -> int:
@@ -218,7 +218,7 @@ def _search(
     trials: Trials, given: Mapping[str, float], scales: dict[str, Scale], verbose: bool
 ) -> Constants:
     point = {name: scales[name].typical for name in _ORDER if name not in given}
-    damping, known = scales["user_damping"], "user_damping" in given
+    knows_damping = "user_damping" in given
     given = {"user_damping": _EXPONENTS["user_damping"][0], **given}
     parts = _Parts(trials, _constants(point, given))
 
@@ -243,9 +243,8 @@ def _search(
         if np.abs(steps(point)).max(initial=0) > _FAR:
             parts, names = _Parts(trials, constants(point)), _ORDER[:-1]
         around = {name: scales[name]._replace(typical=point[name]) for name in point}
-        for name in progress(
-            [name for name in names if name in point], "Choosing parameters", verbose
-        ):
+        free = [name for name in names if name in point]
+        for name in progress(free, "Choosing parameters", verbose):
             point = choose(loss, point | {name: "auto"}, around)
     best = constants(point)
 
@@ -255,7 +254,7 @@ def _search(
     def damped_loss(value: float) -> float:
         return parts.loss(damped(value)) + doubt({"user_damping": value})
 
-    return best if known else damped(line_search(damped_loss, damping))
+    return best if knows_damping else damped(line_search(damped_loss, scales["user_damping"]))
 
 
 class Choice(NamedTuple):
