@@ -168,3 +168,22 @@ def test_no_rows_make_no_json_lines(run):
     Path("none.txt").touch()
     run("recommend model.npz --candidates none.txt -o lists.jsonl")
     assert Path("lists.jsonl").read_text() == ""
+
+
+def test_seen_items_are_listed_and_tested_on_request(run):
+    Path("again.csv").write_text("user,item\nann,milk\nbob,milk\nbob,tea\ncy,milk\ncy,jam\n")
+    run("fit again.csv -m popular -o m.npz")
+    assert "milk" not in run("recommend m.npz --user ann -n 1").out
+    assert "milk" in run("recommend m.npz --user ann -n 1 --include-seen").out
+    scored = run("evaluate again.csv --test again.csv -m popular --include-seen --json").out
+    assert json.loads(scored)[0]["recall"] == 1
+
+
+@pytest.mark.parametrize("kind", ["item", "user"])
+def test_a_measure_of_new_ids_can_be_the_one_tested(run, kind):
+    line = f"evaluate ratings.csv -m popular --split cold-{kind}s --metric new_{kind}_recall --json"
+    assert f"new_{kind}_recall_low" in json.loads(run(line).out)[0]
+    assert (
+        f"new_{kind}_recall"
+        in run(f"evaluate ratings.csv -m popular --metric new_{kind}_recall", 1).err
+    )

@@ -10,7 +10,7 @@ from typer import BadParameter, Option
 
 import lrcore
 
-from .lists import Diversity, Novelty
+from .lists import Diversity, IncludeSeen, Novelty
 from .models import RECOMMENDERS, configure, create
 from .options import (
     DataFile,
@@ -42,6 +42,7 @@ _SPLITS = {
     "cold-items": "a fifth of the items",
     "cold-users": "a fifth of the users",
 }
+_COLD_MEASURES = ("new_item_ndcg", "new_item_recall", "new_user_ndcg", "new_user_recall")
 _CONFIDENCE = 0.95
 
 
@@ -70,6 +71,7 @@ def evaluate(
     ] = None,
     novelty: Novelty = 0.0,
     diversity: Diversity = 0.0,
+    include_seen: IncludeSeen = False,
     param: Parameters = None,
     device: Device = None,
     item_features: FeatureFile = None,
@@ -93,7 +95,7 @@ def evaluate(
 
     if test and (folds or split or at):
         raise BadParameter(f"give --test or {'--folds' if folds else '--split'}, not both.")
-    if metric not in (None, *(measures := (*ERRORS, *LIST_MEASURES, "novelty"))):
+    if metric not in (None, *(measures := (*ERRORS, *LIST_MEASURES, "novelty", *_COLD_MEASURES))):
         raise BadParameter(f"{metric!r} is not one of {', '.join(measures)}.")
     splitter, method = _splitter(split or ("time" if at else "random"), at, folds, seed)
     models = {name: create(name, RECOMMENDERS) for name in model or []}
@@ -107,6 +109,7 @@ def evaluate(
 
     splits = [(ratings, reading.read(test, ratings.roles))] if test else Folds(ratings, splitter)
     options = {"n": n, "min_rating": min_rating, "novelty": novelty, "diversity": diversity}
+    options["exclude_seen"] = not include_seen
     rows, metric = compared(
         _run(models, splits, features, options, bool(model)), metric, _CONFIDENCE, seed
     )

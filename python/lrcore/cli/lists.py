@@ -34,6 +34,11 @@ def some(what: str) -> Any:
     return Option(metavar="ID|FILE", help=f"{what}; repeat it, or name one file.")
 
 
+IncludeSeen = Annotated[
+    bool, Option("--include-seen", help="List items that the user has had too, as for groceries.")
+]
+
+
 @dataclass
 class ListOptions:
     n: Length = 10
@@ -162,6 +167,7 @@ def recommend(
     unknown: Annotated[
         str, Option(metavar="raise|popular", help="What to do for an unknown user.")
     ] = "raise",
+    include_seen: IncludeSeen = False,
     device: Device = None,
 ) -> None:
     """\b
@@ -176,6 +182,7 @@ def recommend(
     estimator = reading.load(model, user)
     use_device(estimator, device)
     options = reading.prepared(estimator, None if liked else "user")
+    options["exclude_seen"] = not include_seen
     if liked:
         return reading.write(estimator, iter([estimator.recommend_new(liked, **options)]))
     hint = None if unknown == "popular" else '; use --liked, or unknown="popular"'
