@@ -179,11 +179,7 @@ def test_seen_items_are_listed_and_tested_on_request(run):
     assert json.loads(scored)[0]["recall"] == 1
 
 
-@pytest.mark.parametrize("kind", ["item", "user"])
-def test_a_measure_of_new_ids_can_be_the_one_tested(run, kind):
-    line = f"evaluate ratings.csv -m popular --split cold-{kind}s --metric new_{kind}_recall --json"
-    assert f"new_{kind}_recall_low" in json.loads(run(line).out)[0]
-    assert (
-        f"new_{kind}_recall"
-        in run(f"evaluate ratings.csv -m popular --metric new_{kind}_recall", 1).err
-    )
+def test_a_measure_of_new_items_can_be_the_one_tested(run):
+    line = "evaluate ratings.csv -m popular --metric new_item_recall --json"
+    assert "new_item_recall_low" in json.loads(run(f"{line} --split cold-items").out)[0]
+    assert "new_item_recall" in run(line, 1).err

@@ -23,7 +23,8 @@ inline void (*interrupt_hook)() = nullptr;
 inline int default_threads() { return omp_get_max_threads(); }
 
 // Under GCC's runtime a forked child would wait for ever on its parent's pool, so the pool is ended
-// first. LLVM's restarts in the child by itself, and ending it would end other threads' teams too.
+// first. LLVM's restarts in the child (see backend.py), and ending it would end every thread's
+// team.
 inline void release_threads() {
 #if !defined(KMP_VERSION_MAJOR)
   omp_pause_resource_all(omp_pause_hard);

@@ -42,6 +42,18 @@ def _blas_capsule(name: str) -> object:
     return capsule
 
 
+def _start_openmp() -> None:
+    """LLVM's runtime restarts in a forked child unless this variable, read once, says otherwise.
+
+    Importing scikit-learn sets it to FALSE, and a child would then wait for its parent's threads.
+    """
+    setting = os.environ.pop("KMP_INIT_AT_FORK", None)
+    kernels.default_threads()
+    if setting is not None:
+        os.environ["KMP_INIT_AT_FORK"] = setting
+
+
 isa = _choose_level()
 kernels = importlib.import_module(_module_name(isa))
 kernels.load_blas(_blas_capsule)
+_start_openmp()

@@ -42,7 +42,7 @@ _SPLITS = {
     "cold-items": "a fifth of the items",
     "cold-users": "a fifth of the users",
 }
-_COLD_MEASURES = ("new_item_ndcg", "new_item_recall", "new_user_ndcg", "new_user_recall")
+_COLD_MEASURES = ("new_item_ndcg", "new_item_recall")
 _CONFIDENCE = 0.95
 
 
