@@ -4,14 +4,16 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import lrcore
+from lrcore._ops.devices import to_device
 from lrcore.base.schema import check_state
-from tests.catalogue import ESTIMATORS, answers, example_data, fit, small
+from tests.catalogue import ESTIMATORS, RECOMMENDERS, answers, example_data, fit, small
 
 ON_DEVICES = [cls for cls in ESTIMATORS if "device" in cls().get_params()]
 ITERATING = [cls for cls in ON_DEVICES if {"max_iter", "tol"} <= cls().get_params().keys()]
@@ -32,6 +34,20 @@ def test_a_model_fitted_on_a_device_holds_host_arrays_and_opens_on_the_host(
     loaded = lrcore.load(tmp_path / "model.npz")
     assert_allclose(answers(loaded, data), expected, rtol=1e-3, atol=1e-3)
     assert loaded.device == "cpu" and not watch.transfers
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("cls", ON_DEVICES)
+def test_every_argument_may_be_a_tensor_on_the_device(cls, device):
+    X, y = example_data(cls, 60), np.arange(60.0) % 3
+    if cls in RECOMMENDERS:
+        X, y = np.c_[X.user_codes, X.item_codes], 1 + np.arange(len(X), dtype=float) % 3
+    tensors = [to_device(array, device).tensor for array in (X, y)]
+    model = small(cls).set_params(device=device)
+    model.set_params(**{"max_iter": 5} if cls in ITERATING else {})
+    found = answers(clone(model).fit(tensors[0], y=tensors[1].requires_grad_()), tensors[0])
+    assert_allclose(found, answers(model.fit(X, y), X), rtol=1e-3, atol=1e-3)
+    assert tensors[0]._version == 0, "the caller's tensor was written to"
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 
 from .._linalg.blocks import Partitioned
 from .._linalg.streamed import Streamed
-from .._ops.devices import DEVICE, HOST, each_part, require_device, to_host
+from .._ops.devices import DEVICE, HOST, arguments_on_host, each_part, require_device, to_host
 from .._runtime.rules import BOOLEAN, N_JOBS, RANDOM_STATE, Rule, integer, real
 from .._runtime.threads import threads
 from .docs import SHARED_TEXT, expanded
@@ -156,6 +156,7 @@ def _writing(method: Method, draft_of: Callable[[Estimator], Estimator]) -> Meth
         with _writer_locks.setdefault(self, threading.RLock()):
             draft = draft_of(self)
             draft._check_parameters()
+            args, options = arguments_on_host(args, options, "n_features_in_" in draft._state)
             with threads(draft.n_jobs):
                 result = method(draft, *args, **options)
             draft.__dict__.pop("_earlier", None)
@@ -199,6 +200,7 @@ def using(method: Method) -> Method:
     @functools.wraps(method)
     def wrapper(self: Estimator, *args: Any, **options: Any) -> Any:
         model = self._fitted()
+        args, options = arguments_on_host(args, options, "n_features_in_" in model._state)
         with threads(model.n_jobs):
             return _for_caller(method(model, *args, **options), model.device)
 

@@ -57,8 +57,9 @@ _GIVEN = Rule(
     lambda value: isinstance(value, list | tuple | range) or hasattr(value, "shape"),
 )
 _FULL_RANK_LANDMARKS = 500  # about what the default rank gets
-# On a small table the time is that of the landmarks' own c³, so their number follows the rows.
-_ROWS_PER_MEAN, _FEWEST_MEANS = 6, 100
+# On a few hundred rows the time is that of the landmarks' own c³, so such a table gets few. Each
+# further row adds one.
+_FEW_ROWS, _FEWEST_MEANS = 600, 100
 _MOST_LANDMARKS_FOR_TOL = 8192  # their factorisation takes a few GB
 
 
@@ -76,7 +77,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         The rank. None keeps every landmark direction, as scikit-learn's `Nystroem` does.
     n_landmarks : int or "auto"
         "auto" grows with the rank and the rows: for rank 100, from 100 on up to 600 rows to 432 on
-        2,600 or more. With `tol`, the most to use.
+        about 1,000 or more. With `tol`, the most to use.
     kernel : str or callable
         With r = ‖x − y‖: "rbf" exp(−γ r²), "matern" (1 + √3 γ r) exp(−√3 γ r), "laplace" exp(−γ r),
         "laplacian" exp(−γ‖x − y‖₁), "polynomial" (γ x·y + coef0)^degree, "linear", "cosine",
@@ -374,7 +375,7 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             most = min(most if self.tol is None else max(most, _MOST_LANDMARKS_FOR_TOL), n_rows)
         count = most if self.tol is None else min(max(rank or 0, 16), most)
         if self.tol is None and rank and self.n_landmarks == "auto" and self.sampling_ == "kmeans":
-            count = min(max(n_rows // _ROWS_PER_MEAN, rank, _FEWEST_MEANS), most)
+            count = min(max(_FEWEST_MEANS + max(n_rows - _FEW_ROWS, 0), rank), most)
         while True:
             require_landmark_room(problem, count)
             if count == n_rows:
