@@ -11,14 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.csr import (
-    column_counts,
-    from_pairs,
-    select_rows,
-    transpose,
-    with_values,
-)
-from ..._ops.membership import holds
+from ..._ops.csr import column_counts, from_pairs, select_rows, transpose, with_values
+from ..._ops.membership import holds, holds_listed
 from ..._ops.ratings.top_lists import Request, TopLists, top_sparse_products
 from ..biases import row_counts
 from ..tuning.validation import Fold, RankingJudge
@@ -95,8 +89,7 @@ def usual_hit_rate(clicks: sp.csr_array, seed: int) -> float:
     shape = (len(judge.users), len(counts))
     weights = from_pairs(rows, near.items[rows, places], near.scores[rows, places], shape)
     items, _ = top_sparse_products(weights, training, judge.request)
-    rows, places = np.nonzero(items >= 0)
-    hits = np.count_nonzero(holds(judge.relevant, rows, items[rows, places]))
+    hits = np.count_nonzero(holds_listed(judge.relevant, items))
     return _RANKERS_LEAD * hits / (_HELD_SHARE * max(items.size, 1))
 
 

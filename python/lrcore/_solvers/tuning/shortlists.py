@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from ..._ops.csr import entry_rows, wrap
+from ..._ops.csr import wrap
+from ..._ops.membership import holds_listed
 from ..._ops.ratings.top_lists import TopLists
 
 # A hit counts down to this rank. A deep list is a steadier judge than a short one, with the same
@@ -27,10 +28,7 @@ class Shortlists:
         items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
         items = np.sort(items, axis=1)
         items = items[:, -max(np.count_nonzero(items >= 0, axis=1).max(initial=0), 1) :]
-        width = np.int64(held.shape[1])
-        wanted = np.append(entry_rows(held) * width + held.indices, np.iinfo(np.int64).max)
-        listed = np.arange(len(items))[:, None] * width + items
-        hits = (wanted[np.searchsorted(wanted, listed)] == listed) & (items >= 0)
+        hits = holds_listed(held, items)
         self.users = np.flatnonzero(hits.any(axis=1))
         items, self._n_users = items[self.users], held.shape[0]
         self.items, self._absent = np.maximum(items, 0), np.where(items < 0, np.float32(-np.inf), 0)

@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._linalg.blocks import Blocks, map_blocks, row_offsets, split_like, take_rows
-from ..._ops.csr import entry_rows, select_entries, select_rows
+from ..._ops.csr import select_entries, select_rows
 from ..._ops.devices import beside, to_host
+from ..._ops.membership import holds_listed
 from ..._ops.ratings.entries import draw_entries
 from ..._ops.ratings.top_lists import Request, TopLists
 from ..biases import row_counts
@@ -82,16 +83,10 @@ class RankingJudge:
 
     def gains(self, lists: TopLists) -> np.ndarray:
         """Each user's NDCG."""
-        relevant, width, items = (
-            self.relevant,
-            np.int64(self.relevant.shape[1]),
-            to_host(lists.items),
-        )
-        wanted = entry_rows(relevant) * width + relevant.indices
-        listed = np.arange(len(self.users))[:, None] * width + items
-        hits = (wanted.take(np.searchsorted(wanted, listed), mode="clip") == listed) & (items >= 0)
+        hits = holds_listed(self.relevant, to_host(lists.items))
         discounts = 1 / np.log2(np.arange(self.request.length) + 2)
-        return hits @ discounts / discounts.cumsum().take(row_counts(relevant) - 1, mode="clip")
+        ideal = discounts.cumsum().take(row_counts(self.relevant) - 1, mode="clip")
+        return hits @ discounts / ideal
 
     def loss(self, lists: TopLists) -> float:
         return ndcg_loss(self.gains(lists))
