@@ -174,10 +174,8 @@ def misfit_gradient(
     dtype = packed.points.dtype
     vectors, total = np.array(coefficients.T, dtype, order="C"), np.zeros(coefficients.T.shape)
     for span, run in _readable(rows, packed):
-        part, wanted = (
-            np.empty_like(total),
-            None if targets is None else row_major(targets[span], dtype),
-        )
+        part = np.empty_like(total)
+        wanted = None if targets is None else row_major(targets[span], dtype)
         kernels.misfit_gradient(run, packed, vectors, wanted, np.array(weights[span], dtype), part)
         total += part
     return total.T

@@ -67,11 +67,8 @@ def _summary(part: Part) -> tuple[Table, list[str], bool | None]:
     """The part with each user's count in place of its rows, and whether any times are dates."""
     (table, notes), rows = part, part[0].rows
     counts = np.bincount(rows.users, minlength=rows.n_users)
-    return (
-        table._replace(rows=counts),
-        notes,
-        None if rows.times is None else rows.times.dtype.kind == "M",
-    )
+    is_dated = None if rows.times is None else rows.times.dtype.kind == "M"
+    return table._replace(rows=counts), notes, is_dated
 
 
 def _union(indices: list[IdIndex]) -> IdIndex:

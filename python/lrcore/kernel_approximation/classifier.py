@@ -40,7 +40,9 @@ class KernelClassifier(ClassifierMixin, KernelModel):
     class_weight : dict, "balanced" or None
         A factor for the weights of each class's rows. "balanced" gives all classes the same total.
         The probabilities are then those of the weighted classes.
-    $running
+    $random_state
+    $n_jobs
+    $verbose
     $device
 
     Attributes

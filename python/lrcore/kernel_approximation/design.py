@@ -94,12 +94,8 @@ def _distinct(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each distinct row's first copy, in the order of their values, and each row's place there."""
     bits = (np.ascontiguousarray(matrix, float) + 0.0).view(np.uint64)
     # Bytes that sort as the numbers do, so that the order is the same in any units.
-    keys = (
-        np.where(bits >> 63, ~bits, bits | 1 << 63)
-        .astype(">u8")
-        .view(f"V{8 * bits.shape[1]}")
-        .ravel()
-    )
+    words = np.where(bits >> 63, ~bits, bits | 1 << 63).astype(">u8")
+    keys = words.view(f"V{8 * bits.shape[1]}").ravel()
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 

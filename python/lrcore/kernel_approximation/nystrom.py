@@ -102,10 +102,8 @@ class Nystrom(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Keyword arguments of a callable kernel.
     random_state : int, NumPy generator or None
         The seed of the choice of landmarks.
-    n_jobs : int or None
-        The number of threads; None uses every core.
-    verbose : bool
-        Whether to show progress.
+    $n_jobs
+    $verbose
     $device
 
     Attributes

@@ -31,7 +31,9 @@ class KernelRegressor(RegressorMixin, KernelModel):
     Parameters
     ----------
     $parameters
-    $running
+    $random_state
+    $n_jobs
+    $verbose
     $device
 
     Attributes
@@ -77,10 +79,8 @@ class KernelRegressor(RegressorMixin, KernelModel):
         rows, y, weights = without_copies(rows, y, weights)
         y = np.where(weights[:, None] > 0, y, y[weights.argmax()])
         checked = self._fit_targets(rows, y, weights, one_scale=False)
-        residuals = (y[checked.rows] - checked.predictions) / np.where(
-            self._target_scales > 0, self._target_scales, 1
-        )
-        spread = fit_spread(checked.points, residuals)
+        scales = np.where(self._target_scales > 0, self._target_scales, 1)
+        spread = fit_spread(checked.points, (y[checked.rows] - checked.predictions) / scales)
         self.__dict__.update({f"_spread_{name}": value for name, value in spread._asdict().items()})
         return self
 

@@ -73,13 +73,9 @@ class KernelModel(Estimator):
                 directions that mix them. "auto" tries those and a warp of each column, and keeps
                 what helps on held-out rows.
             """,
-        "running": """
+        "random_state": """
             random_state : int, NumPy generator or None
                 The seed of the samples and the landmarks.
-            n_jobs : int or None
-                The number of threads; None uses every core.
-            verbose : bool
-                Whether to show progress.
             """,
         "attributes": """
             feature_importances_ : array of shape (n_features,)
@@ -163,12 +159,10 @@ class KernelModel(Estimator):
         self._target_means = np.average(targets, axis=0, weights=weights)
         targets = targets - self._target_means
         largest = np.maximum(abs(targets).max(axis=0), np.finfo(float).tiny)
-        deviations = largest * np.sqrt(
-            np.average((targets / largest) ** 2, axis=0, weights=weights)
-        )
-        deviations = (
-            np.full_like(largest, np.sqrt(np.mean(deviations**2))) if one_scale else deviations
-        )
+        squares = np.average((targets / largest) ** 2, axis=0, weights=weights)
+        deviations = largest * np.sqrt(squares)
+        if one_scale:
+            deviations[:] = np.sqrt(np.mean(deviations**2))
         self._target_scales = deviations * np.sqrt(len(deviations))
         targets /= np.where(deviations > 0, self._target_scales, np.inf)
         sources = np.arange(rows.shape[1])
@@ -191,11 +185,8 @@ class KernelModel(Estimator):
         embedding, ridge, self.smoothness_ = fit.settings
         self.__dict__.update({f"_{name}": value for name, value in embedding._asdict().items()})
         self._landmarks, self._coefficients = fit.landmarks, np.ascontiguousarray(fit.coefficients)
-        self.n_landmarks_, self.alpha_, self.bandwidth_ = (
-            len(fit.coefficients),
-            float(ridge * unit),
-            1 / fit.radius,
-        )
+        self.n_landmarks_ = len(fit.coefficients)
+        self.alpha_, self.bandwidth_ = float(ridge * unit), 1 / fit.radius
         self.metric_columns_ = np.r_[sources, sources[embedding.gappy]]
         shares = np.bincount(self.metric_columns_, fit.importances)
         self.feature_importances_ = shares / (shares.sum() or 1)
@@ -218,19 +209,17 @@ class KernelModel(Estimator):
     def _answers(self, X: MatrixLike, answer: Callable[[Matrix, np.ndarray], np.ndarray]) -> Blocks:
         """answer(points, scores) for the rows of X. It must not refer to the model."""
         encoding, X = Encoding.from_state(self._encoding or []), without_bookkeeping(X)
-        if (
-            self._encoding
-            and is_frame(X)
-            and (encoding.n_levels.any() or hasattr(self, "feature_names_in_"))
-        ):
+        has_categories = encoding.n_levels.any()
+        goes_by_name = has_categories or hasattr(self, "feature_names_in_")
+        if self._encoding and goes_by_name and is_frame(X):
             rows = encoding.codes(X)
-        elif encoding.n_levels.any():
+        elif has_categories:
             raise ValueError(
                 "the model was fitted on a dataframe with categories, so X must be a dataframe too"
             )
         else:
             rows = self._matrix(X, reset=False)
-        if encoding.n_levels.any():
+        if has_categories:
             rows = Categories(encoding.n_levels, self._level_means).columns(rows)
         return map_blocks(
             _answer_block,

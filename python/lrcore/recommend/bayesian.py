@@ -30,10 +30,8 @@ class BayesianMF(Recommender):
         The number of sweeps, all of which are run. The first eighth are discarded.
     random_state : int, Generator or None
         The seed.
-    n_jobs : int, optional
-        Threads; by default every usable core.
-    verbose : bool
-        Show a progress bar.
+    $n_jobs
+    $verbose
 
     Attributes
     ----------

@@ -151,10 +151,8 @@ class ImplicitALS(Recommender):
             weighting = Weighting("log" if growth == "binary" else growth, max(weighting.unit, 1))
         earlier, seed = earlier_model(self), seed_from(generator(self.random_state))
         given = (vars(self), earlier and vars(earlier))
-        options, popularity = (
-            alternating.options(*given),
-            alternating.settled("popularity_weight", *given),
-        )
+        options = alternating.options(*given)
+        popularity = alternating.settled("popularity_weight", *given)
         solver = ClicksSolver(options, graphs, seed, weighting, self.confidence_scale, popularity)
         self.__dict__.update(alternating.fitted_state(solver.solve(history, earlier_factors(self))))
         self.n_components_ = self.user_factors_.shape[1]

@@ -194,13 +194,8 @@ class NystromCF(Recommender):
         self.alpha_ = self._choose_alpha(split_seed) if self.alpha == "auto" else float(self.alpha)
         rows, columns = self._side.first((self._history, self._activity.by_item))
         found = self._preferences(rows, columns, seed)
-        weights, other_biases = _regress(
-            columns,
-            with_ones(found.features),
-            found.mean + found.biases,
-            self.alpha_,
-            found.ridges[1],
-        )
+        regressors, offsets = with_ones(found.features), found.mean + found.biases
+        weights, other_biases = _regress(columns, regressors, offsets, self.alpha_, found.ridges[1])
         vectors = self._side.first((found.features, weights))
         biases = self._side.first((found.biases.astype(np.float32), other_biases))
         keep_factors(self, Factors(found.mean, vectors, biases))
@@ -240,12 +235,8 @@ class NystromCF(Recommender):
             draws = np.random.default_rng(seed).random(ratings.shape[0])
             ratings = select_rows(ratings, np.flatnonzero(draws < _MOST_SEARCHED / ratings.nnz))
         share = 0.2 if ratings.nnz < 10 * _FEWEST_VALIDATED else 0.1
-        trials = []
-        for fold in progress(
-            folds(seed, share, ratings.nnz, _FEWEST_VALIDATED, _MOST_FOLDS),
-            "NystromCF",
-            self.verbose,
-        ):
+        parts, trials = folds(seed, share, ratings.nnz, _FEWEST_VALIDATED, _MOST_FOLDS), []
+        for fold in progress(parts, "NystromCF", self.verbose):
             train, held = fold.split(ratings)
             rows, columns = self._side.first((train, transpose(train)))
             held = held if self._side == USER else transpose(held)
@@ -269,10 +260,8 @@ class NystromCF(Recommender):
     def _forget(self, kept: dict[str, np.ndarray]) -> None:
         # These cover only the columns that the fit saw.
         stays = kept["items" if self._side == USER else "users"][: len(self._directions)]
-        self._directions, self._column_offsets = (
-            self._directions[stays],
-            self._column_offsets[stays],
-        )
+        self._directions = self._directions[stays]
+        self._column_offsets = self._column_offsets[stays]
         super()._forget(kept)
 
     @derived

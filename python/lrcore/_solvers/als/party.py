@@ -79,6 +79,5 @@ class Party:
         """What the graph takes off the penalty on the factors, per `unit`, and on the biases."""
         (links, bias_links), share = self._couplings, settings.graph_share
         on_biases = biases.astype(np.float64) @ multiply(bias_links, biases[:, None])[:, 0]
-        return share * cross(factors, multiply(links, factors / np.float32(unit))), float(
-            share * on_biases
-        )
+        on_factors = cross(factors, multiply(links, factors / np.float32(unit)))
+        return share * on_factors, float(share * on_biases)

@@ -84,10 +84,8 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
     """One under another, aligned for the kernel's gathers."""
     if len(parts) == 1 or parts[0].ndim == 1:
         return stacked(parts)
-    joined, end = (
-        aligned_empty((sum(map(len, parts)), parts[0].shape[1]), np.float32, like=parts[0]),
-        0,
-    )
+    joined = aligned_empty((sum(map(len, parts)), parts[0].shape[1]), np.float32, like=parts[0])
+    end = 0
     for part in parts:
         joined[end : (end := end + len(part))] = part
     return joined

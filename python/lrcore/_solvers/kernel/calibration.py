@@ -35,10 +35,8 @@ class Spread(NamedTuple):
 
     def _sums(self, points: Matrix) -> np.ndarray:
         """Around each point: the weighted errors, and in a last column the weights."""
-        kernel, values = (
-            NamedKernel("matern", self.gamma, 0.5),
-            np.c_[self.errors, np.ones(len(self.errors))],
-        )
+        kernel = NamedKernel("matern", self.gamma, 0.5)
+        values = np.c_[self.errors, np.ones(len(self.errors))]
         return predictions(kernel, self.points, values, points).astype(float)
 
     def _means(self, sums: np.ndarray) -> np.ndarray:
@@ -62,11 +60,8 @@ def fit_spread(points: Matrix, residuals: np.ndarray) -> Spread:
         sums = np.maximum(spread._sums(points) - own, 0)
         means, lonely = spread._means(sums), float(np.quantile(sums[:, -1], _LONELY_SHARE))
         # The loss is that of a Laplace distribution, which a few large errors sway less.
-        return (
-            (errors / means + np.log(means)).sum(),
-            spread._replace(lonely=max(lonely, 1e-6)),
-            means,
-        )
+        loss = (errors / means + np.log(means)).sum()
+        return loss, spread._replace(lonely=max(lonely, 1e-6)), means
 
     _, spread, means = min(map(trial, _NARROWINGS), key=lambda found: found[0])
     ratios = np.quantile(errors / means, _LEVEL, axis=0, method="weibull")

@@ -82,9 +82,8 @@ class Embedding(NamedTuple):
         return coordinates
 
     def _keeps_sparse(self, block: Matrix) -> bool:
-        return is_wide_sparse(block) and not (
-            self.bounds[2].any() or self.gappy.any() or len(self.warped)
-        )
+        origins = self.bounds[2]
+        return is_wide_sparse(block) and not (origins.any() or self.gappy.any() or len(self.warped))
 
     def segments(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each warped cell, its place in `rises.ravel()` and how far along that rise it is."""
@@ -138,9 +137,8 @@ def _warp(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         knots = heights = np.unique(np.r_[-WILD, np.clip(quantiles[1:-1], -WILD, WILD), WILD])
     # Further knots add no height; they only make every column's number the same.
     spare = np.arange(1, len(_LEVELS) - len(knots) + 1)
-    return np.r_[knots, knots[-1] + spare * max(abs(knots[-1]), 1)], np.r_[
-        np.diff(heights), 0 * spare
-    ]
+    further = knots[-1] + spare * max(abs(knots[-1]), 1)
+    return np.r_[knots, further], np.r_[np.diff(heights), 0 * spare]
 
 
 def _common_units(ranges: Ranges) -> np.ndarray:

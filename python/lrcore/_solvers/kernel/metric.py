@@ -210,11 +210,9 @@ def importances(
     pulls = decays * ((a - 1) / r + b * (2 - r) - a) * multiply(signs, coefficients.T)
     energies = np.zeros(len(embedding.scales))
     for span in spans(points.shape[0], len(energies)):
-        slopes = (
-            pulls[span].sum(axis=1)[:, None] * densified(points[span]) - pulls[span] @ landmarks
-        )
-        slopes = (
-            slopes if embedding.directions is None else multiply(slopes, embedding.directions.T)
-        )
+        own = pulls[span]
+        slopes = own.sum(axis=1)[:, None] * densified(points[span]) - own @ landmarks
+        if embedding.directions is not None:
+            slopes = multiply(slopes, embedding.directions.T)
         energies += squared_norms(slopes.T)
     return energies * column_moments(embedding.scaled(coordinates[:2048])).variances

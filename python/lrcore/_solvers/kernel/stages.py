@@ -89,10 +89,8 @@ class Stages:
         self.sample, self.given, self.exact, self.rng = sample, given, exact, rng
         self.n_rows = n_rows = sample.rows.shape[0]
         self.n_held = min(max(n_rows // 8, _ENOUGH_HELD), n_rows // 4, MOST_HELD)
-        self.held, self.training = (
-            sample.part(np.s_[: self.n_held]),
-            sample.part(np.s_[self.n_held :]),
-        )
+        self.held = sample.part(np.s_[: self.n_held])
+        self.training = sample.part(np.s_[self.n_held :])
         is_brief = n_rows <= _SMALL or sp.issparse(sample.rows)
         self.block_size = _BLOCK_SIZE // 2 if is_brief else _BLOCK_SIZE
         self.effort = 1 if is_brief else 2 if exact else 3
@@ -145,9 +143,8 @@ class Stages:
     ) -> np.ndarray:
         """The held-out rows' weighted squared errors."""
         points, (_, targets, weights, _) = self.placed(settings, self.held).rows, self.held
-        return weights * squared_norms(
-            predictions(settings.kernel, landmarks, coefficients, points) - targets
-        )
+        predicted = predictions(settings.kernel, landmarks, coefficients, points)
+        return weights * squared_norms(predicted - targets)
 
     @property
     def _pace(self) -> float:
@@ -190,9 +187,8 @@ class Stages:
 
     def _attempt(self, start: Settings, descent: Descent) -> None:
         errors = self._judge(trial := self._descend(start, descent, self.training))
-        if self.given.metric != "auto" or is_clear(
-            (self.errors - errors)[: self.n_held], _EVIDENCE
-        ):
+        gains = (self.errors - errors)[: self.n_held]
+        if self.given.metric != "auto" or is_clear(gains, _EVIDENCE):
             self.best, self.errors = trial, errors
 
     def _descend(self, start: Settings, descent: Descent, examples: Examples) -> Settings:
