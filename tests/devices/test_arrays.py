@@ -42,6 +42,7 @@ np.median(a[1:], axis=0); np.nan_to_num(np.where(a > 0, np.nan, a)); np.nansum(a
 np.nonzero(a > 0); np.ones_like(i, float); np.outer(i, s[0]); np.pad(i, (0, 2)); np.pad(a, ((1, 0), (0, 3)))
 np.ptp(a, axis=0); np.quantile(s, 0.3); np.quantile(s, (0.1, 0.9), axis=0); np.repeat(s[0], i)
 np.searchsorted(np.sort(i), 2.5); np.searchsorted(np.sort(i), i, side="right"); np.shape(a)
+np.sort(np.repeat(np.where(a > 0, -np.nan, a), 9)); np.sort(np.where(a > 0, -np.inf, a), 0)
 np.split(a, [2, 3]); np.stack([a, a], 1); np.std(a, 0); np.sum(a > 0); a.sum(1, keepdims=True)
 np.swapaxes(a, 0, 1); np.take(a, i, 1); np.take_along_axis(a, np.argsort(a, 1), 1); np.trace(s)
 np.tril(s, -1); np.triu(s); np.unique(i, return_inverse=True, return_counts=True); np.var(a)
@@ -167,6 +168,8 @@ def test_sparse_products_get_what_cusparse_can_read(device):
 def test_a_cholesky_factor_of_nan_is_a_failure_even_if_none_is_reported(device, monkeypatch):
     monkeypatch.setattr(torch.linalg, "cholesky_ex", lambda m: (m * torch.nan, m.new_zeros(())))
     assert lapack.cholesky(to_device(SQUARE, device)) is None
+    with pytest.raises(np.linalg.LinAlgError):
+        np.linalg.cholesky(to_device(SQUARE, device))
 
 
 @pytest.mark.parametrize("sparse", [False, True])

@@ -5,6 +5,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lrcore
+from lrcore._ops.devices import to_device
 from lrcore._ops.pytorch import doors
 from lrcore._ops.pytorch.graph import exact
 from tests.neighbors.test_neighbors import assert_graph, curved
@@ -85,15 +86,16 @@ def test_rows_that_half_precision_cannot_tell_apart_go_round_again(device, round
 @pytest.mark.parametrize("precision", [torch.float16, torch.float64])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("width", [1, 3, 500])
-def test_no_pair_scores_below_its_bound(precision, dtype, width):
+def test_no_pair_scores_below_its_bound(device, precision, dtype, width):
     rng = np.random.default_rng(0)
     sizes = 10 ** rng.uniform(-9, 7, (2, 2000, 1))
     a = rng.normal(size=(2000, width)) * sizes[0]
-    a, b = (torch.tensor(x.astype(dtype)) for x in (a, a + rng.normal(size=a.shape) * sizes[1]))
+    b = a + rng.normal(size=a.shape) * sizes[1]
+    a, b = (to_device(x.astype(dtype), device).tensor for x in (a, b))
     screen = exact._Screen.of(a, precision)
     left, lengths = screen.queries(a)
     scores = exact._products(left, screen.candidates(b)).diagonal()
-    squared = exact._squared_distances(a, b, torch.arange(2000)[:, None])[:, 0]
+    squared = exact._squared_distances(a, b, torch.arange(2000, device=a.device)[:, None])[:, 0]
     assert (scores >= screen.least_score(lengths, squared)).all()
 
 

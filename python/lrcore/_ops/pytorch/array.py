@@ -61,6 +61,8 @@ def run_form(form: Callable[..., Any], *args: Any, **options: Any) -> Any:
             return _arrays(form(*map(_tensors, args), **options))
     except torch.OutOfMemoryError as error:
         raise MemoryError(f"the device ran out of memory: {error}") from None
+    except torch.linalg.LinAlgError as error:
+        raise np.linalg.LinAlgError(str(error)) from error
 
 
 def _forwards(key: Any) -> tuple[tuple[Any, ...], list[int]]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..kernel_tiles import Finish, Scan, Term
+from .lapack import cholesky_factors
 from .products import cross, multiply, squared_norms
 from .tensors import Csr, tiles
 
@@ -113,7 +114,7 @@ def strip_spans(points: Tensor | Csr) -> list[slice]:
 
 
 def cholesky_in_place(strips: tuple[Tensor], slack: float) -> bool:
-    lower, failure = torch.linalg.cholesky_ex(strips[0])
+    lower, failure = cholesky_factors(strips[0])
     strips[0].copy_(lower)
     return not failure
 

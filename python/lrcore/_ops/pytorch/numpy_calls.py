@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .lapack import cholesky_factors
 from .tensors import NUMPY_DTYPES, TORCH_DTYPES, torch_dtype
 
 Axis = int | tuple[int, ...] | None
@@ -120,19 +121,24 @@ def _flat_or(a: Tensor, axis: int | None) -> tuple[Tensor, int]:
     return (a.flatten(), 0) if axis is None else (a, axis)
 
 
+def _sortable(a: Tensor) -> Tensor:
+    """CUDA sorts a NaN whose sign bit is set first, where NumPy puts every NaN last."""
+    return a.nan_to_num(math.nan, math.inf, -math.inf) if a.is_floating_point() else a
+
+
 def _quantile(a: Tensor, q: float | Sequence[float], axis: int | None = None) -> Tensor:
     """By sorting, since PyTorch's own refuses large inputs."""
     if isinstance(q, Sequence):
         return torch.stack([_quantile(a, share, axis) for share in q])
     a, axis = _flat_or(a, axis)
-    ordered, place = _floats(a).sort(axis).values, q * (a.shape[axis] - 1)
+    ordered, place = _sortable(_floats(a)).sort(axis).values, q * (a.shape[axis] - 1)
     below, above = (ordered.select(axis, end(place)) for end in (math.floor, math.ceil))
     return below + (above - below) * (place % 1)
 
 
 def _argsort(a: Tensor, axis: int | None = -1, kind: str | None = None) -> Tensor:
     a, axis = _flat_or(a, axis)
-    return a.argsort(dim=axis, stable=True)
+    return _sortable(a).argsort(dim=axis, stable=True)
 
 
 def _unique(a: Tensor, return_inverse: bool = False, return_counts: bool = False) -> Any:
@@ -194,12 +200,16 @@ def _array(a: Tensor, dtype: Any = None, order: str = "C", copy: bool = True) ->
     return a.to(torch_dtype(dtype) or a.dtype, copy=copy).contiguous()
 
 
+def _cholesky(matrices: Tensor) -> Tensor:
+    lower, failed = cholesky_factors(matrices)
+    if failed.any():
+        raise np.linalg.LinAlgError("Matrix is not positive definite")
+    return lower
+
+
 def _linear(solve: Callable[..., Any]) -> Callable[..., Any]:
     def solved(*matrices: Tensor, **options: Any) -> Any:
-        try:
-            result = solve(*_alike(matrices), **options)
-        except torch.linalg.LinAlgError as error:
-            raise np.linalg.LinAlgError(str(error)) from error
+        result = solve(*_alike(matrices), **options)
         return result if isinstance(result, Tensor) else tuple(result)
 
     return solved
@@ -234,7 +244,7 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.flatnonzero: lambda a: a.flatten().nonzero()[:, 0],
     np.hstack: _joined(torch.hstack),
     np.ix_: lambda rows, columns: (rows[:, None], columns[None]),
-    np.linalg.cholesky: _linear(torch.linalg.cholesky),
+    np.linalg.cholesky: _cholesky,
     np.linalg.inv: _linear(torch.linalg.inv),
     np.linalg.norm: _norm,
     np.linalg.slogdet: _linear(torch.linalg.slogdet),
@@ -256,7 +266,7 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.repeat: _repeat,
     np.searchsorted: _searchsorted,
     np.shape: lambda a: tuple(a.shape),
-    np.sort: lambda a, axis=-1: a.sort(axis).values,
+    np.sort: lambda a, axis=-1: _sortable(a).sort(axis).values,
     np.split: lambda a, places, axis=0: list(a.tensor_split(np.asarray(places).tolist(), axis)),
     np.stack: _joined(torch.stack),
     np.std: lambda a, axis=None: _floats(a).std(axis, correction=0),

@@ -5,7 +5,9 @@ from torch import Tensor
 
 from ...ratings.top_lists import TopLists
 from ..csr import transpose
-from ..tensors import Csr, tiles, torch_dtype
+from ..lapack import cholesky_factors
+from ..products import multiply
+from ..tensors import Csr, sparse_operand, tiles, torch_dtype
 from .top_lists import OnDevice, fill_lists, row_runs, sparse_product
 
 
@@ -22,17 +24,21 @@ def whole_gram(left: Csr, right: Csr, dtype: object) -> Tensor:
 
 
 def invert_definite(matrix: Tensor) -> Tensor | None:
-    lower, failure = torch.linalg.cholesky_ex(matrix)
-    return None if failure else matrix.copy_(torch.cholesky_inverse(lower))
+    lower, failure = cholesky_factors(matrix)
+    if failure:
+        return None
+    # CUDA inverts with two more matrices of this size, so the factor gives up its own first.
+    lower = matrix.copy_(lower)
+    return matrix.copy_(torch.cholesky_inverse(lower))
 
 
 def top_weighted_sums(
     clicks: Csr, weights: Tensor, items: Tensor, priors: Tensor, request: OnDevice
 ) -> TopLists:
-    weights = weights.contiguous()
+    weights = sparse_operand(weights)
 
     def score(rows: Csr, _: slice) -> Tensor:
-        sums = rows.tensor() @ weights
+        sums = multiply(rows, weights)
         if len(items) == len(priors):
             return sums.add_(priors)
         return priors.repeat(len(sums), 1).index_add_(1, items, sums)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..lapack import cholesky_factors
 from ..tensors import tiles
 from .top_lists import largest
 
@@ -30,7 +31,7 @@ def solves_within_gram(gram: Tensor, sources: Tensor, products: Tensor, ridges: 
         systems = gram[own[:, :, None], own[:, None]].double()
         systems *= is_found[:, :, None] & is_found[:, None]
         systems.diagonal(dim1=1, dim2=2).add_(torch.where(is_found, ridges[own], 1))
-        lower, failures[tile] = torch.linalg.cholesky_ex(systems)
+        lower, failures[tile] = cholesky_factors(systems)
         weights[tile] = torch.cholesky_solve(products[tile, :, None].double(), lower)[:, :, 0]
     if failures.any():
         raise ValueError("alpha is too small: a Gram matrix stays singular")

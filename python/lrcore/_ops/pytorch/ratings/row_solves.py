@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..lapack import cholesky_factors
 from ..products import multiply, sampled_products
 from ..tensors import Csr, tiles
 
@@ -143,7 +144,7 @@ def solve_rows(system: Any) -> Tensor:
         diagonal = matrices.diagonal(0, 1, 2)
         diagonal += terms.ridges[chosen]
         diagonal += torch.where(diagonal > 0, _LEAST_PIVOT_SHARE * diagonal, 1)
-        lower, failed = torch.linalg.cholesky_ex(matrices.double())
+        lower, failed = cholesky_factors(matrices.double())
         solution = torch.cholesky_solve(solved[chosen, :, None].double(), lower)[..., 0]
-        solved[chosen] = torch.where(failed[:, None] > 0, 0, solution.float())
+        solved[chosen] = torch.where(failed[:, None], 0, solution.float())
     return solved

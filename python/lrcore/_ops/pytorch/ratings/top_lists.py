@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ...ratings.top_lists import TopLists
 from ..csr import densified, transpose
+from ..products import multiply
 from ..tensors import Csr, tiles
 
 # A `Request` or a `Rounded` with tensors and `Csr`s in the place of arrays.
@@ -28,8 +29,8 @@ def row_runs(matrix: Csr, runs: list[slice]) -> Iterator[Csr]:
 
 
 def sparse_product(left: Csr, transposed: Csr) -> Tensor:
-    """left @ transposedᵀ, dense. Unlike a scatter of the terms, it sums in a fixed order."""
-    return (transposed.tensor() @ densified(left).T.contiguous()).T.contiguous()
+    """left @ transposedᵀ, dense."""
+    return multiply(transposed, densified(left).T).T.contiguous()
 
 
 def _descending(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
