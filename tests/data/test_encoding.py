@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from lrcore.data.encoding import Encoding, is_frame
+from lrcore.data.encoding import Encoding, is_eager_frame
 
 FRAME = pd.DataFrame(
     {
@@ -37,7 +37,7 @@ def test_codes_follow_names_across_libraries_and_json(first, later):
     assert [column.kind for column in encoding.columns] == kinds
     assert encoding.n_levels.tolist() == [0, 0, 0, 0, 2, 2]
     np.testing.assert_array_equal(encoding.codes(later(FRAME.assign(z=0).iloc[:, ::-1])), CODES)
-    assert is_frame(first(FRAME))
+    assert is_eager_frame(first(FRAME))
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

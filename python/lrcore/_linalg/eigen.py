@@ -18,8 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._ops import lapack
 from .._ops.csr import as_csr, densified, transpose, with_values
-from .._ops.devices import HOST, beside, to_device
-from .._ops.devices import require_room as require_device_room
+from .._ops.devices import HOST, beside, require_room, to_device
 from .._ops.floats import require_finite
 from .._ops.graph.chebyshev import chebyshev_step
 from .._ops.graph.sparse_cholesky import CholeskyPlan, plan_cholesky, rough_work
@@ -131,13 +130,13 @@ class _Factoring:
 
 def _block_width(count: int) -> int:
     """Half as many again, in whole registers, and at least a cache line of float32."""
-    return max(-(-(count + count // 2) // 8) * 8, 16)
+    return max(8 * math.ceil((count + count // 2) / 8), 16)
 
 
-def require_room(size: int, count: int, device: str = HOST) -> None:
+def require_eigenvector_room(size: int, count: int, device: str = HOST) -> None:
     """Callers that must first build the matrix ask this before they do."""
     width = min(_block_width(count), size)
-    require_device_room(device, 72 * size * width, f"{count:,} eigenvectors of length {size:,}")
+    require_room(device, 72 * size * width, f"{count:,} eigenvectors of length {size:,}")
 
 
 def smallest_eigenpairs(
@@ -158,7 +157,7 @@ def smallest_eigenpairs(
     matrix = as_csr(matrix, np.float64)
     require_finite(matrix)
     size, width = matrix.shape[0], _block_width(count)
-    require_room(size, count, device)
+    require_eigenvector_room(size, count, device)
     # With entries near 1 nothing overflows, in the inverse least of all.
     scale = np.abs(matrix.data).max(initial=0) or 1
     matrix = with_values(matrix, matrix.data / scale)

@@ -9,7 +9,7 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._linalg.blocks import take_rows
-from .._linalg.eigen import require_room
+from .._linalg.eigen import require_eigenvector_room
 from .._ops.csr import Matrix, densified, spans
 from .._ops.devices import HOST, beside, device_of, from_tensor, is_tensor, to_device, to_host
 from .._runtime.memory import require_memory
@@ -53,10 +53,8 @@ class SpectralClustering(ClusterMixin, Estimator):
     random_state : int, generator or None
         Seeds the landmarks, the eigensolver and k-means.
     $device
-    n_jobs : int, optional
-        Threads; by default every core.
-    verbose : bool
-        Whether to show progress.
+    $n_jobs
+    $verbose
 
     Attributes
     ----------
@@ -175,7 +173,7 @@ class SpectralClustering(ClusterMixin, Estimator):
             if graph is None:
                 rows = self._scaled(self.landmarks_)
                 kept, distances = rows_with_graph(rows, self.n_neighbors, self.device)
-            require_room(len(firsts), wanted or 1, self.device)
+            require_eigenvector_room(len(firsts), wanted or 1, self.device)
             bandwidth = None if isinstance(self.bandwidth, str) else self.bandwidth
             clustering = Clustering(kept, distances, bandwidth, rng, self.device)
             labels = clustering.labels(wanted or clustering.count())

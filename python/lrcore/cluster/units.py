@@ -27,12 +27,9 @@ def column_scales(rows: Matrix, always: bool) -> np.ndarray | None:
         if not len(narrow := drowned_columns(moments, ranges)):
             return None
         is_centred = abs(moments.means[narrow]) < _CENTRED * deviations[narrow]
-        found = NeighborIndex(rows, n_queries=_QUERIES).search(
-            _NEIGHBORS, sample_rows(rows, _QUERIES)
-        )
-        is_resolved = np.median(ranges.reaches[narrow]) > _RESOLVED * np.median(
-            found.distances[:, -1]
-        )
+        index = NeighborIndex(rows, n_queries=_QUERIES)
+        radii = index.search(_NEIGHBORS, sample_rows(rows, _QUERIES)).distances[:, -1]
+        is_resolved = np.median(ranges.reaches[narrow]) > _RESOLVED * np.median(radii)
         if is_resolved or (len(narrow) >= _FEWEST_NOISE_COLUMNS and is_centred.all()):
             warn_of_mixed_units(moments, ranges)
             return None

@@ -35,7 +35,7 @@ class LearnedColumn(NamedTuple):
     levels: Sequence[Level] = ()
 
 
-def is_frame(value: object) -> bool:
+def is_eager_frame(value: object) -> bool:
     """Whether `value` is a dataframe in memory: of pandas or Polars, or an Arrow table."""
     return nw.dependencies.is_into_dataframe(value)
 

@@ -25,7 +25,7 @@ from .._solvers.imputation.choice import Fitted, fit_gaussians, suits_gaussians
 from .._solvers.imputation.conditioning import Ensemble, regressed_rows
 from ..base.estimator import Estimator, derived, fitting, using
 from ..base.matrix import MATRIX_STATE, MatrixLike, as_features, checked_matrix, preserving_floats
-from ..data.encoding import Encoding, is_frame
+from ..data.encoding import Encoding, is_eager_frame
 from .columns import Indicators, column_bounds, column_fences, is_selective, means_and_deviations
 
 # The "auto" tolerance of EM. Fills stop improving well before the covariance stops moving.
@@ -38,7 +38,7 @@ _TRUSTED_ERROR = 0.1
 
 
 def _is_table(X: MatrixLike) -> bool:
-    return hasattr(X, "columns") and is_frame(X)  # the second is slow to say no
+    return hasattr(X, "columns") and is_eager_frame(X)  # the second is slow to say no
 
 
 class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, Estimator):

@@ -20,7 +20,7 @@ from .._solvers.kernel.sampling import row_entries
 from .._solvers.kernel.stages import Given, Metric
 from ..base.estimator import Estimator, derived
 from ..base.matrix import MATRIX_STATE, MatrixLike, checked_matrix, clamp
-from ..data.encoding import Encoding, is_frame
+from ..data.encoding import Encoding, is_eager_frame
 from ..data.tables.frames import without_bookkeeping
 from .design import Categories, learn_categories
 
@@ -138,7 +138,7 @@ class KernelModel(Estimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        if is_frame(X := without_bookkeeping(X)) and all(X.shape):
+        if is_eager_frame(X := without_bookkeeping(X)) and all(X.shape):
             encoding = Encoding.learn(X)
             rows, self._encoding = encoding.codes(X), encoding.state
             validate_data(self, X, reset=True, skip_check_array=True)
@@ -211,7 +211,7 @@ class KernelModel(Estimator):
         encoding, X = Encoding.from_state(self._encoding or []), without_bookkeeping(X)
         has_categories = encoding.n_levels.any()
         goes_by_name = has_categories or hasattr(self, "feature_names_in_")
-        if self._encoding and goes_by_name and is_frame(X):
+        if self._encoding and goes_by_name and is_eager_frame(X):
             rows = encoding.codes(X)
         elif has_categories:
             raise ValueError(

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from .._linalg.eigen import require_room, smallest_eigenpairs
+from .._linalg.eigen import require_eigenvector_room, smallest_eigenpairs
 from .._linalg.svd import leading_signs
 from .._ops import lapack
 from .._ops.csr import Matrix, select_entries
@@ -43,7 +43,7 @@ class Embedding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _require_room(self, n_rows: int, rank: int, itemsize: int) -> None:
         """Refuses what cannot fit, before the search for neighbours."""
-        require_room(n_rows, rank)
+        require_eigenvector_room(n_rows, rank)
 
     def _embed(self, distances: sp.csr_array, pieces: Pieces) -> np.ndarray:
         """Coordinates for `training_rows_`, each piece around the origin."""

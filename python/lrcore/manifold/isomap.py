@@ -72,8 +72,7 @@ class Isomap(Embedding):
     $metric
     random_state : int, generator or None
         Seeds the landmarks and the eigensolver.
-    n_jobs : int, optional
-        Threads; by default every core.
+    $n_jobs
 
     Attributes
     ----------

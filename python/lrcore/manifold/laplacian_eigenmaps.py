@@ -42,8 +42,7 @@ class LaplacianEigenmaps(Embedding):
     $metric
     random_state : int, generator or None
         Seeds the eigensolver.
-    n_jobs : int, optional
-        Threads; by default every core.
+    $n_jobs
 
     Attributes
     ----------

@@ -59,8 +59,7 @@ class LLE(Embedding):
     $metric
     random_state : int, generator or None
         Seeds the eigensolver.
-    n_jobs : int, optional
-        Threads; by default every core.
+    $n_jobs
 
     Attributes
     ----------

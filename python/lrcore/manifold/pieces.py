@@ -1,4 +1,4 @@
-"""A neighbour graph's equal rows and connected pieces, and where the pieces go in an embedding."""
+"""A neighbour graph's connected pieces, and where they go in an embedding."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -43,10 +43,8 @@ class Pieces:
         ordered = as_csr(wrap(rows.data, places[rows.indices], rows.indptr, matrix.shape))
         for begin, end in pairwise(self.bounds.tolist()):
             rows, size = row_range(ordered, begin, end), end - begin
-            yield (
-                self.order[begin:end],
-                wrap(rows.data, rows.indices - begin, rows.indptr, (size, size)),
-            )
+            block = wrap(rows.data, rows.indices - begin, rows.indptr, (size, size))
+            yield self.order[begin:end], block
 
     def offsets(self, coordinates: np.ndarray) -> np.ndarray:
         """Pieces × dimensions: shifts that set the pieces apart, on a grid around the origin."""

@@ -44,8 +44,7 @@ class EASE(Recommender):
         for up to 30,000 if there is a click for every 100 weights, and if `max_items` is given.
     random_state : int, NumPy generator or None
         The seed of the held-out sample.
-    n_jobs : int, optional
-        Threads; by default every usable core.
+    $n_jobs
     $device
 
     Attributes
@@ -135,11 +134,8 @@ class EASE(Recommender):
 
     @derived
     def _scorer(self) -> Scorer:
-        weights, prior = (
-            self.weights_.astype(np.float32, copy=False),
-            priors(self._activity.recent_use),
-        )
-        clicks = self._history
+        weights = self.weights_.astype(np.float32, copy=False)
+        clicks, prior = self._history, priors(self._activity.recent_use)
         if isinstance(weights, np.ndarray):
             return ItemScorer(clicks, ease.DenseModel(weights, self.modelled_items_, prior))
         return ItemScorer(clicks, ItemModel.sparse(weights, prior))

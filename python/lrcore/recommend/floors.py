@@ -43,8 +43,7 @@ class Baseline(Recommender):
         The ridge on both sides. "auto" estimates one for each by empirical Bayes.
     max_iter, tol : int, float
         Sweeps stop once the biases move by less than `tol` times the ratings' deviation.
-    n_jobs : int, optional
-        Threads; by default every usable core.
+    $n_jobs
 
     Attributes
     ----------
@@ -107,8 +106,7 @@ class Popular(Recommender):
     min_rating : float, optional
         Rows below it count as seen, but not towards popularity.
     $half_life
-    n_jobs : int, optional
-        Threads; by default every usable core.
+    $n_jobs
 
     Examples
     --------

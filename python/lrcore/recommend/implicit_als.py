@@ -21,6 +21,9 @@ from .parts.factors import FactorScorer
 from .parts.history import News
 from .parts.recency import HalfLife
 
+# The share of the mean user that one without clicks gets. It orders items, and scores about 0.
+_TRACE = 1e-3
+
 
 class ImplicitALS(Recommender):
     """Ranks items from clicks or play counts, by user factors · item factors.
@@ -185,4 +188,4 @@ class ImplicitALS(Recommender):
         idle = np.flatnonzero(counts == 0)
         idle = idle[~self.user_factors_[idle].any(axis=1)]
         if len(idle):
-            self.user_factors_[idle] = 1e-3 * self.user_factors_.mean(axis=0, dtype=np.float64)
+            self.user_factors_[idle] = _TRACE * self.user_factors_.mean(axis=0, dtype=np.float64)

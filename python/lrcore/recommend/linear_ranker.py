@@ -48,6 +48,8 @@ class LinearRanker(Recommender):
     sharpening : float or "auto"
         A sparse weight w is multiplied by |w / 0.02| to this power, which fades the small ones.
     $powers
+    $n_jobs
+    $verbose
 
     Attributes
     ----------

@@ -17,7 +17,7 @@ from .parts.history import News
 from .parts.item_models import blends
 from .parts.item_models.blends import Auto
 from .parts.item_models.scorer import ItemScorer
-from .parts.recency import HalfLife, as_numbers
+from .parts.recency import HalfLife, as_numbers, require_same_kind
 from .parts.scorer import Scorer
 
 _WEIGHTS = ("recent_weights_", "past_weights_")
@@ -54,6 +54,8 @@ class NextItem(Recommender):
         An item's score gains this much, times the share of the user's recent baskets that held it.
         "auto" is 0 where users do not return to items.
     $powers
+    $n_jobs
+    $verbose
 
     Attributes
     ----------
@@ -136,16 +138,13 @@ class NextItem(Recommender):
     def _add_events(self, rows: Rows, *earlier: np.ndarray) -> None:
         if rows.times is None:
             raise ValueError(_NO_TIMES)
-        is_dated = int(rows.times.dtype.kind == "M")
-        if earlier and is_dated != self._is_dated:
-            kinds = ("numbers", "dates")[:: 1 if is_dated else -1]
-            raise ValueError("the model's times are {}, but these are {}".format(*kinds))
         liked = are_likes(rows.values, self.min_rating)
         columns = [rows.users[liked], rows.items[liked], as_numbers(rows.times[liked])]
         if earlier:
+            require_same_kind(rows.times, bool(self._is_dated))
             columns = list(map(np.append, earlier, columns))
         self._event_users, self._event_items, self._event_times = Events.sorted(*columns)
-        self._is_dated: int = is_dated
+        self._is_dated: int = int(rows.times.dtype.kind == "M")
         self._derived.clear()
 
     def _remember(self, X: Given, y: Given) -> Table:

@@ -1,5 +1,6 @@
 """Top-n lists, with scoring, masking and selection fused. A request goes in, and lists come out."""
 
+import math
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import NamedTuple, TypeAlias, cast
@@ -99,7 +100,8 @@ class Rounded(NamedTuple):
         cls, vectors: np.ndarray, scales: np.ndarray | None = None, ties: np.ndarray | None = None
     ) -> "Rounded":
         """Among vectors of one length, those with the highest `ties` come first."""
-        n_blocks, width = -(-len(vectors) // BLOCK_ITEMS), -(-vectors.shape[1] // _RUN) * _RUN
+        n_blocks = math.ceil(len(vectors) / BLOCK_ITEMS)
+        width = _RUN * math.ceil(vectors.shape[1] / _RUN)
         with np.errstate(all="ignore"):  # any order gives the right lists
             squares = np.einsum("ij,ij->i", vectors, vectors) * (1 if scales is None else scales**2)
         order = np.argsort(-squares) if ties is None else np.lexsort((-ties, -squares))

@@ -79,7 +79,8 @@ class ItemModel:
             values *= np.repeat(scales, np.diff(rows.indptr))
         return folded(with_values(rows, values), len(self.basis))
 
-    def _queries(self, rows: sp.csr_array) -> np.ndarray:
+    def queries(self, rows: sp.csr_array) -> np.ndarray:
+        """Each row's side of the low-rank part."""
         return multiply(self._sources(rows), self.basis)
 
     def _runs(self, n_rows: int) -> list[slice]:
@@ -89,7 +90,7 @@ class ItemModel:
         """Each row's list."""
         runs = self._runs(rows.shape[0])
         if len(runs) <= 1:
-            return top_blended(rows, self.weights, self._queries(rows), self._catalogue, request)
+            return top_blended(rows, self.weights, self.queries(rows), self._catalogue, request)
         parts = (
             self.top(row_range(rows, run.start, run.stop), request.for_rows(np.r_[run]))
             for run in runs
@@ -114,7 +115,7 @@ class ItemModel:
         pattern = from_pairs(rows, items, np.ones(len(rows), np.float32), shape)
         keys = entry_rows(pattern) * np.int64(shape[1]) + pattern.indices
         sparse = sampled_sparse_products(pattern, inputs, self.weights)
-        dense = pair_products(rows, items, self._queries(inputs), self.basis)
+        dense = pair_products(rows, items, self.queries(inputs), self.basis)
         at = np.searchsorted(keys, rows * np.int64(shape[1]) + items)
         return sparse[at] + dense * self.target_scales[items]
 

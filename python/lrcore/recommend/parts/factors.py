@@ -67,10 +67,8 @@ class FactorScorer(Scorer):
 
     def rank_new(self, history: sp.csr_array, request: Request) -> TopLists:
         factors, biases = self.fold_in.solve(USER, history, None)
-        query, offset = (
-            np.ascontiguousarray(factors, np.float32),
-            float(biases[0] + self.fold_in.fit.mean),
-        )
+        query = np.ascontiguousarray(factors, np.float32)
+        offset = float(biases[0] + self.fold_in.fit.mean)
         return top_of_rounded(query, offset, NO_ITEMS, self._catalogue, request)
 
     def rank_similar(self, items: np.ndarray, request: Request) -> TopLists | None:

@@ -232,10 +232,8 @@ class Reading(NamedTuple):
         else:
             clicks = not self.predicts_ratings and self.min_rating is None
             values = np.full(len(items), 1 if clicks else history.rating_range[1])
-        users, times = (
-            np.zeros(np.count_nonzero(known), np.int32),
-            None if times is None else times[known],
-        )
+        users = np.zeros(np.count_nonzero(known), np.int32)
+        times = None if times is None else times[known]
         rows = Rows(users, items[known], values[known], times, 1)
         reading = self._replace(decay=self.decay.until(times)) if self.decay else self
         matrix, dismissed = reading._matrices(rows, len(history.item_index), rows.values)

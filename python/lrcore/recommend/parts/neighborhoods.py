@@ -123,9 +123,8 @@ class SimilarUsers(NeighborScorer):
         hood, offset = self.neighborhood, self._new_offset(history)
         similarity = hood.similarity._replace(queries=self._compared(history, offset), own=False)
         hood, only = hood._replace(similarity=similarity), np.zeros(1, np.int32)
-        return hood.top_by_users(only, self._deviations, self._item_offsets, request).shifted(
-            offset
-        )
+        lists = hood.top_by_users(only, self._deviations, self._item_offsets, request)
+        return lists.shifted(offset)
 
     def contributions(self, user: int, history: sp.csr_array, item: int) -> np.ndarray:
         neighbors, terms = self.neighborhood.terms(user, item)

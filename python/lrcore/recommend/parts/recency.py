@@ -68,6 +68,13 @@ def as_numbers(times: np.ndarray) -> np.ndarray:
     return times.astype(np.float64)
 
 
+def require_same_kind(times: np.ndarray, had_dates: bool) -> None:
+    """Later times must be dates exactly if the model's were."""
+    if (times.dtype.kind == "M") != had_dates:
+        before, now = ("dates", "numbers") if had_dates else ("numbers", "dates")
+        raise ValueError(f"the model's times are {before}, but these are {now}")
+
+
 def _required(times: np.ndarray | None) -> np.ndarray:
     if times is None:
         raise ValueError("half_life needs the time of each row, but the data has no times")
@@ -114,9 +121,7 @@ class Decay(NamedTuple):
         """The decay once these times have come too."""
         if times is None or not len(times):
             return self
-        if (times.dtype.kind == "M") != bool(self.is_dated):
-            kinds = ("numbers", "dates")[:: -1 if self.is_dated else 1]
-            raise ValueError("the model's times are {}, but these are {}".format(*kinds))
+        require_same_kind(times, bool(self.is_dated))
         return self._replace(latest=max(self.latest, as_numbers(times).max()))
 
     def weights(self, times: np.ndarray | None) -> np.ndarray:

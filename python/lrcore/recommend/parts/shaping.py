@@ -1,5 +1,6 @@
 """Caps, novelty and diversity: what makes a list of the best items fit to be shown."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import scipy.sparse as sp
 
 from ..._linalg.operators import MatrixOperator
 from ..._linalg.svd import block_svd
+from ..._ops.csr import column_counts
 from ..._ops.products import unit_rows
 from ..._runtime.rules import integer, real
 from ...data.pairs import Given
@@ -42,11 +44,11 @@ class Shaping(NamedTuple):
         _LEANING.check("novelty", self.novelty)
         _LEANING.check("diversity", self.diversity)
         leans = self.novelty or self.diversity
-        return max(_POOL_PER_PLACE, -(-_SMALLEST_POOL // int(n))) if leans else 1
+        return max(_POOL_PER_PLACE, math.ceil(_SMALLEST_POOL / n)) if leans else 1
 
 
 def usage_directions(unit_usage: sp.csr_array) -> np.ndarray:
     """Unit vectors whose products are near the cosines of the matrix's columns."""
     svd = block_svd(MatrixOperator(unit_usage), _DIRECTIONS, np.random.default_rng(0), _STEPS)
-    used = np.bincount(unit_usage.indices, minlength=unit_usage.shape[1]) > 0
+    used = column_counts(unit_usage) > 0
     return unit_rows(svd.right * svd.values * used[:, None])

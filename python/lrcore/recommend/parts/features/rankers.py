@@ -183,7 +183,7 @@ class RankerScorer(FeatureScorer):
 
     def _top(self, users: np.ndarray, rows: sp.csr_array, request: Request) -> TopLists:
         if isinstance(self.base, ItemScorer):
-            own = _Asked(rows, cast(ItemModel, self.base.model)._queries(rows))
+            own = _Asked(rows, cast(ItemModel, self.base.model).queries(rows))
         elif len(users) and users[0] < 0:
             own = _Asked(_empty(1), self.base.fold_in.solve(USER, rows, None)[0])
         else:

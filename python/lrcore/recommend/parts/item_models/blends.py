@@ -47,10 +47,6 @@ BLEND_TEXT = {
             The most used item's score gains this much, and the others' in proportion to their use.
         random_state : int, NumPy generator or None
             The seed of the held-out sample and of the low-rank part.
-        n_jobs : int, optional
-            Threads; by default every usable core.
-        verbose : bool
-            Whether to show progress.
         """,
     "blend_attributes": """
         components_ : ndarray of shape (n_items, n_components_)
