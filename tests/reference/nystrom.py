@@ -10,6 +10,11 @@ def qr_method(K, columns, rank):
     return Q @ vectors[:, ::-1][:, :rank] * np.sqrt(np.maximum(values[::-1][:rank], 0))
 
 
+def standard_method(K, columns, rank):
+    values, vectors = np.linalg.eigh(K[np.ix_(columns, columns)])
+    return K[:, columns] @ vectors[:, -rank:] / np.sqrt(values[-rank:])
+
+
 def unexplained_norms(K, columns):
     """The squared norm of each column's part outside the span of `columns`."""
     Q = np.linalg.qr(K[:, columns])[0]
