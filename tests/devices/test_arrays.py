@@ -210,3 +210,9 @@ def test_the_host_takes_any_tensor():
     tensor = torch.tensor(A).bfloat16().requires_grad_()
     assert_allclose(as_features(tensor), A, rtol=1e-2)
     assert_allclose(as_features(torch.tensor(A).to_sparse()).toarray(), A)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "u2", "u4", "i2", "i8", "f2", ">f4", "f8"])
+def test_features_have_the_dtype_that_they_have_on_the_host(device, dtype):
+    X = abs(9 * A).astype(dtype)
+    assert_same(to_host(as_features(X, device=device)), as_features(X))

@@ -59,7 +59,7 @@ def upload(array: np.ndarray, name: str) -> Any:
         dtype = np.dtype(np.float64 if dtype.kind == "f" else np.int64)
     # Columns, as a dataframe keeps them, travel as they lie: a device transposes much sooner.
     by_column = array.ndim == 2 and array.flags.f_contiguous
-    source = np.require(array.T if by_column else array, dtype, "CA")
+    source = np.require(array.T if by_column else array, dtype, ("C", "A"))
 
     def copy() -> Tensor:
         # Unlike from_numpy, this takes read-only arrays. Flat, they have no backward stride.
