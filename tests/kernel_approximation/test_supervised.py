@@ -260,3 +260,9 @@ def test_balanced_classes_find_the_rare_one():
 def test_bad_input_is_named(model, y, weights, message):
     with pytest.raises(ValueError, match=message):
         model.fit(np.eye(3), y, weights)
+
+
+def test_extended_floats_are_read_as_float64():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    model = lrcore.KernelRegressor().fit(X.astype(np.longdouble), X[:, 0])
+    np.testing.assert_allclose(model.predict(X.astype(np.longdouble)), model.predict(X))

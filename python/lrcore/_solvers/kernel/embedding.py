@@ -60,7 +60,7 @@ class Embedding(NamedTuple):
             return with_values(block, values.astype(dtype))
         out = aligned_empty((block.shape[0], len(self.scales)), dtype, like=block)
         for span in spans(block.shape[0], block.shape[1], _SAMPLE_ENTRIES // 16):
-            values = np.clip(densified(run_of(block, span)), low, high)
+            values = np.clip(densified(run_of(block, span)), low, high).astype(float, copy=False)
             values -= origins
             values /= units
             gaps = np.isnan(values)
