@@ -14,6 +14,7 @@ import lrcore
 from bench.data import path
 from lrcore import Features, Ratings
 from lrcore._ops.csr import as_csr
+from lrcore._solvers.features.gain import usual_hit_rate
 from lrcore._solvers.features.ridge import Described, mapped
 
 from ..catalogue import RECOMMENDERS
@@ -106,11 +107,20 @@ def test_new_users_like_what_they_rate_as_old_ones_do(cls):
     assert np.abs(model.predict(rows[~is_old & (items < 60)]) - 4).mean() < 0.15
 
 
+def test_the_usual_hit_rate_is_the_planted_chance_of_a_click():
+    clicks = sp.csr_array((np.ones(len(DATA), np.float32), (DATA.users, DATA.items)))
+    assert usual_hit_rate(as_csr(clicks), 0) == pytest.approx(0.5, abs=0.06)
+
+
 @every_ranker
 def test_new_items_neither_flood_a_list_nor_stay_out(cls):
-    """A user has about 15 old items of their group left, and its 3 new ones should come next."""
+    """A user has about 15 old items of their group left, and its 3 new ones are just as good.
+
+    ImplicitALS's scores vary more than the chances do, and it settles that tie for the old ones.
+    """
     model, users = fitted(cls), np.arange(N_USERS - N_NEW)
-    assert np.isin(model.recommend(users).items, NEW_ITEMS).mean() < 0.15
+    least = 0 if cls is lrcore.ImplicitALS else 0.01
+    assert least < np.isin(model.recommend(users).items, NEW_ITEMS).mean() < 0.35
     lists = model.recommend(users, n=25)
     is_new = np.isin(lists.items, NEW_ITEMS)
     assert is_new.sum() > 0.5 * 3 * len(users)

@@ -1,8 +1,8 @@
 """Puts the scores that come from features on the scale of a ranker's own.
 
 Both steps work on items that the map from features was not shown. The first matches their scores
-to the ranker's on average. The second lowers them to where these items, once they enter a list,
-are clicked more often than those that they push down.
+to the ranker's on average. The second lowers them until these items, once they enter a list, are
+clicked at least as often as those that they push down.
 """
 
 from collections.abc import Callable, Iterable
@@ -27,8 +27,6 @@ _LEAST_GAIN = 1e-9
 _LOWERINGS = np.geomspace(1, 0.5, 24)
 # A hit rate is measured on this share of so many users' clicks, by so many neighbours each.
 _HELD_SHARE, _JUDGED_USERS, _NEIGHBOURS = 0.2, 1000, 50
-# The rankers hit about so many times as often as those neighbours, who lack the held-out clicks.
-_RANKERS_LEAD = 1.25
 
 
 class Usage(NamedTuple):
@@ -74,7 +72,7 @@ class Picks(NamedTuple):
 
 
 def usual_hit_rate(clicks: sp.csr_array, seed: int) -> float:
-    """The clicks that a place in a good list would get, if all clicks were made once more.
+    """The chance that a user clicks the item at a place in a good list, over their whole history.
 
     The fitted ranker cannot tell, as it has seen them all. A user's nearest neighbours stand in.
     """
@@ -90,7 +88,9 @@ def usual_hit_rate(clicks: sp.csr_array, seed: int) -> float:
     weights = from_pairs(rows, near.items[rows, places], near.scores[rows, places], shape)
     items, _ = top_sparse_products(weights, training, judge.request)
     hits = np.count_nonzero(holds_listed(judge.relevant, items))
-    return _RANKERS_LEAD * hits / (_HELD_SHARE * max(items.size, 1))
+    # Each hit stands for 1 / share clicks, of which the others were in training and so not listed.
+    clicked = hits / _HELD_SHARE
+    return clicked / max(items.size - hits + clicked, 1)
 
 
 class Gain(NamedTuple):
@@ -118,7 +118,7 @@ class Gain(NamedTuple):
         return unit._replace(scale=max(float(scale), _LEAST_GAIN))
 
     def trusted(self, picks: Picks, rivals: np.ndarray, hit_rate: float) -> "Gain":
-        """The gain, lowered to where the picks add most hits to lists with the scores `rivals`.
+        """The gain, lowered until the picks surely cost no hits in lists with the scores `rivals`.
 
         A gain that is right on average is too high for the picks that enter a list, which are
         those with the luckiest errors.
@@ -130,11 +130,12 @@ class Gain(NamedTuple):
             is_passed = factor * promised[..., None] > rivals[:, None]
             enters = is_passed.sum(axis=2) > np.arange(N_PICKS)
             lost = np.sum(rates * is_passed, axis=2)[enters] / is_passed.sum(axis=2)[enters]
-            # An item errs for all users at once, so it is one sample. A standard error is deducted.
+            # An item errs for all users at once, so it is one sample. Two standard errors come off.
             by_item = np.bincount(picks.items[enters], picks.is_clicked[enters] - lost)
-            return by_item.sum() - np.linalg.norm(by_item)
+            return by_item.sum() - 2 * np.linalg.norm(by_item)
 
-        return self._replace(scale=self.scale * float(max(_LOWERINGS, key=added_hits)))
+        factor = max(_LOWERINGS, key=lambda factor: min(added_hits(factor), 0))
+        return self._replace(scale=self.scale * float(factor))
 
     def at(self, lengths: np.ndarray) -> np.ndarray:
         return (self.scale * np.maximum(lengths, 1) ** -self.decay).astype(np.float32)
