@@ -37,7 +37,6 @@ class Case:
     contenders: dict[str, Callable[[], Any]]
     metric: str = ""
     quality: Callable[[Any], float] | None = None
-    target: str = ""
     calls: int = 1
 
 

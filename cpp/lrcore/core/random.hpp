@@ -21,20 +21,6 @@ class Random {
   // In [0, bound).
   Index below(Index bound) { return Index((__uint128_t(bits()) * std::uint64_t(bound)) >> 64); }
 
-  // Marsaglia's polar method, which yields two at a time.
-  double normal() {
-    if ((has_spare_ = !has_spare_) == false) return spare_;
-    double x, y, radius;
-    do {
-      x = 2 * uniform() - 1;
-      y = 2 * uniform() - 1;
-      radius = x * x + y * y;
-    } while (radius >= 1 || radius == 0);
-    const double scale = std::sqrt(-2 * std::log(radius) / radius);
-    spare_ = y * scale;
-    return x * scale;
-  }
-
  private:
   static constexpr std::uint64_t step = 0x9e3779b97f4a7c15;
 
@@ -45,8 +31,6 @@ class Random {
   }
 
   std::uint64_t counter_;
-  double spare_ = 0;
-  bool has_spare_ = false;
 };
 
 }  // namespace lrcore

@@ -275,3 +275,13 @@ def test_one_late_id_that_is_no_plain_integer_keeps_all_as_text(late):
 def test_a_first_title_that_reads_like_a_heading_is_kept(tmp_path):
     (path := tmp_path / "movies.dat").write_text("1::The Name::Comedy\n2::Heat::Crime\n")
     assert read_titles(path) == {1: "The Name", 2: "Heat"}
+
+
+@pytest.mark.parametrize("colon", [":", " : "])
+def test_a_key_that_starts_late_in_json_lines_is_read(tmp_path, colon):
+    records = [{"user": row, "item": row % 7} for row in range(3000)]
+    records += [{"user": row, "item": 9, "rating": 4} for row in range(50)]
+    lines = (json.dumps(record, separators=(",", colon)) for record in records)
+    (tmp_path / "log.jsonl").write_text("\n".join(lines))
+    with pytest.warns(UserWarning, match="3,000"):
+        assert read_ratings(tmp_path / "log.jsonl").values.tolist() == [4] * 50

@@ -20,6 +20,7 @@ from ..._ops.csr import (
     select_entries,
     transpose,
 )
+from ..._ops.membership import holds
 from ..._ops.ratings.top_lists import Request
 from ..._ops.ratings.windows import Runs, window_sums
 from ..tuning.search import Scale, line_search
@@ -189,7 +190,7 @@ class Sequences(Task):
     ) -> tuple[sp.csr_array, sp.csr_array]:
         """What came before each of these baskets, and what in it is new to the user."""
         seen = self.baskets.sums(firsts, at, Window(1, int((at - firsts).max(initial=0))))
-        return seen, select_entries(held, seen[entry_rows(held), held.indices] == 0)
+        return seen, select_entries(held, ~holds(seen, entry_rows(held), held.indices))
 
     def validation(self, rng: np.random.Generator) -> Validation:
         """The latest baskets are held out, and judged by the items that are new to their users."""

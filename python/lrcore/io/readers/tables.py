@@ -114,7 +114,15 @@ class JsonLines(Tabular):
     def __init__(self, content: bytes, name: str) -> None:
         self.name, self._content = name, content
         self._head = [record for _, record in islice(self._records(), SAMPLE_ROWS)]
-        self.names = list({key: None for record in self._head for key in record})
+        names = {key: None for record in self._head for key in record}
+        # A writer may leave out empty cells, so a key can start late. Counting is quick to tell.
+        counted = sum(content.count(f'"{key}":'.encode()) for key in names)
+        if counted < max(content.count(b'":'), 1):
+            for _, record in self._records():
+                if not record.keys() <= names.keys():
+                    self._head.append(record)
+                    names |= dict.fromkeys(record)
+        self.names = list(names)
 
     def read(self, positions: Sequence[int], repetitive: Collection[int] = ()) -> list[Column]:
         from pyarrow.json import ParseOptions, read_json
