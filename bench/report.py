@@ -7,6 +7,7 @@ from typing import Any
 RESULTS = Path(__file__).parent / "results"
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 MARK = "<!-- Below this line is written by `python -m bench`. -->"
+_YARDSTICKS = {"given", "cold", "Popular", "Baseline"}
 _HEADER = """| Case | lrcore | Beside | Speed-up | Quality | Peak MB |
 |---|--:|---|--:|---|--:|"""
 
@@ -46,15 +47,15 @@ def _row(title: str, result: dict[str, Any]) -> str:
 
 
 def _plot(results: dict[str, dict[str, Any]]) -> None:
-    """The cases with a target and a peer that takes a second or more. Yardsticks are left out."""
+    """The cases in which lrcore or its fastest peer takes a second or more, less the yardsticks."""
     from matplotlib.figure import Figure
 
     bars = []
     for title, result in results.items():
         ratios = _speed_ups(result)
-        if ratios and not {"one GEMM", "given"} & ratios.keys():
+        if ratios and not _YARDSTICKS & ratios.keys():
             peer = min(ratios, key=ratios.__getitem__)
-            if result["contenders"][peer]["seconds"] >= 1:
+            if max(result["contenders"][name]["seconds"] for name in (peer, "lrcore")) >= 1:
                 bars.append((ratios[peer], title, peer))
     bars.sort()
     figure = Figure(figsize=(11, 0.8 + 0.24 * len(bars)), layout="constrained")

@@ -199,9 +199,12 @@ class ClicksSolver(Solver):
             if wide == narrow or (doublings and wide == widest):
                 break
             fit.rank = wide
-            before, gains = gains.mean(), trial()
-            if gains.mean() <= (1 + _WORTH_DOUBLING) * before:
-                return wide if gains.mean() > (1 + _WORTH_KEEPING) * before else narrow, gains
+            earlier, gains = gains, trial()
+            before, gain = earlier.mean(), gains - earlier
+            # A large catalogue mostly wants more, so the judged users' noise must not stop it.
+            doubt = gain.std() / len(gain) ** 0.5 if sum(shape) > _SMALL_CATALOGUE else 0
+            if gain.mean() + doubt <= _WORTH_DOUBLING * before:
+                return wide if gain.mean() > _WORTH_KEEPING * before else narrow, gains
         return wide, gains
 
 
