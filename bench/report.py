@@ -60,8 +60,9 @@ def _plot(results: dict[str, dict[str, Any]]) -> None:
     bars.sort()
     figure = Figure(figsize=(11, 0.8 + 0.24 * len(bars)), layout="constrained")
     axes = figure.subplots()
-    drawn = axes.barh([bar[1] for bar in bars], [bar[0] - 1 for bar in bars], left=1)
-    axes.bar_label(drawn, [f" {ratio:.3g}× {peer}" for ratio, _, peer in bars], fontsize=7)
+    axes.barh([bar[1] for bar in bars], [bar[0] - 1 for bar in bars], left=1)
+    for place, (ratio, _, peer) in enumerate(bars):
+        axes.text(max(ratio, 1), place, f" {ratio:.3g}× {peer}", fontsize=7, va="center")
     axes.set(xscale="log", xlabel="speed-up over the fastest peer in the same run")
     axes.set_xlim(right=bars[-1][0] * 12)
     axes.margins(y=0.01)
