@@ -156,19 +156,21 @@ class DaskBlocks(Partitioned):
         )
         return blocks.map(join, *by_source)
 
-    def even_bounds(self, counts: np.ndarray) -> np.ndarray:
+    def even_bounds(self, counts: np.ndarray, n_workers: int | None = None) -> np.ndarray:
         """Bounds that give each worker as many blocks and entries, for rows with these counts."""
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         limit = min(worker["memory_limit"] or np.inf for worker in workers)
         most = min(limit / 4 / _BYTES_PER_ENTRY, _MOST_BLOCK_ENTRIES)
         # A row costs its solver about as much as a few entries do.
         work = np.cumsum(counts + 4)
-        n_blocks = len(workers) * int(np.ceil(work[-1] / most / len(workers)))
+        n_workers = n_workers or len(workers)
+        n_blocks = n_workers * int(np.ceil(work[-1] / most / n_workers))
         inner = np.searchsorted(work, work[-1] * np.arange(1, n_blocks) / n_blocks)
         return np.unique([0, *inner, len(counts)])
 
     def transposed(self) -> "DaskBlocks":
-        bounds = self.even_bounds(sum_blocks(column_counts, self))
+        # A worker that has died still counts, or the order of sums would change with its death.
+        bounds = self.even_bounds(sum_blocks(column_counts, self), len(set(self.homes)))
         pieces = self.map(_transposed_pieces, self, bounds)
         return pieces.exchanged(_side_by_side, bounds)
 
