@@ -29,6 +29,8 @@ from .tasks import Task, Validation
 _FEWEST_CLICKS, _MOST_HELD = 200, 40_000
 # What one step from a typical value costs: about the loss's variance over a good step's gain.
 _STEP_COST = 1.5
+# A chosen value is rounded to so many places per step, which is finer than the loss can tell.
+_PLACES_PER_STEP = 4
 # Shortlists are made again if a constant has moved this many steps from where they were made.
 _FAR = 2
 # The search has this share of the neighbours, up to this many.
@@ -214,6 +216,12 @@ def _constants(point: Mapping[str, float], given: Mapping[str, float]) -> Consta
     )
 
 
+def _on_grid(value: float, scale: Scale) -> float:
+    """Two items that swap places by rounding would else move this value, and so all later ones."""
+    places = round(_PLACES_PER_STEP * np.log(value / scale.typical) / np.log(scale.ratio))
+    return float(np.clip(scale.typical * scale.ratio ** (places / _PLACES_PER_STEP), *scale[2:]))
+
+
 def _search(
     trials: Trials, given: Mapping[str, float], scales: dict[str, Scale], verbose: bool
 ) -> Constants:
@@ -246,6 +254,7 @@ def _search(
         free = [name for name in names if name in point]
         for name in progress(free, "Choosing parameters", verbose):
             point = choose(loss, point | {name: "auto"}, around)
+            point[name] = _on_grid(point[name], scales[name])
     best = constants(point)
 
     def damped(value: float) -> Constants:
@@ -254,7 +263,8 @@ def _search(
     def damped_loss(value: float) -> float:
         return parts.loss(damped(value)) + doubt({"user_damping": value})
 
-    return best if knows_damping else damped(line_search(damped_loss, scales["user_damping"]))
+    scale = scales["user_damping"]
+    return best if knows_damping else damped(_on_grid(line_search(damped_loss, scale), scale))
 
 
 class Choice(NamedTuple):
