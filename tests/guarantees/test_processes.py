@@ -27,9 +27,18 @@ def blas_threads():
 
 @pytest.fixture
 def ctrl_c_soon():
-    """Raises KeyboardInterrupt from a signal once the process has computed for that long."""
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    yield lambda seconds: signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    """Raises KeyboardInterrupt from a signal once the process has computed for that long.
+
+    It is repeated until one finds lrcore at work: a fit that is done has rightly changed its model.
+    """
+
+    def interrupt(*_):
+        if kernels.thread_limit():
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    yield lambda seconds: signal.setitimer(signal.ITIMER_VIRTUAL, seconds, seconds)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     signal.signal(signal.SIGVTALRM, previous)
 
